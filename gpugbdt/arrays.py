@@ -1,0 +1,18 @@
+"""What an array is here, and how one crosses to the host."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from array_api_compat import is_cupy_array, is_numpy_array
+
+Array: TypeAlias = Any
+"""An array of any array-API namespace."""
+
+Namespace: TypeAlias = Any
+
+
+def to_host(array: Array) -> np.ndarray:
+    """The array as NumPy's. For an array on a GPU, this waits for the device."""
+    if is_numpy_array(array):
+        return np.asarray(array)
+    return array.get() if is_cupy_array(array) else np.from_dlpack(array, device="cpu")

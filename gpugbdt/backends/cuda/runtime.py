@@ -1,0 +1,54 @@
+"""The seam under the kernel launchers: all that they ask of a GPU."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+import numpy as np
+
+from gpugbdt.arrays import Array, Namespace
+
+
+class Runtime(Protocol):
+    """CuPy implements this for a card, and the tests' emulator does on NumPy arrays."""
+
+    xp: Namespace
+    name: str
+    multiprocessors: int
+    max_shared_bytes: int
+    """The most shared memory that one block may ask for."""
+
+    def launch(
+        self,
+        kernel: str,
+        grid: tuple[int, ...],
+        threads: int,
+        arguments: Sequence[Array | np.generic],
+        shared_bytes: int = 0,
+    ) -> None:
+        """Queue `kernel`, named as "file" or "file.function", from `kernels/file.cu`.
+
+        An argument is a C-contiguous array for a pointer, a NumPy scalar of the parameter's
+        exact type, or an `np.void` for a struct passed by value.
+        """
+
+    def address(self, array: Array) -> int:
+        """Where the array's first element lies, for a pointer inside a struct."""
+
+    def holds(self, array: Array) -> bool:
+        """Whether kernels can read the array where it is."""
+
+    def upload(self, array: Array) -> Array:
+        """The array on this device, copied only if it is elsewhere."""
+
+    def free_bytes(self) -> int:
+        """Device memory that can still be allocated."""
+
+    def record(self, work: Callable[[], None]) -> Callable[[], None]:
+        """Capture the launches of `work` without running them, and return their replay.
+
+        `work` must not wait for the device, and its scalar arguments are frozen.
+        """
+
+    def activate(self) -> AbstractContextManager[object]:
+        """Make this device current. Memory that is free on exit goes back to the driver."""
