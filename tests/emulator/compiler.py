@@ -1,0 +1,104 @@
+"""Builds CUDA source with g++, and calls the kernels in the result."""
+
+import ctypes
+import fcntl
+import hashlib
+import os
+import re
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from tests.emulator.arguments import Parameter, pack_arguments
+from tests.emulator.sanitizers import ROOT, SANITIZED, SANITIZER_FLAGS
+from tests.emulator.translation import kernel_names, translate
+
+HEADERS = Path(__file__).parent
+BUILDS = ROOT / "build" / "emulator"
+
+FLAGS = (
+    "-std=c++17",
+    "-shared",
+    "-fPIC",
+    "-ffp-contract=off",
+    "-fno-strict-aliasing",
+    "-fwrapv",
+    "-fno-exceptions",
+    "-Werror=return-type",
+    *(SANITIZER_FLAGS if SANITIZED else ["-O2"]),
+)
+
+_Report = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_uint64)
+
+
+class KernelError(RuntimeError):
+    """A kernel, or its launch, did something that a card would refuse or get wrong."""
+
+
+class _Launch(ctypes.Structure):
+    _fields_ = (
+        ("grid", ctypes.c_uint * 3),
+        ("threads", ctypes.c_uint),
+        ("dynamic_bytes", ctypes.c_uint64),
+        ("max_shared_bytes", ctypes.c_uint64),
+        ("seed", ctypes.c_uint64),
+        ("arguments", ctypes.c_void_p),
+    )
+
+
+class Kernel:
+    def __init__(self, library, name, source_path):
+        self.name = name
+        self.source_path = source_path
+        self.parameters = []
+        self.max_threads = library[f"describe_{name}"](_Report(self._add_parameter))
+        self._launch = library[f"launch_{name}"]
+        self._launch.restype = ctypes.c_char_p
+
+    def _add_parameter(self, description, size):
+        kind = re.search(r"with T = ([^;\]]+)", description.decode())[1]
+        self.parameters.append(Parameter(kind.replace("{anonymous}::cuda::", ""), size))
+
+    def run(self, grid, threads, arguments, dynamic_bytes, max_shared_bytes, seed):
+        if threads > self.max_threads:
+            raise KernelError(f"{self.name}: {threads} threads exceed __launch_bounds__({self.max_threads})")
+        values = pack_arguments(self.name, self.parameters, arguments)
+        buffers = [ctypes.create_string_buffer(value, len(value) + 16) for value in values]
+        pointers = (ctypes.c_void_p * len(buffers))(*map(ctypes.addressof, buffers))
+        launch = _Launch(grid, threads, dynamic_bytes, max_shared_bytes, seed, ctypes.addressof(pointers))
+        if error := self._launch(ctypes.byref(launch)):
+            raise KernelError(f"{self.name}, {error.decode()} (source: {self.source_path})")
+
+
+def _build(source, path, flags):
+    """Write `source` to `path`, and its library beside it, unless another process already has."""
+    library = path.with_suffix(".so")
+    BUILDS.mkdir(parents=True, exist_ok=True)
+    with path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not library.exists():
+            path.write_text(source, encoding="utf-8")
+            unfinished = path.with_suffix(".part")
+            result = subprocess.run(
+                ["g++", *flags, "-I", HEADERS, "-o", unfinished, "-x", "c++", "-"],
+                input=translate(source, path),
+                env=os.environ | {"LD_PRELOAD": ""},
+                capture_output=True,
+                encoding="utf-8",
+            )
+            if result.returncode:
+                raise KernelError(f"g++ could not compile {path}:\n{result.stderr}")
+            unfinished.replace(library)
+    return library
+
+
+@cache
+def compile_kernels(file, source, extra_flags=()):
+    """The kernels of `source` by name. Builds are kept under a hash of all that goes into them."""
+    flags = FLAGS + extra_flags
+    headers = [header.read_bytes() for header in sorted(HEADERS.glob("*.h"))]
+    digest = hashlib.sha256(repr((source, translate(source, file), headers, flags)).encode()).hexdigest()
+    path = BUILDS / f"{file}-{digest[:16]}.cu"
+    # PyDLL keeps the GIL, so two threads never share the library's fibers.
+    library = ctypes.PyDLL(_build(source, path, flags))
+    return {name: Kernel(library, name, path) for name in kernel_names(source)}

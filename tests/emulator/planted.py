@@ -1,0 +1,15 @@
+"""An emulator that launches the kernels of planted.cu."""
+
+from pathlib import Path
+
+from gpugbdt.backends.cuda.source import KERNEL_FOLDER
+from tests.emulator import EmulatedRuntime
+
+SOURCE = "".join(
+    path.read_text(encoding="utf-8").replace("#pragma once", "")
+    for path in (KERNEL_FOLDER / "common.cuh", Path(__file__).with_suffix(".cu"))
+)
+
+
+def planted_runtime(**settings):
+    return EmulatedRuntime(source={"planted": SOURCE}.get, **settings)
