@@ -1,0 +1,1 @@
+"""Checks on the machine code of the kernels, which need no GPU."""
