@@ -1,4 +1,7 @@
-"""`python -m tests.emulator script.py`, or `... -m pytest -s tests/x.py`, runs it in the sanitized mode."""
+"""`python -m tests.emulator script.py` runs a script in the sanitized mode.
+
+For tests, `python -m tests.emulator -m pytest -s -p no:faulthandler ...` lets the reports through.
+"""
 
 import sys
 
