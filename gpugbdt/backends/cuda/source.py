@@ -47,7 +47,9 @@ def kernel_source(file: str) -> str:
 def struct_fields(name: str) -> list[tuple[str, str, str]]:
     """(type, "*" or "", field) for each member of a struct that is declared one member to a line."""
     text = "".join(path.read_text(encoding="utf-8") for path in KERNEL_FOLDER.glob("*.cu*"))
-    (body,) = re.findall(rf"^struct (?:__align__\(\d+\) )?{name} {{\n(.*?)^}};", text, re.MULTILINE | re.DOTALL)
+    (body,) = re.findall(
+        rf"^struct (?:__align__\(\d+\) )?{name} {{\n(.*?)^}};", text, re.MULTILINE | re.DOTALL
+    )
     return re.findall(r"^  (?:const )?(\w+)(\*?) (\w+);", body, re.MULTILINE)
 
 

@@ -1,0 +1,160 @@
+"""The primitives. `reference/` is their specification, and the others give the same bits faster."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from gpugbdt.arrays import Array, Namespace, to_host
+from gpugbdt.backends.loss_interface import LossPrimitives
+from gpugbdt.backends.workspace import Workspace
+from gpugbdt.data.bins import BinnedTable
+from gpugbdt.data.table import SparseBlock
+from gpugbdt.model.forest import Forest
+
+
+class FusedLoss(IntEnum):
+    """The losses whose derivatives the tuned backends work out while they update the scores."""
+
+    NONE = 0
+    SQUARED_ERROR = 1
+    LOGISTIC = 2
+    SOFTMAX = 3
+
+
+class Survey(NamedTuple):
+    """What a pass over every row finds out about each column."""
+
+    distinct_values: list[np.ndarray | None]
+    """float64 and ascending, or None for a column with more than the limit."""
+    has_missing: np.ndarray
+
+
+class TreePrimitives(ABC):
+    """The steps of a round, on one `Workspace`. Each serves every tree of the round at once.
+
+    `width` bounds the nodes that one tree expands in a step. It is 0 for the step that has only roots.
+    """
+
+    max_width: int
+    """The widest step whose histograms fit. The trees do not depend on it."""
+    fuses_losses = True
+
+    def __init__(self, work: Workspace) -> None:
+        self.work = work
+
+    @abstractmethod
+    def update_scores(self, fused: FusedLoss) -> None:
+        """Add each row's leaf value to its score, which adds 0 before the first tree.
+
+        With a fused loss, also write the weighted gradients and hessians, and measure them.
+        """
+
+    @abstractmethod
+    def measure_gradients(self) -> None:
+        """Record each tree's largest |gradient| and hessian, after array code has written them."""
+
+    @abstractmethod
+    def quantize_gradients(self) -> None:
+        """Draw each tree's sample of rows, round their derivatives to fixed point, and total them."""
+
+    @abstractmethod
+    def plant_roots(self) -> None:
+        """Choose each tree's precision from its totals, and start it anew from a root."""
+
+    @abstractmethod
+    def rank_splits(self) -> None:
+        """Merge the new nodes' splits into the order in which best-first growth would make them."""
+
+    @abstractmethod
+    def expand_nodes(self, width: int) -> None:
+        """Give children to the next nodes that have a split: in level order, or else by rank."""
+
+    @abstractmethod
+    def partition_rows(self, width: int) -> None:
+        """Hand the sampled rows of the expanded nodes to the new nodes. Those at `max_depth` need none."""
+
+    @abstractmethod
+    def build_histograms(self, width: int) -> None:
+        """Sum this worker's rows by feature and bin for the new nodes, and set their counts."""
+
+    @abstractmethod
+    def built_histograms(self) -> list[Array]:
+        """Views of what `build_histograms` summed, laid out alike on every worker."""
+
+    @abstractmethod
+    def score_splits(self, width: int) -> None:
+        """Write the best split of each new node."""
+
+    @abstractmethod
+    def assign_leaves(self) -> Array:
+        """Each row's leaf, as int32 (outputs, rows), valid for this round. It also sums the leaves."""
+
+    @abstractmethod
+    def find_leaves(self, table: BinnedTable) -> Array:
+        """The leaves of another table's rows, binned by the same edges."""
+
+    def find_splits(self, width: int) -> None:
+        self.build_histograms(width)
+        if self.work.reducer.is_distributed:
+            nodes = self.work.nodes
+            nodes["count"] = nodes["local_count"]
+            self.work.reducer.sum(nodes["count"], *self.built_histograms())
+        self.score_splits(width)
+
+
+class Backend(ABC):
+    name: str
+    """As the `device` parameter spells it."""
+    xp: Namespace
+    device: object
+    n_threads: int
+    """For work on the host."""
+
+    def activate(self) -> AbstractContextManager[object]:
+        """The context in which this backend and its arrays are used."""
+        return nullcontext()
+
+    def asarray(self, array: Array) -> Array:
+        """An array of any namespace, on this backend's device."""
+        native = array if array_namespace(array) is self.xp else to_host(array)
+        return self.xp.asarray(native, device=self.device)
+
+    def asblock(self, block: Array | SparseBlock) -> Array | SparseBlock:
+        if not isinstance(block, SparseBlock):
+            return self.asarray(block)
+        return SparseBlock(*map(self.asarray, (block.row_starts, block.features, block.values)), block.shape)
+
+    def repeatable(self, work: Callable[[], None]) -> Callable[[], None]:
+        """A faster way to call `work` many times, if it reads nothing on the host that changes."""
+        return work
+
+    @abstractmethod
+    def survey(self, blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:
+        """Read every block, from whichever device it is on."""
+
+    @abstractmethod
+    def assign_bins(self, blocks: Iterable[Array], table: BinnedTable) -> None:
+        """Fill the table from its dense blocks, in order."""
+
+    @abstractmethod
+    def tree_primitives(self, work: Workspace) -> TreePrimitives: ...
+
+    @abstractmethod
+    def loss_primitives(self) -> LossPrimitives: ...
+
+    @abstractmethod
+    def add_trees(self, forest: Forest, trees: range, block: Array | SparseBlock, scores: Array) -> None:
+        """Add whole rounds of trees, in order, to C-contiguous float64 scores of shape (rows, outputs)."""
+
+    @abstractmethod
+    def walk_trees(self, forest: Forest, block: Array | SparseBlock) -> Array:
+        """Each row's leaf in each tree, counted from its root, as int32 (rows, trees)."""
+
+    @abstractmethod
+    def shap_values(self, forest: Forest, block: Array, interactions: bool) -> Array:
+        """The trees' path-dependent SHAP values, or interaction values, for the rows of a dense block."""

@@ -1,0 +1,60 @@
+"""The reference primitives on any array-API namespace."""
+
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+from gpugbdt.arrays import Array, Namespace
+from gpugbdt.backends.interface import Backend, Survey, TreePrimitives
+from gpugbdt.backends.loss_interface import LossPrimitives
+from gpugbdt.backends.reference import assign_bins
+from gpugbdt.backends.reference.indexing import pick
+from gpugbdt.backends.reference.losses import ReferenceLosses
+from gpugbdt.backends.reference.shap_values import shap_values
+from gpugbdt.backends.reference.trees import ReferenceTrees
+from gpugbdt.backends.reference.walk_trees import walk_trees
+from gpugbdt.backends.workspace import Workspace
+from gpugbdt.data.bins import BinnedTable
+from gpugbdt.data.table import SparseBlock
+from gpugbdt.model.forest import Forest
+
+MAX_WALK_CELLS = 2**22
+
+
+@dataclass(eq=False)
+class ReferenceBackend(Backend):
+    name: str
+    xp: Namespace
+    device: object
+    n_threads: int
+    context: Callable[[], AbstractContextManager[object]] = nullcontext
+
+    def activate(self) -> AbstractContextManager[object]:
+        return self.context()
+
+    def survey(self, blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:
+        return assign_bins.survey(map(self.asarray, blocks), n_features, max_distinct)
+
+    def assign_bins(self, blocks: Iterable[Array], table: BinnedTable) -> None:
+        assign_bins.assign_bins(map(self.asarray, blocks), table)
+
+    def tree_primitives(self, work: Workspace) -> TreePrimitives:
+        return ReferenceTrees(work)
+
+    def loss_primitives(self) -> LossPrimitives:
+        return ReferenceLosses()
+
+    def shap_values(self, forest: Forest, block: Array, interactions: bool) -> Array:
+        return shap_values(forest, self.asarray(block), interactions)
+
+    def add_trees(self, forest: Forest, trees: range, block: Array | SparseBlock, scores: Array) -> None:
+        block, values = self.asblock(block), self.asarray(forest.value)
+        step = forest.n_outputs * max(1, MAX_WALK_CELLS // (forest.n_outputs * block.shape[0]))
+        for first in range(0, len(trees), step):
+            added = pick(values, walk_trees(forest, trees[first : first + step], block))
+            for tree in range(0, added.shape[1], forest.n_outputs):
+                scores += added[:, tree : tree + forest.n_outputs]
+
+    def walk_trees(self, forest: Forest, block: Array | SparseBlock) -> Array:
+        nodes = walk_trees(forest, range(forest.n_trees), self.asblock(block))
+        return self.xp.astype(nodes - self.asarray(forest.tree_starts[:-1]), self.xp.int32)

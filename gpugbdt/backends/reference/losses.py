@@ -1,0 +1,5 @@
+from gpugbdt.backends.loss_interface import LossPrimitives
+
+
+class ReferenceLosses(LossPrimitives):
+    pass

@@ -1,0 +1,2 @@
+def shap_values(forest, block, interactions):
+    raise NotImplementedError

@@ -1,0 +1,1 @@
+"""The boosting loop, on any backend."""

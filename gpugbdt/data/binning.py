@@ -1,0 +1,102 @@
+"""From a table to its bins, in two passes: one to choose the edges, and one to apply them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from gpugbdt.arrays import Array, to_host
+from gpugbdt.backends.interface import Backend, Survey
+from gpugbdt.compiling import compiled
+from gpugbdt.data.bins import BinnedTable, Bins
+from gpugbdt.data.edges import choose_edges
+from gpugbdt.data.table import Table, numbered_blocks, take_rows
+from gpugbdt.fixed_point import to_units, unit_for
+from gpugbdt.hashing import HASH_RANGE, row_hash
+from gpugbdt.threads import map_in_threads
+
+MIN_SAMPLE_ROWS = 2**16
+SAMPLE_ROWS_PER_BIN = 16
+SAMPLE_KEY = 0x5EED5EED
+"""Edges do not depend on `random_state`, so that one binned table serves any fit."""
+
+MASS_BITS = 30
+_EQUAL_MASSES = np.empty(0, np.int64)
+
+
+def choose_bins(
+    table: Table, level_counts: np.ndarray, weights: Array | None, max_bin: int, backend: Backend
+) -> Bins:
+    n_rows, n_features = table.shape
+    rows = sample_rows(n_rows, max(MIN_SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * max_bin))
+    pieces: list[np.ndarray] = []
+
+    def sampled_blocks() -> Iterator[Array]:
+        for span, block in numbered_blocks(table):
+            first, last = np.searchsorted(rows, (span.start, span.stop))
+            taken = take_rows(block, rows[first:last] - span.start)
+            pieces.append(to_host(array_namespace(taken).reshape(taken.T, (-1,))).reshape(n_features, -1))
+            yield block
+
+    survey = backend.survey(sampled_blocks(), n_features, min(max_bin, n_rows))
+    masses = None
+    if weights is not None:
+        sampled = to_host(take_rows(weights, rows))
+        masses = np.maximum(to_units(sampled, unit_for(sampled.max(keepdims=True), MASS_BITS)), 1)
+
+    def edges_of(feature: int) -> np.ndarray:
+        if level_counts[feature]:
+            return np.append(np.arange(level_counts[feature] - 1) + 0.5, np.inf)
+        sample = np.concatenate([piece[feature] for piece in pieces])
+        return numeric_edges(sample, masses, survey, feature, max_bin)
+
+    edges = map_in_threads(edges_of, range(n_features), backend.n_threads)
+    value_bins = np.array([len(feature_edges) for feature_edges in edges])
+    return Bins(np.concatenate(edges), value_bins, survey.has_missing, level_counts > 0)
+
+
+def numeric_edges(
+    sample: np.ndarray, masses: np.ndarray | None, survey: Survey, feature: int, max_bin: int
+) -> np.ndarray:
+    max_bins = max_bin - int(survey.has_missing[feature])
+    distinct = survey.distinct_values[feature]
+    if distinct is not None and len(distinct) <= max_bins:
+        return choose_edges(distinct, _EQUAL_MASSES, max_bins)
+    if masses is None:
+        ordered, masses = np.sort(sample), _EQUAL_MASSES
+    else:
+        order = np.argsort(sample)
+        ordered, masses = sample[order], masses[order]
+    present = np.searchsorted(ordered, ordered.dtype.type(np.nan))
+    return choose_edges(ordered[:present].astype(np.float64), masses[:present], max_bins)
+
+
+def sample_rows(n_rows: int, size: int) -> np.ndarray:
+    """About `size` rows with the smallest hashes, ascending. They depend on the number of rows alone."""
+    if n_rows <= size:
+        return np.arange(n_rows)
+    return _rows_hashed_below(n_rows, HASH_RANGE * size // n_rows, 2 * size)
+
+
+@compiled
+def _rows_hashed_below(n_rows: int, limit: int, capacity: int) -> np.ndarray:
+    rows = np.empty(capacity, np.int64)
+    found = 0
+    for row in range(n_rows):
+        if row_hash(SAMPLE_KEY, row) < limit and found < capacity:
+            rows[found] = row
+            found += 1
+    return rows[:found]
+
+
+def apply_bins(table: Table, bins: Bins, backend: Backend) -> BinnedTable:
+    binned = BinnedTable.allocate(bins, table.shape[0], backend.xp, backend.device)
+    backend.assign_bins(table.blocks(), binned)
+    return binned
+
+
+def bin_like(table: Table, bins: Bins, backend: Backend) -> BinnedTable:
+    """Bin a table by another's edges. It may have gaps where the other had none."""
+    survey = backend.survey(table.blocks(), table.shape[1], 1)
+    return apply_bins(table, replace(bins, has_missing=survey.has_missing), backend)

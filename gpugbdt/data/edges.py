@@ -1,0 +1,88 @@
+"""Where one column is cut into bins. This runs on the host, so every device gets the same edges.
+
+Bin b holds the values in (edges[b - 1], edges[b]], and the last edge is +inf.
+"""
+
+import numpy as np
+
+from gpugbdt.compiling import compiled
+
+GAP_SHARE = 8
+"""Isolated values get at most one bin in this many."""
+
+
+@compiled
+def choose_edges(ordered: np.ndarray, masses: np.ndarray, max_bins: int) -> np.ndarray:
+    """Edges for ascending float64 values with the given int64 masses, or equal ones if that is empty."""
+    values = np.empty(len(ordered))
+    mass = np.zeros(len(ordered))
+    n_values = 0
+    for index in range(len(ordered)):
+        if index == 0 or ordered[index] != ordered[index - 1]:
+            values[n_values] = ordered[index]
+            n_values += 1
+        mass[n_values - 1] += masses[index] if len(masses) else 1
+
+    cut_after = np.ones(n_values, np.bool_)
+    if n_values > max_bins:
+        cut_after[:] = False
+        gaps = _cut_at_gaps(values[:n_values], cut_after, max_bins // GAP_SHARE)
+        _cut_by_mass(mass[:n_values], cut_after, max_bins - gaps)
+
+    edges = np.empty(max_bins)
+    n_edges = 0
+    for index in range(n_values - 1):
+        if cut_after[index]:
+            lower, upper = values[index] + 0.0, values[index + 1]
+            middle = lower / 2 + upper / 2
+            edges[n_edges] = middle if lower <= middle < upper else lower
+            n_edges += 1
+    edges[n_edges] = np.inf
+    return edges[: n_edges + 1].copy()
+
+
+@compiled
+def _cut_at_gaps(values: np.ndarray, cut_after: np.ndarray, max_cuts: int) -> int:
+    """Cut where the next value out from the median lies farther off than the median itself."""
+    middle = len(values) // 2
+    slack = (values[3 * len(values) // 4] - values[len(values) // 4]) / 2
+    cuts = 0
+    # From the outside in, so that the farthest values are set apart first.
+    for distance in range(middle, -1, -1):
+        for index in (middle - 1 - distance, middle + distance):
+            if 0 <= index < len(values) - 1 and cuts < max_cuts:
+                nearer = values[index + 1] if index < middle else values[index]
+                if values[index + 1] - values[index] > abs(nearer - values[middle]) + slack:
+                    cut_after[index] = True
+                    cuts += 1
+    return cuts
+
+
+@compiled
+def _cut_by_mass(mass: np.ndarray, cut_after: np.ndarray, n_bins: int) -> None:
+    """A value heavier than a bin's fair share gets one bin, and the others share the rest equally."""
+    share, n_heavy, light_mass = np.inf, -1, 0.0
+    while True:
+        counted, light_mass = 0, 0.0
+        for value_mass in mass:
+            counted += value_mass > share
+            light_mass += 0.0 if value_mass > share else value_mass
+        if counted == n_heavy:
+            break
+        n_heavy = counted
+        share = light_mass / (n_bins - n_heavy)
+
+    spare = n_bins - 1
+    for side in (0, 1):
+        for index in range(len(mass) - 1):
+            if mass[index + side] > share and spare > 0 and not cut_after[index]:
+                cut_after[index] = True
+                spare -= 1
+
+    passed, previous_bin = 0.0, 0
+    for index in range(len(mass)):
+        if mass[index] <= share:
+            this_bin = min(int((passed + mass[index] / 2) * (spare + 1) / light_mass), spare)
+            if this_bin != previous_bin and index > 0:
+                cut_after[index - 1] = True
+            passed, previous_bin = passed + mass[index], this_bin

@@ -1,0 +1,30 @@
+"""The few functions that formulas need beyond operators, for arrays and for compiled scalars."""
+
+from collections.abc import Callable
+from typing import Any
+
+from array_api_compat import array_namespace
+from numba.extending import overload
+
+from gpugbdt.arrays import Array
+
+
+def maximum(first: Array, second: Array) -> Array:
+    return array_namespace(first, second).maximum(first, second)
+
+
+def minimum(first: Array, second: Array) -> Array:
+    return array_namespace(first, second).minimum(first, second)
+
+
+def where(condition: Array, first: Array, second: Array) -> Array:
+    return array_namespace(condition).where(condition, first, second)
+
+
+def _on_scalars(function: Callable[..., Array], scalar_form: Callable[..., Any]) -> None:
+    overload(function, strict=False)(lambda *_: scalar_form)
+
+
+_on_scalars(maximum, lambda first, second: first if first > second else second)
+_on_scalars(minimum, lambda first, second: first if first < second else second)
+_on_scalars(where, lambda condition, first, second: first if condition else second)

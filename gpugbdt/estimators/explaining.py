@@ -1,0 +1,5 @@
+from gpugbdt.estimators.fitted import FittedEstimator
+
+
+class Explaining(FittedEstimator):
+    pass

@@ -1,0 +1,5 @@
+from gpugbdt.estimators.fitted import FittedEstimator
+
+
+class Persistence(FittedEstimator):
+    pass

@@ -1,0 +1,88 @@
+"""From parameters as users give them to the numbers that the primitives read."""
+
+import math
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gpugbdt.backends.workspace import NO_LIMIT, Rules
+from gpugbdt.data.schema import Schema
+from gpugbdt.hashing import HASH_RANGE
+
+CATEGORY_PENALTY = 1.0
+"""Sorting levels of pure noise gains up to their variance for each, so that is what a level must beat."""
+
+
+def tree_rules(parameters: dict[str, Any], n_features: int) -> Rules:
+    tree_features = max(1, int(parameters["colsample_bytree"] * n_features))
+    return Rules(
+        max_depth=int(parameters["max_depth"] or NO_LIMIT),
+        max_splits=int(parameters["max_leaf_nodes"] or 1) - 1,
+        min_samples_split=int(max(parameters["min_samples_split"], 2 * parameters["min_samples_leaf"])),
+        min_samples_leaf=int(parameters["min_samples_leaf"]),
+        reg_lambda=float(parameters["reg_lambda"]),
+        reg_alpha=float(parameters["reg_alpha"]),
+        min_child_weight=float(parameters["min_child_weight"]),
+        max_step=float(parameters["max_delta_step"] or math.inf),
+        category_smoothing=float(parameters["category_smoothing"]),
+        category_penalty=CATEGORY_PENALTY if parameters["category_smoothing"] else 0.0,
+        sample_below=math.ceil(parameters["subsample"] * HASH_RANGE),
+        tree_features=tree_features,
+        node_features=min(
+            tree_features, _node_features(parameters["max_features"], tree_features, n_features)
+        ),
+        seed=int(parameters["random_state"]),
+    )
+
+
+def _node_features(max_features: int | float | str, tree_features: int, n_features: int) -> int:
+    if isinstance(max_features, str):
+        return max(1, int({"sqrt": math.sqrt, "log2": math.log2}[max_features](tree_features)))
+    if not isinstance(max_features, Integral):
+        return max(1, int(max_features * tree_features))
+    if max_features > n_features:
+        raise ValueError(f"max_features is {max_features}, but X has only {n_features} features")
+    return int(max_features)
+
+
+def _position(feature: Any, schema: Schema, parameter: str) -> int:
+    if isinstance(feature, str) and feature in (schema.names or ()):
+        return (schema.names or ()).index(feature)
+    if isinstance(feature, Integral) and 0 <= int(feature) < schema.n_features:
+        return int(feature)
+    raise ValueError(f"{parameter} lists {feature!r}, which is neither the name nor the position of a column")
+
+
+def monotone_directions(constraints: Any, schema: Schema) -> np.ndarray | None:
+    if constraints is None:
+        return None
+    if not isinstance(constraints, Mapping):
+        if len(constraints) != schema.n_features:
+            raise ValueError(
+                f"monotone_constraints has {len(constraints)} entries, but X has {schema.n_features} features"
+            )
+        constraints = dict(enumerate(constraints))
+    directions = np.zeros(schema.n_features, np.int64)
+    for feature, direction in constraints.items():
+        position = _position(feature, schema, "monotone_constraints")
+        if direction not in (-1, 0, 1):
+            raise ValueError(f"monotone_constraints must be -1, 0 or 1, but {feature!r} has {direction!r}")
+        if direction and schema.levels[position] is not None:
+            raise ValueError(f"monotone_constraints lists {feature!r}, but categories have no order")
+        directions[position] = direction
+    return directions if directions.any() else None
+
+
+def interaction_sets(constraints: Any, schema: Schema) -> np.ndarray | None:
+    """The features that no set lists form one more set, as in scikit-learn."""
+    if constraints is None:
+        return None
+    if not all(isinstance(group, list | tuple | set | frozenset | np.ndarray) for group in constraints):
+        raise ValueError(f"interaction_constraints must be a list of lists of columns, not {constraints!r}")
+    is_member = np.zeros((schema.n_features, (len(constraints) // 64 + 1) * 64), bool)
+    for number, group in enumerate(constraints):
+        is_member[[_position(feature, schema, "interaction_constraints") for feature in group], number] = True
+    is_member[:, len(constraints)] = ~is_member.any(axis=1)
+    return np.packbits(is_member, axis=1).view(np.int64)

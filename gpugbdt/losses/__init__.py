@@ -1,0 +1,1 @@
+"""Losses, as small objects of array code."""

@@ -1,0 +1,1 @@
+"""A fitted model, apart from how it was trained."""

@@ -1,0 +1,78 @@
+"""A model's trees as tables and as text."""
+
+from numbers import Integral
+
+import numpy as np
+
+from gpugbdt.model.forest import NODE_ARRAYS
+from gpugbdt.model.model import Model
+
+
+def left_levels(model: Model, node: int) -> tuple[object, ...] | None:
+    """The levels that a node, numbered across the forest, sends left. None unless it splits categories."""
+    feature = model.forest.feature[node]
+    levels = model.schema.levels[feature] if feature >= 0 else None
+    return None if levels is None else tuple(levels[code] for code in model.forest.left_codes(node))
+
+
+def trees_table(model: Model) -> dict[str, np.ndarray]:
+    forest = model.forest
+    tree = np.repeat(np.arange(forest.n_trees), np.diff(forest.tree_starts))
+    levels = np.full(len(tree), None, dtype=object)
+    for node in np.flatnonzero(np.diff(forest.category_starts)):
+        levels[node] = left_levels(model, int(node))
+    return {
+        "tree": tree,
+        "node": np.arange(len(tree)) - forest.tree_starts[tree],
+        "left": forest.left.copy(),
+        "right": np.where(forest.left < 0, -1, forest.left + 1),
+        **{name: getattr(forest, name).copy() for name in NODE_ARRAYS[1:]},
+        "left_levels": levels,
+    }
+
+
+def tree_root(model: Model, tree: int) -> int:
+    n_trees = model.forest.n_trees
+    if not isinstance(tree, Integral) or not 0 <= tree < n_trees:
+        raise ValueError(f"tree must be an integer from 0 to {n_trees - 1}, not {tree!r}")
+    return int(model.forest.tree_starts[tree])
+
+
+def branch_conditions(model: Model, node: int) -> tuple[str, str]:
+    """What holds for the rows that go left, and for those that go right."""
+    forest = model.forest
+    name, threshold = model.schema.name_of(forest.feature[node]), float(forest.threshold[node])
+    if threshold == np.inf:
+        return f"{name} is present", f"{name} is missing"
+    if (levels := left_levels(model, node)) is not None:
+        listed = ", ".join(map(repr, levels))
+        sides = [f"{name} in {{{listed}}}", f"{name} not in {{{listed}}}"]
+    else:
+        # Fifteen digits hide the noise of a midpoint and still tell neighbouring timestamps apart.
+        sides = [f"{name} <= {threshold:.15g}", f"{name} > {threshold:.15g}"]
+    with_missing = 0 if forest.missing_left[node] else 1
+    sides[with_missing] = f"({sides[with_missing]} or missing)"
+    return sides[0], sides[1]
+
+
+def rules(model: Model, tree: int) -> list[str]:
+    forest, root = model.forest, tree_root(model, tree)
+    lines = []
+    pending: list[tuple[int, list[str]]] = [(root, [])]
+    while pending:
+        node, conditions = pending.pop()
+        if forest.left[node] < 0:
+            lines.append(f"if {' and '.join(conditions) or 'true'} then {forest.value[node]:.6g}")
+        else:
+            left, right = branch_conditions(model, node)
+            child = root + forest.left[node]
+            pending += [(child + 1, [*conditions, right]), (child, [*conditions, left])]
+    return lines
+
+
+def feature_importances(model: Model) -> np.ndarray:
+    """Each feature's share of the gain of all splits."""
+    forest = model.forest
+    splits = forest.left >= 0
+    totals = np.bincount(forest.feature[splits], forest.gain[splits], model.schema.n_features)
+    return totals / (totals.sum() or 1.0)

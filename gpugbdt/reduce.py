@@ -1,0 +1,25 @@
+"""The one seam through which totals over rows pass, so that rows can be spread over workers."""
+
+from typing import TypeVar
+
+from gpugbdt.arrays import Array
+
+Part = TypeVar("Part")
+
+
+class Reducer:
+    """Combines each worker's share of a total. This one serves a single machine, whose share is all."""
+
+    is_distributed = False
+    rank = 0
+    """This worker's place in `gather`. Workers hold consecutive rows, in this order."""
+
+    def sum(self, *integers: Array) -> None:
+        """Replace each array, in place, with its sum over the workers."""
+
+    def max(self, *values: Array) -> None:
+        """Replace each array, in place, with its maximum over the workers."""
+
+    def gather(self, part: Part) -> list[Part]:
+        """Every worker's host object, in order of rank."""
+        return [part]

@@ -1,0 +1,1 @@
+"""Growing one round of trees, on any backend."""

@@ -1,0 +1,122 @@
+"""Finished trees on their way from the node table to a `Forest`.
+
+They wait on the device and cross to the host in bulk, so that a round never waits for a transfer.
+"""
+
+import numpy as np
+
+from gpugbdt.arrays import Array, to_host
+from gpugbdt.backends.workspace import Workspace
+from gpugbdt.compiling import compiled
+from gpugbdt.model.forest import Forest
+
+MAX_WAITING_NODES = 2**18
+
+# The first fields of a node's record, which are all that a model needs.
+LEFT, FEATURE, BIN, MISSING_LEFT, COUNT = range(5)
+GAIN, VALUE, COVER = range(3)
+
+
+class History:
+    def __init__(self, work: Workspace) -> None:
+        self.work = work
+        self.waiting: list[list[Array]] = []
+        self.parts: list[Forest] = []
+
+    def record_round(self) -> None:
+        work = self.work
+        kept = [work.nodes.span("left", "leaf_count"), work.nodes.span("gain", "cover"), work.categories]
+        if self.waiting and (
+            self.waiting[0][0].shape != kept[0].shape
+            or len(self.waiting) * work.n_outputs * work.capacity >= MAX_WAITING_NODES
+        ):
+            self._collect()
+        self.waiting.append([work.xp.asarray(array, copy=True) for array in kept])
+
+    def forest(self) -> Forest:
+        """Every round so far, of which there must be one."""
+        if self.waiting:
+            self._collect()
+        self.parts = [Forest.join(self.parts)]
+        return self.parts[0]
+
+    def _collect(self) -> None:
+        bins = self.work.table.bins
+        integers, reals, categories = (
+            np.ascontiguousarray(to_host(self.work.xp.concat(arrays)))
+            for arrays in zip(*self.waiting, strict=True)
+        )
+        words_of_feature = np.where(bins.categorical, -(-bins.value_bins // 32), 0)
+        arrays = _collect_trees(integers, reals, categories, bins.edges, bins.first_edge, words_of_feature)
+        self.parts, self.waiting = [*self.parts, Forest(self.work.n_outputs, *arrays)], []
+
+
+@compiled
+def _collect_trees(
+    integers: np.ndarray,
+    reals: np.ndarray,
+    categories: np.ndarray,
+    edges: np.ndarray,
+    first_edge: np.ndarray,
+    words_of_feature: np.ndarray,
+) -> tuple[np.ndarray, ...]:
+    """The arrays of a `Forest`, in order. Numbering nodes afresh drops pruned ones and hides the batches."""
+    n_trees, capacity = integers.shape[:2]
+    tree_starts = np.zeros(n_trees + 1, np.int64)
+    source = np.empty(n_trees * capacity, np.int32)
+    size = n_words = 0
+    for tree in range(n_trees):
+        node = size
+        source[size] = 0
+        size += 1
+        while node < size:
+            record = integers[tree, source[node]]
+            if record[LEFT] >= 0:
+                source[size], source[size + 1] = record[LEFT], record[LEFT] + 1
+                size += 2
+                n_words += words_of_feature[record[FEATURE]]
+            node += 1
+        tree_starts[tree + 1] = size
+
+    left, feature = np.empty(size, np.int32), np.empty(size, np.int32)
+    threshold, gain, cover, value = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    missing_left, count = np.empty(size, np.bool_), np.empty(size, np.int64)
+    category_starts, words = np.empty(size + 1, np.int64), np.empty(n_words, np.uint32)
+    category_starts[size] = n_words
+    # From the last node back, so that children are summed before their parent.
+    for tree in range(n_trees - 1, -1, -1):
+        root, child = tree_starts[tree], tree_starts[tree + 1]
+        for node in range(child - 1, root - 1, -1):
+            record, real = integers[tree, source[node]], reals[tree, source[node]]
+            threshold[node] = np.nan
+            if record[LEFT] < 0:
+                left[node], feature[node], missing_left[node], gain[node] = -1, -1, False, 0.0
+                count[node], cover[node], value[node] = record[COUNT], real[COVER], real[VALUE]
+            else:
+                child -= 2
+                left[node], feature[node] = child - root, record[FEATURE]
+                missing_left[node], gain[node] = record[MISSING_LEFT], real[GAIN]
+                count[node], cover[node] = count[child] + count[child + 1], cover[child] + cover[child + 1]
+                value[node] = (cover[child] * value[child] + cover[child + 1] * value[child + 1]) / cover[
+                    node
+                ]
+                node_words = words_of_feature[record[FEATURE]]
+                n_words -= node_words
+                for word in range(node_words):
+                    words[n_words + word] = categories[tree, source[node], word]
+                if node_words == 0:
+                    threshold[node] = edges[first_edge[record[FEATURE]] + record[BIN]]
+            category_starts[node] = n_words
+    return (
+        tree_starts,
+        left,
+        feature,
+        threshold,
+        missing_left,
+        gain,
+        cover,
+        count,
+        value,
+        category_starts,
+        words,
+    )
