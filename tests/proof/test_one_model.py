@@ -1,0 +1,70 @@
+"""The same data, parameters and seed give the same bits, wherever they are worked out."""
+
+import array_api_strict
+import numpy as np
+import pytest
+
+from tests.models import assert_same_model
+from tests.proof.drawing import LONG, draw_case, seeds
+
+REFERENCE = {"device": "cpu", "kernels": "reference"}
+
+
+def answers(model, X):
+    methods = ("apply", "predict", "decision_function", "predict_proba")
+    return {method: getattr(model, method)(X) for method in methods if hasattr(model, method)}
+
+
+def assert_agree(case, backends, convert=np.asarray):
+    """Every backend, given the converted tables, matches the reference on the plain ones."""
+    X_new = np.concatenate([case.X[:100], case.X_new])
+    expected = case.fit(REFERENCE)
+    expected_answers = answers(expected, X_new)
+    for backend in backends:
+        try:
+            model = case.fit(backend, convert(case.X))
+            assert_same_model(expected, model)
+            for method, answer in answers(model, convert(X_new)).items():
+                np.testing.assert_array_equal(answer, expected_answers[method], err_msg=method, strict=True)
+        except AssertionError as error:
+            error.add_note(f"{backend} on {case.X.dtype} {case.X.shape}, {case.parameters}")
+            raise
+    return expected
+
+
+@pytest.mark.parametrize("seed", seeds(24))
+def test_small_tables(seed, backends, precision):
+    assert_agree(draw_case(seed), backends[1:])
+
+
+@pytest.mark.parametrize("seed", seeds(4))
+def test_tables_of_several_blocks(seed, backends, precision):
+    assert_agree(draw_case(seed, rows=LONG), backends[1:])
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+def test_threads_do_not_matter(seed, precision):
+    assert_agree(draw_case(seed, rows=LONG), [{"device": "cpu", "n_jobs": n_jobs} for n_jobs in (1, 3)])
+
+
+@pytest.mark.parametrize("seed", seeds(6))
+def test_policy_code_keeps_to_the_array_api(seed):
+    def on_device(array):
+        device = array_api_strict.Device("device1")
+        return None if array is None else array_api_strict.asarray(array, device=device)
+
+    case = draw_case(seed, rows=(33, 97))
+    expected = assert_agree(case, [REFERENCE], on_device)
+    moved = case._replace(X=on_device(case.X), y=on_device(case.y), weights=on_device(case.weights))
+    assert_same_model(expected, moved.fit(REFERENCE))
+
+
+def test_no_seed_means_seed_zero():
+    case = draw_case(0, rows=(255,))
+    sampled = case.parameters | {"subsample": 0.5}
+    unseeded, zero, one = (
+        case._replace(parameters=sampled | {"random_state": seed}).fit(REFERENCE) for seed in (None, 0, 1)
+    )
+    assert_same_model(unseeded, zero)
+    with pytest.raises(AssertionError):
+        assert_same_model(zero, one)
