@@ -70,9 +70,18 @@ def rules(model: Model, tree: int) -> list[str]:
     return lines
 
 
+def importances(model: Model, kind: str) -> np.ndarray:
+    """For each feature, the total gain of its splits, their total cover, or their number."""
+    forest = model.forest
+    amounts = {"gain": forest.gain, "cover": forest.cover, "count": np.ones(len(forest.left))}
+    if not isinstance(kind, str) or kind not in amounts:
+        raise ValueError(f'kind must be "gain", "cover" or "count", not {kind!r}')
+    splits = forest.left >= 0
+    totals = np.bincount(forest.feature[splits], amounts[kind][splits], model.schema.n_features)
+    return totals.astype(np.float64)
+
+
 def feature_importances(model: Model) -> np.ndarray:
     """Each feature's share of the gain of all splits."""
-    forest = model.forest
-    splits = forest.left >= 0
-    totals = np.bincount(forest.feature[splits], forest.gain[splits], model.schema.n_features)
+    totals = importances(model, "gain")
     return totals / (totals.sum() or 1.0)
