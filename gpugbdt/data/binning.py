@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -11,8 +12,9 @@ from gpugbdt.backends.interface import Backend, Survey
 from gpugbdt.compiling import compiled
 from gpugbdt.data.bins import BinnedTable, Bins
 from gpugbdt.data.edges import choose_edges
-from gpugbdt.data.table import Table, numbered_blocks, take_rows
-from gpugbdt.fixed_point import to_units, unit_for
+from gpugbdt.data.sparse_binning import SparseSample, assign_sparse_bins, survey_sparse
+from gpugbdt.data.table import SparseBlock, Table, numbered_blocks, take_rows
+from gpugbdt.data.tally import as_masses
 from gpugbdt.hashing import HASH_RANGE, row_hash
 from gpugbdt.threads import map_in_threads
 
@@ -21,7 +23,6 @@ SAMPLE_ROWS_PER_BIN = 16
 SAMPLE_KEY = 0x5EED5EED
 """Edges do not depend on `random_state`, so that one binned table serves any fit."""
 
-MASS_BITS = 30
 _EQUAL_MASSES = np.empty(0, np.int64)
 
 
@@ -30,39 +31,53 @@ def choose_bins(
 ) -> Bins:
     n_rows, n_features = table.shape
     rows = sample_rows(n_rows, max(MIN_SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * max_bin))
-    pieces: list[np.ndarray] = []
+    pieces: list[Any] = []
 
     def sampled_blocks() -> Iterator[Array]:
         for span, block in numbered_blocks(table):
             first, last = np.searchsorted(rows, (span.start, span.stop))
-            taken = take_rows(block, rows[first:last] - span.start)
-            pieces.append(to_host(array_namespace(taken).reshape(taken.T, (-1,))).reshape(n_features, -1))
+            taken = (
+                block if last - first == block.shape[0] else take_rows(block, rows[first:last] - span.start)
+            )
+            pieces.append(taken if isinstance(taken, SparseBlock) else _host_columns(taken))
             yield block
 
-    survey = backend.survey(sampled_blocks(), n_features, min(max_bin, n_rows))
+    survey = _survey(sampled_blocks(), table, min(max_bin, n_rows), backend)
     masses = None
     if weights is not None:
         sampled = to_host(take_rows(weights, rows))
-        masses = np.maximum(to_units(sampled, unit_for(sampled.max(keepdims=True), MASS_BITS)), 1)
+        masses = as_masses(sampled, sampled.max(keepdims=True))
+    sparse_sample = SparseSample(pieces, masses) if table.is_sparse else None
 
     def edges_of(feature: int) -> np.ndarray:
         if level_counts[feature]:
             return np.append(np.arange(level_counts[feature] - 1) + 0.5, np.inf)
-        sample = np.concatenate([piece[feature] for piece in pieces])
-        return numeric_edges(sample, masses, survey, feature, max_bin)
+        max_bins = max_bin - int(survey.has_missing[feature])
+        distinct = survey.distinct_values[feature]
+        if distinct is not None and len(distinct) <= max_bins:
+            return choose_edges(distinct, _EQUAL_MASSES, max_bins)
+        if sparse_sample is not None:
+            return sampled_edges(*sparse_sample.column(feature), max_bins)
+        return sampled_edges(np.concatenate([piece[feature] for piece in pieces]), masses, max_bins)
 
-    edges = map_in_threads(edges_of, range(n_features), backend.n_threads)
+    # A sparse column's sample is so short that handing it to a thread would cost more than its edges.
+    edges = map_in_threads(edges_of, range(n_features), 1 if table.is_sparse else backend.n_threads)
     value_bins = np.array([len(feature_edges) for feature_edges in edges])
     return Bins(np.concatenate(edges), value_bins, survey.has_missing, level_counts > 0)
 
 
-def numeric_edges(
-    sample: np.ndarray, masses: np.ndarray | None, survey: Survey, feature: int, max_bin: int
-) -> np.ndarray:
-    max_bins = max_bin - int(survey.has_missing[feature])
-    distinct = survey.distinct_values[feature]
-    if distinct is not None and len(distinct) <= max_bins:
-        return choose_edges(distinct, _EQUAL_MASSES, max_bins)
+def _host_columns(block: Array) -> np.ndarray:
+    """(features, rows), transposed on the block's device."""
+    return to_host(array_namespace(block).reshape(block.T, (-1,))).reshape(block.shape[::-1])
+
+
+def _survey(blocks: Iterator[Array], table: Table, max_distinct: int, backend: Backend) -> Survey:
+    if table.is_sparse:
+        return survey_sparse(blocks, table.shape[1], max_distinct, backend)
+    return backend.survey(blocks, table.shape[1], max_distinct)
+
+
+def sampled_edges(sample: np.ndarray, masses: np.ndarray | None, max_bins: int) -> np.ndarray:
     if masses is None:
         ordered, masses = np.sort(sample), _EQUAL_MASSES
     else:
@@ -91,6 +106,9 @@ def _rows_hashed_below(n_rows: int, limit: int, capacity: int) -> np.ndarray:
 
 
 def apply_bins(table: Table, bins: Bins, backend: Backend) -> BinnedTable:
+    if table.is_sparse:
+        stored = assign_sparse_bins(table.blocks(), bins, backend)
+        return BinnedTable.allocate(bins, table.shape[0], backend.xp, backend.device, stored)
     binned = BinnedTable.allocate(bins, table.shape[0], backend.xp, backend.device)
     backend.assign_bins(table.blocks(), binned)
     return binned
@@ -98,5 +116,5 @@ def apply_bins(table: Table, bins: Bins, backend: Backend) -> BinnedTable:
 
 def bin_like(table: Table, bins: Bins, backend: Backend) -> BinnedTable:
     """Bin a table by another's edges. It may have gaps where the other had none."""
-    survey = backend.survey(table.blocks(), table.shape[1], 1)
+    survey = _survey(table.blocks(), table, 1, backend)
     return apply_bins(table, replace(bins, has_missing=survey.has_missing), backend)

@@ -1,24 +1,60 @@
 """What a model knows of its columns, and the reading of a user's table by it."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property, partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from array_api_compat import array_namespace, is_array_api_obj
+from array_api_compat import array_namespace
 
 from gpugbdt.arrays import Array
+from gpugbdt.data.cells import NUMBER, Level, as_number
+from gpugbdt.data.coding import Coder
+from gpugbdt.data.columns import ColumnTable, Labels, Numbers
+from gpugbdt.data.sources import Source, open_source
+from gpugbdt.data.sparse import SparseTable, is_sparse
 from gpugbdt.data.table import ArrayTable, Table
+from gpugbdt.data.tally import Tally, as_masses
+
+MAX_QUICK_RECORDS = 1024
+"""Up to this many dicts are read cell by cell, and more by column."""
 
 
 @dataclass(frozen=True)
 class Schema:
     names: tuple[str, ...] | None
-    levels: tuple[tuple[Any, ...] | None, ...]
+    levels: tuple[tuple[Level, ...] | None, ...]
     """For each column, the levels in order of their codes, or None if it is numeric."""
+    kinds: tuple[str, ...] | None = None
+    """For each column, one of `cells.KINDS`. None if none holds dates, times or durations."""
 
     @classmethod
-    def infer(cls, X: Any, categorical_features: Any = None) -> Self:
-        return cls(None, (None,) * _as_matrix(X).shape[1])
+    def infer(cls, X: Any, categorical_features: Any = None, weights: Array | None = None) -> Self:
+        """`weights` has one for each row of X. Rows of weight 0 have no say."""
+        source = open_source(X)
+        n_features = source.shape[1]
+        levels: list[tuple[Level, ...] | None] = [None] * n_features
+        kinds = [NUMBER] * n_features
+        blank = cls(source.names, tuple(levels))
+        listed = blank._listed(categorical_features)
+        examined = range(n_features) if _needs_a_look(source) else sorted(listed)
+
+        masses, lightest, has_every_row = None, 1, True
+        if weights is not None and (listed or source.matrix is None):
+            xp = array_namespace(weights)
+            masses = as_masses(weights, xp.max(weights))
+            lightest, has_every_row = int(xp.min(masses[masses > 0])), bool(xp.all(masses > 0))
+        for feature in examined:
+            with blank._about(feature):
+                kinds[feature], counted = _examine(source, feature, blank, feature in listed, masses)
+            if counted is not None:
+                levels[feature] = found = counted.levels(lightest)
+                if has_every_row and found == tuple(range(len(counted.values))):
+                    source.coded[feature] = found
+        return cls(source.names, tuple(levels), None if set(kinds) == {NUMBER} else tuple(kinds))
 
     @property
     def n_features(self) -> int:
@@ -32,17 +68,157 @@ class Schema:
     def name_of(self, feature: int) -> str:
         return self.names[feature] if self.names else f"x{feature}"
 
+    def kind_of(self, feature: int) -> str:
+        return self.kinds[feature] if self.kinds else NUMBER
+
+    def position_of(self, feature: Any, parameter: str) -> int:
+        """The column that a parameter gives by name or by position."""
+        names = self.names or ()
+        if isinstance(feature, str) and feature in names:
+            return names.index(feature)
+        if isinstance(feature, Integral) and not isinstance(feature, bool):
+            position = int(feature)
+            if str(position) in names and names.index(str(position)) != position:
+                raise ValueError(
+                    f"{parameter} lists {position}, which could be a position or the column of that name. "
+                    f"Give names as text, such as '{position}'"
+                )
+            if 0 <= position < self.n_features:
+                return position
+        raise ValueError(
+            f"{parameter} lists {feature!r}, which is neither the name nor the position of a column"
+        )
+
     def read(self, X: Any) -> Table:
-        matrix = _as_matrix(X)
-        if matrix.shape[1] != self.n_features:
-            raise ValueError(f"X has {matrix.shape[1]} features, but the model expects {self.n_features}")
-        return ArrayTable(matrix)
+        if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and self._takes_floats(X.shape[1]):
+            return ArrayTable(X, self._coders)
+        if type(X) is dict or (type(X) is list and 0 < len(X) <= MAX_QUICK_RECORDS and type(X[0]) is dict):
+            block = self._read_records([X] if type(X) is dict else X)
+            if block is not None:
+                return ArrayTable(block)
+        source = open_source(X)
+        positions = self._positions_in(source)
+        if source.matrix is None:
+            readers = []
+            for feature, position in enumerate(positions):
+                with self._about(feature):
+                    column = source.column(position)
+                    readers.append(column.reader(self.kind_of(feature), self._coders.get(feature)))
+            return ColumnTable(readers, (source.shape[0], self.n_features))
+
+        for feature in self._not_numbers:
+            with self._about(feature):
+                source.column(feature).reader(self.kind_of(feature), self._coders.get(feature))
+        coders = {f: coder for f, coder in self._coders.items() if source.coded.get(f) != coder.levels}
+        return (SparseTable if is_sparse(source.matrix) else ArrayTable)(source.matrix, coders)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the caches."""
+        return type(self), (self.names, self.levels, self.kinds)
+
+    @cached_property
+    def _coders(self) -> dict[int, Coder]:
+        return {
+            f: Coder(levels, self.kind_of(f)) for f, levels in enumerate(self.levels) if levels is not None
+        }
+
+    @cached_property
+    def _not_numbers(self) -> list[int]:
+        """The columns that a plain number cannot fill."""
+        texts = [f for f, coder in self._coders.items() if coder.levels and not coder.has_numbers]
+        return texts + [feature for feature, kind in enumerate(self.kinds or ()) if kind != NUMBER]
+
+    def _takes_floats(self, n_columns: int) -> bool:
+        return n_columns == len(self.levels) and not self._not_numbers
+
+    @cached_property
+    def _cell_readers(self) -> list[tuple[str, bool, Callable[[Any], float]]]:
+        """For each column: its key, whether a Python number is taken as it is, and what reads the rest."""
+        return [
+            (self.name_of(feature), False, self._coders[feature].code_of)
+            if feature in self._coders
+            else (
+                self.name_of(feature),
+                self.kind_of(feature) == NUMBER,
+                partial(as_number, kind=self.kind_of(feature)),
+            )
+            for feature in range(self.n_features)
+        ]
+
+    def _read_records(self, records: Sequence[Any]) -> np.ndarray | None:
+        """The quick way for serving. None leaves them to the general way, which also words any error."""
+        try:
+            return np.array(
+                [
+                    [
+                        cell if type(cell := record[name]) in (float, int) and is_plain else read(cell)
+                        for name, is_plain, read in self._cell_readers
+                    ]
+                    for record in records
+                ],
+                np.float64,
+            )
+        except (KeyError, TypeError, ValueError, OverflowError):
+            return None
+
+    def _positions_in(self, source: Source) -> Sequence[int]:
+        if source.names is not None:
+            places = {name: position for position, name in enumerate(source.names)}
+            if self.names is not None:
+                absent = [name for name in self.names if name not in places]
+                if absent:
+                    more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""
+                    raise ValueError(
+                        f"X lacks columns that the model was fitted on: {', '.join(map(repr, absent[:10]))}{more}"
+                    )
+                return [places[name] for name in self.names]
+            for prefix in ("", "x"):
+                numbered = [f"{prefix}{feature}" for feature in range(self.n_features)]
+                if set(numbered) == set(places):
+                    return [places[name] for name in numbered]
+        if source.shape[1] != self.n_features:
+            raise ValueError(
+                f"X has {source.shape[1]} features, but gpugbdt is expecting {self.n_features} features as input"
+            )
+        return range(self.n_features)
+
+    def _listed(self, features: Any) -> set[int]:
+        features = [] if features is None else list(features)
+        if not features or not all(isinstance(flag, bool | np.bool_) for flag in features):
+            return {self.position_of(feature, "categorical_features") for feature in features}
+        if len(features) != self.n_features:
+            raise ValueError(
+                f"categorical_features has {len(features)} flags, but X has {self.n_features} features"
+            )
+        return {feature for feature, flag in enumerate(features) if flag}
+
+    @contextmanager
+    def _about(self, feature: int) -> Iterator[None]:
+        """Names the column in an error about its cells."""
+        try:
+            yield
+        except (TypeError, ValueError) as error:
+            category = TypeError if isinstance(error, TypeError) else ValueError
+            raise category(f"Column {self.name_of(feature)!r} cannot be read: {error}") from error
 
 
-def _as_matrix(X: Any) -> Array:
-    matrix = X if is_array_api_obj(X) else np.asarray(X)
-    if matrix.ndim != 2 or matrix.shape[1] == 0:
-        raise ValueError(f"X must have rows and at least one column, but its shape is {matrix.shape}")
-    if not array_namespace(matrix).isdtype(matrix.dtype, ("bool", "integral", "real floating")):
-        raise ValueError(f"X must hold real numbers, but its dtype is {matrix.dtype}")
-    return matrix
+def _needs_a_look(source: Source) -> bool:
+    """Whether columns that were not listed may be other than plain numbers, or too fine for float64."""
+    matrix = source.matrix
+    if matrix is None or is_sparse(matrix):
+        return matrix is None
+    xp = array_namespace(matrix)
+    return matrix.dtype in (xp.int64, xp.uint64)
+
+
+def _examine(
+    source: Source, feature: int, blank: Schema, is_listed: bool, masses: Array | None
+) -> tuple[str, Tally | None]:
+    """A column's kind, and its tally if it is a category."""
+    column: Labels | Numbers = source.column(feature)
+    if isinstance(column, Labels):
+        return column.infer(blank.name_of(feature), is_listed, masses)
+    if is_listed:
+        return column.kind, column.tally(masses)
+    column.warn_if_narrowed(blank.name_of(feature))
+    return column.kind, None

@@ -1,16 +1,19 @@
 """A table as the rest of the package reads it: blocks of rows, holding floats."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from array_api_compat import array_namespace, device
 
 from gpugbdt.arrays import Array
+from gpugbdt.data.coding import Coder
 
 BLOCK_CELLS = 2**24
 """Bounds the temporary memory of converting or uploading a block."""
+
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,25 @@ class SparseBlock:
     """(stored): float32 or float64 in a raw block, uint16 bins in a binned table."""
     shape: tuple[int, int]
 
+    def stored_rows(self) -> Array:
+        """int64 (stored): the row of each stored value."""
+        positions = array_namespace(self.features).arange(
+            self.features.shape[0], device=device(self.features)
+        )
+        return array_namespace(positions).searchsorted(self.row_starts, positions, side="right") - 1
+
+    def rows(self, span: slice) -> "SparseBlock":
+        starts = self.row_starts[span.start : span.stop + 1]
+        stored = slice(int(starts[0]), int(starts[-1]))
+        shape = span.stop - span.start, self.shape[1]
+        return SparseBlock(starts - stored.start, self.features[stored], self.values[stored], shape)
+
+    def dense(self) -> Array:
+        """Sparse blocks are NumPy's or CuPy's, which both assign to index arrays."""
+        block = array_namespace(self.values).zeros(self.shape, dtype=self.values.dtype)
+        block[self.stored_rows(), self.features] = self.values
+        return block
+
 
 class Table(Protocol):
     """A block is a float32 or float64 array of any strides, or a `SparseBlock`, and is never written to.
@@ -34,6 +56,9 @@ class Table(Protocol):
 
     @property
     def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def is_sparse(self) -> bool: ...
 
     def blocks(self) -> Iterator[Array | SparseBlock]: ...
 
@@ -50,9 +75,41 @@ def numbered_blocks(table: Table) -> Iterator[tuple[slice, Array | SparseBlock]]
         first += block.shape[0]
 
 
-def take_rows(block: Array, rows: np.ndarray) -> Array:
-    xp = array_namespace(block)
-    return xp.take(block, xp.asarray(rows, device=device(block)), axis=0)
+def row_spans(shape: tuple[int, int]) -> Iterator[slice]:
+    step = block_rows(shape[1])
+    for first in range(0, shape[0], step):
+        yield slice(first, min(first + step, shape[0]))
+
+
+def dense_blocks(table: Table) -> Iterator[Array]:
+    """Blocks of bounded size, for work that cannot follow the stored values alone."""
+    for block in table.blocks():
+        if isinstance(block, SparseBlock):
+            yield from (block.rows(span).dense() for span in row_spans(block.shape))
+        else:
+            yield block
+
+
+def take_rows(block: Array | SparseBlock, rows: np.ndarray) -> Array | SparseBlock:
+    if not isinstance(block, SparseBlock):
+        xp = array_namespace(block)
+        if isinstance(block, np.ndarray):
+            return block[rows]  # `take` would first copy all of a block that is not in C order.
+        return xp.take(block, xp.asarray(rows, device=device(block)), axis=0)
+    xp = array_namespace(block.values)
+    firsts = take_rows(block.row_starts, rows)
+    starts = xp.cumulative_sum(take_rows(block.row_starts, rows + 1) - firsts, include_initial=True)
+    positions = xp.arange(int(starts[-1]), device=device(starts))
+    positions += xp.take(firsts - starts[:-1], xp.searchsorted(starts, positions, side="right") - 1)
+    features, values = xp.take(block.features, positions), xp.take(block.values, positions)
+    return SparseBlock(starts, features, values, (len(rows), block.shape[1]))
+
+
+def float_type(values: Array) -> Any:
+    """float32 if it holds every value of the array's dtype, and otherwise float64."""
+    xp = array_namespace(values)
+    is_narrow = values.dtype in (xp.float32, xp.bool, xp.int8, xp.uint8, xp.int16, xp.uint16)
+    return xp.float32 if is_narrow else xp.float64
 
 
 @dataclass(frozen=True)
@@ -60,17 +117,26 @@ class ArrayTable:
     """A two-dimensional array of numbers, in any namespace."""
 
     array: Array
+    coders: Mapping[int, Coder] | None = None
+    """For the columns whose values are still to be turned into codes."""
+    is_sparse = False
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.array.shape
 
     def blocks(self) -> Iterator[Array]:
-        xp = array_namespace(self.array)
-        n_rows, step = self.shape[0], block_rows(self.shape[1])
-        for first in range(0, n_rows, step):
-            block = self.array[first : min(first + step, n_rows), :]
-            yield block if block.dtype in (xp.float32, xp.float64) else xp.astype(block, xp.float64)
+        is_plain = isinstance(self.array, np.ndarray) and self.array.dtype in _FLOATS
+        if is_plain and 0 < self.array.size <= BLOCK_CELLS and not self.coders:
+            yield self.array
+            return
+        xp, dtype = array_namespace(self.array), float_type(self.array)
+        for rows in row_spans(self.shape):
+            raw = self.array[rows, :]
+            block = xp.astype(raw, dtype, copy=bool(self.coders))
+            for feature, coder in (self.coders or {}).items():
+                block[:, feature] = coder.encode(raw[:, feature])
+            yield block
 
 
 @dataclass(frozen=True)
@@ -83,7 +149,11 @@ class RowSubset:
     def shape(self) -> tuple[int, int]:
         return len(self.rows), self.table.shape[1]
 
-    def blocks(self) -> Iterator[Array]:
+    @property
+    def is_sparse(self) -> bool:
+        return self.table.is_sparse
+
+    def blocks(self) -> Iterator[Array | SparseBlock]:
         for span, block in numbered_blocks(self.table):
             first, last = np.searchsorted(self.rows, (span.start, span.stop))
             if last > first:

@@ -1,0 +1,129 @@
+"""What one cell means: as a number of some kind, or as a level."""
+
+import datetime as dt
+import math
+from decimal import Decimal
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpugbdt.arrays import Array
+
+Level: TypeAlias = str | int | float
+
+NUMBER, DATETIME, INSTANT, DURATION, TIME = "number", "datetime", "instant", "duration", "time"
+KINDS = {
+    NUMBER: "numbers",
+    DATETIME: "dates or timestamps without a time zone",
+    INSTANT: "timestamps with a time zone",
+    DURATION: "durations",
+    TIME: "times of day",
+}
+"""All but the first are read as seconds: since 1970, in length, or since midnight."""
+
+MISSING_MARKS = frozenset(
+    ["", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"]
+)
+"""In lower case. They mean a gap in a column of numbers, and are levels like any other in a category."""
+
+_EPOCH = dt.datetime(1970, 1, 1)
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def seconds(ticks: Array, unit: str) -> Array:
+    """Whole seconds and their fraction are converted apart, so every unit rounds a moment alike."""
+    per_second = _TICKS_PER_SECOND[unit]
+    return ticks // per_second + ticks % per_second / per_second
+
+
+def ticks_of(moments: Any) -> tuple[Any, str, str]:
+    """NumPy's datetime64 or timedelta64 as int64 ticks, with their unit and kind."""
+    unit = np.datetime_data(moments.dtype)[0]
+    unit = unit if unit in _TICKS_PER_SECOND else "ns" if unit in ("ps", "fs", "as") else "s"
+    ticks = moments.astype(f"{moments.dtype.kind}8[{unit}]", copy=False).view(np.int64)
+    return ticks, unit, DATETIME if moments.dtype.kind == "M" else DURATION
+
+
+def is_missing(value: Any) -> bool:
+    """None, or what is not equal to itself: NaN, NaT, and pandas' NA, whose comparison gives NA."""
+    if value is None or value is np.ma.masked:
+        return True
+    is_itself = value == value
+    return not is_itself if isinstance(is_itself, bool | np.bool_) else is_itself is value
+
+
+def interpret(value: Any) -> tuple[Level, str | None]:
+    """A present cell as a plain Python value, and its kind, which is None for text."""
+    if isinstance(value, str):
+        return str.__str__(value), None
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        ticks, unit, kind = ticks_of(value)
+        return seconds(int(ticks), unit), kind
+    if isinstance(value, int | np.integer | np.bool_):
+        return bool(value) if isinstance(value, bool | np.bool_) else int(value), NUMBER
+    if isinstance(value, Real | Decimal):
+        return float(value), NUMBER
+    if isinstance(value, dt.datetime):
+        if value.tzinfo is None:
+            return interpret(value - _EPOCH)[0], DATETIME
+        return interpret(value - _EPOCH.replace(tzinfo=dt.UTC))[0], INSTANT
+    if isinstance(value, dt.date):
+        return float((value - _EPOCH.date()).days * 86_400), DATETIME
+    if isinstance(value, dt.time):
+        return interpret(dt.datetime.combine(_EPOCH, value, tzinfo=None))[0], TIME
+    if isinstance(value, dt.timedelta):
+        whole = (value.days * 86_400 + value.seconds) * 10**6 + value.microseconds
+        return seconds(whole * 1000 + getattr(value, "nanoseconds", 0), "ns"), DURATION
+    if isinstance(value, complex | np.complexfloating):
+        raise ValueError(f"Complex data not supported: {value}")
+    if value.__hash__ is None or type(value).__str__ is object.__str__:
+        raise TypeError(f"a cell's argument must be a string or a real number, not {type(value).__name__!r}")
+    # Intervals, periods, UUIDs and the like are known by their text.
+    return str(value), None
+
+
+def as_level(value: Level) -> Level:
+    """3.0 and 3 are one level, written as 3."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def is_mark_of_missing(text: str) -> bool:
+    return text.strip().lower() in MISSING_MARKS
+
+
+def parse(text: str, kind: str) -> float:
+    """A number, or an ISO 8601 date or time. Raises ValueError for other text."""
+    if is_mark_of_missing(text):
+        return math.nan
+    if kind == NUMBER and "_" not in text:
+        return float(text)
+    if kind in (DATETIME, INSTANT, TIME):
+        value, found = interpret((dt.time if kind == TIME else dt.datetime).fromisoformat(text.strip()))
+        if found == kind:
+            return float(value)
+    raise ValueError(text)
+
+
+def as_number(value: Any, kind: str) -> float:
+    if is_missing(value):
+        return math.nan
+    plain, found = interpret(value)
+    try:
+        if isinstance(plain, str):
+            return parse(plain, kind)
+        if found == kind:
+            return float(plain)
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError(f"it must hold {KINDS[kind]}, but it holds {value!r}")
+
+
+def describe_value(value: Level, kind: str) -> str:
+    """A threshold or a level as a person would write it."""
+    if kind == NUMBER or isinstance(value, str) or not -6e10 < value < 2.5e11:
+        return str(value)
+    span = dt.timedelta(seconds=value)
+    if kind in (DURATION, TIME):
+        return str(span)
+    return (_EPOCH.replace(tzinfo=dt.UTC if kind == INSTANT else None) + span).isoformat(" ")

@@ -1,0 +1,186 @@
+"""The two forms that a column of any container takes, and a table made of such columns."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from array_api_compat import array_namespace, device
+
+from gpugbdt.arrays import Array, to_host
+from gpugbdt.data.cells import KINDS, NUMBER, as_level, as_number, interpret, is_missing, seconds, ticks_of
+from gpugbdt.data.coding import Coder
+from gpugbdt.data.table import float_type, row_spans
+from gpugbdt.data.tally import Tally, tally
+from gpugbdt.data.text import ColumnWarning, kind_of_text
+
+PROBED_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """In their own dtype, which is usually a view of the user's memory."""
+
+    values: Array
+    is_missing: Array | None = None
+    """Beside NaN, which is always missing."""
+    kind: str = NUMBER
+    unit: str | None = None
+    """That of the integer ticks of a kind of time."""
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        if values.dtype.kind not in "mM":
+            return cls(values)
+        ticks, unit, kind = ticks_of(values)
+        return cls(ticks, np.isnat(values), kind, unit)
+
+    def plain(self, rows: slice = slice(None)) -> Array:
+        return self.values[rows] if self.unit is None else seconds(self.values[rows], self.unit)
+
+    def is_empty(self) -> bool:
+        absent = self.values != self.values
+        return bool(
+            array_namespace(absent).all(absent if self.is_missing is None else absent | self.is_missing)
+        )
+
+    def tally(self, masses: Array | None) -> Tally:
+        return tally(self.plain(), self.is_missing, masses)
+
+    def warn_if_narrowed(self, name: str) -> None:
+        """float64 tells integers apart up to 2^53, and today's timestamps to a quarter of a microsecond."""
+        xp = array_namespace(self.values)
+        if self.values.dtype in (xp.int64, xp.uint64) and self.values.shape[0]:
+            exact = np.unique(to_host(self.values[:: -(-self.values.shape[0] // PROBED_ROWS)]))
+            rounded = np.unique(exact.astype(np.float64) if self.unit is None else seconds(exact, self.unit))
+            if len(rounded) < 0.9 * len(exact):
+                warnings.warn(
+                    f"Column {name!r} has values too close for float64 to tell apart. "
+                    "Subtract their minimum, or list it in categorical_features.",
+                    ColumnWarning,
+                    2,
+                )
+
+    def check(self, kind: str, coder: Coder | None) -> None:
+        """Readers give any type to a column with nothing in it, so that one always passes."""
+        try:
+            if coder is not None:
+                coder.check(self.kind, KINDS[self.kind])
+            elif self.kind != kind:
+                raise ValueError(f"it must hold {KINDS[kind]}, but it holds {KINDS[self.kind]}")
+        except ValueError:
+            if not self.is_empty():
+                raise
+
+    def reader(self, kind: str, coder: Coder | None) -> "Reader":
+        self.check(kind, coder)
+
+        def read(rows: slice) -> Array:
+            return self.plain(rows) if coder is None else coder.encode(self.plain(rows))
+
+        xp = array_namespace(self.values)
+        return Reader(read, self.is_missing, coder is not None or float_type(self.values) == xp.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A column of text or other objects, as its distinct values and each row's place among them."""
+
+    places: Array
+    """Integers, and -1 where missing."""
+    distinct: Sequence[Any]
+    is_category: bool = False
+    """Whether the container says so."""
+
+    @classmethod
+    def of(cls, cells: Iterable[Any]) -> Self:
+        known: dict[Any, int] = {}
+        places = []
+        for cell in cells:
+            if type(cell) is not str and cell is not np.ma.masked and cell.__hash__ is None:
+                interpret(cell)
+            places.append(-1 if is_missing(cell) else known.setdefault(cell, len(known)))
+        return cls(np.array(places, np.int32), list(known))
+
+    def tally(self, masses: Array | None) -> tuple[Tally, set[str | None]]:
+        """With the kinds of the values that it counted."""
+        counted = tally(self.places + 1, None, masses)
+        places, totals = counted.values[counted.values > 0] - 1, counted.masses[counted.values > 0]
+        cells = [self.distinct[place] for place in places.tolist()]
+        if set(map(type, cells)) == {str}:
+            return Tally(np.array(cells, object), totals), {None}
+        is_present = np.array([not is_missing(cell) for cell in cells], bool)
+        meanings = [interpret(cell) for cell in cells if not is_missing(cell)]
+        levels = np.array([as_level(value) for value, _ in meanings], object)
+        return Tally.join([Tally(levels, totals[is_present])]), {kind for _, kind in meanings}
+
+    def infer(self, name: str, is_listed: bool, masses: Array | None) -> tuple[str, Tally | None]:
+        """The column's kind, and its tally if it is a category."""
+        counted, kinds = self.tally(masses)
+        if len(kinds) > 1 and kinds != {None, NUMBER}:
+            raise ValueError(f"it mixes {' with '.join(sorted(KINDS.get(k or '', 'text') for k in kinds))}")
+        kind = next(iter(kinds), None) or NUMBER
+        if is_listed or self.is_category:
+            return kind, counted
+        if None not in kinds:
+            return kind, None
+        texts = [value for value in counted.values if isinstance(value, str)]
+        parsed = kind_of_text(texts, len(counted.values) - len(texts), name)
+        return (NUMBER, counted) if parsed is None else (parsed, None)
+
+    def reader(self, kind: str, coder: Coder | None) -> "Reader":
+        xp = array_namespace(self.places)
+        if coder is None:
+            numbers = np.array([np.nan, *(as_number(cell, kind) for cell in self.distinct)])
+        else:
+            numbers = np.array([np.nan, *map(coder.code_of, self.distinct)], np.float32)
+        table = xp.asarray(numbers, device=device(self.places))
+        return Reader(lambda rows: xp.take(table, self.places[rows] + 1), None, coder is not None)
+
+
+Column: TypeAlias = Numbers | Labels
+
+
+def column_of(values: np.ndarray) -> Column:
+    """Of a NumPy vector of any dtype, masked or not."""
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
+    if values.dtype.kind not in "biufmM":
+        return Labels.of((values.astype(str) if values.dtype.kind == "S" else values).tolist())
+    numbers = Numbers.of(np.asarray(values))
+    if not np.ma.is_masked(values):
+        return numbers
+    is_masked = np.ma.getmaskarray(values) | (False if numbers.is_missing is None else numbers.is_missing)
+    return Numbers(numbers.values, is_masked, numbers.kind, numbers.unit)
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    read: Callable[[slice], Array]
+    is_missing: Array | None
+    fits_float32: bool
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnTable:
+    """Fills one column-major block at a time."""
+
+    readers: Sequence[Reader]
+    shape: tuple[int, int]
+    is_sparse = False
+
+    def blocks(self) -> Iterator[Array]:
+        is_narrow = all(reader.fits_float32 for reader in self.readers)
+        for rows in row_spans(self.shape):
+            block = None
+            for feature, reader in enumerate(self.readers):
+                values = reader.read(rows)
+                if block is None:
+                    xp = array_namespace(values)
+                    dtype = xp.float32 if is_narrow else xp.float64
+                    block = xp.empty((self.shape[1], values.shape[0]), dtype=dtype, device=device(values))
+                block[feature, :] = values
+                if reader.is_missing is not None:
+                    block[feature, :] = xp.where(reader.is_missing[rows], np.nan, block[feature, :])
+            yield xp.permute_dims(block, (1, 0))

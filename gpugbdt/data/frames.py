@@ -1,0 +1,96 @@
+"""The columns of pandas, polars, PyArrow and cuDF tables, through narwhals."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from gpugbdt.arrays import Array
+from gpugbdt.data.cells import DATETIME, DURATION, INSTANT
+from gpugbdt.data.columns import Column, Labels, Numbers
+
+
+def open_frame(X: Any) -> Any:
+    """A narwhals frame, or None if X is no frame."""
+    try:
+        frame = nw.from_native(X, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"Columns are matched by name, so each needs its own. {error}") from error
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame. Collect it first, so that its rows keep the order of y")
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def read_vector(values: Any) -> Column:
+    """A series of any of the libraries, or a list."""
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    return read_column(series) if isinstance(series, nw.Series) else Labels.of(values)
+
+
+def read_column(series: Any) -> Column:
+    dtype = series.dtype
+    if dtype.is_nested():
+        raise TypeError(f"its type is {dtype}. Give each of its parts a column")
+    if dtype == nw.Date and not series.implementation.is_pandas_like():
+        series = series.cast(nw.Datetime("ms"))
+        dtype = series.dtype
+    if dtype == nw.Datetime:
+        return _ticks(series, DATETIME if dtype.time_zone is None else INSTANT)
+    if dtype == nw.Duration:
+        return _ticks(series, DURATION)
+    if (
+        dtype == nw.Boolean
+        or dtype.is_float()
+        or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128))
+    ):
+        return _numbers(series)
+    return _labels(series)
+
+
+def _array(series: Any) -> Array:
+    return series.to_native().to_cupy() if series.implementation.is_cudf() else series.to_numpy()
+
+
+def _numbers(series: Any) -> Numbers:
+    """Gaps go in a mask, since NaN in their place would turn integers into floats."""
+    is_plain_pandas = series.implementation.is_pandas() and isinstance(series.to_native().dtype, np.dtype)
+    if is_plain_pandas:
+        return Numbers(series.to_native().to_numpy())
+    if not series.null_count():
+        return Numbers(_array(series))
+    return Numbers(
+        _array(series.fill_null(False if series.dtype == nw.Boolean else 0)), _array(series.is_null())
+    )
+
+
+def _ticks(series: Any, kind: str) -> Numbers:
+    unit = series.dtype.time_unit
+    if series.implementation.is_pandas():
+        moments = series.to_native().to_numpy(f"{'m' if kind == DURATION else 'M'}8[{unit}]", na_value="NaT")
+        ticks = Numbers.of(moments)
+    else:
+        ticks = _numbers(series.cast(nw.Int64))
+    return Numbers(ticks.values, ticks.is_missing, kind, unit)
+
+
+def _labels(series: Any) -> Labels:
+    """Each library's own hash table finds the distinct values. Its category codes are never trusted."""
+    native, library = series.to_native(), series.implementation
+    is_category = series.dtype in (nw.Categorical, nw.Enum)
+    if library.is_pandas_like():
+        try:
+            places, distinct = native.factorize()
+        except TypeError:
+            return Labels.of(native)  # Which names the cell that cannot be hashed.
+        return Labels(places, (distinct.to_pandas() if library.is_cudf() else distinct).tolist(), is_category)
+    if library.is_pyarrow():
+        values = native.cast(native.type.value_type) if is_category else native
+        if values.null_count == len(values):
+            return Labels(np.full(len(values), -1, np.int32), [], is_category)
+        encoded = values.dictionary_encode().combine_chunks()
+        return Labels(encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist(), is_category)
+    if series.dtype == nw.Object or series.null_count() == len(series):
+        return Labels.of(series.to_list())
+    distinct = native.drop_nulls().unique()
+    places = native.replace_strict(distinct, np.arange(len(distinct), dtype=np.int32), default=-1)
+    return Labels(places.to_numpy(), distinct.to_list(), is_category)

@@ -1,0 +1,185 @@
+"""A user's table, whatever holds it, as a shape, names and columns."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from array_api_compat import array_namespace, is_array_api_obj, is_cupy_array, is_jax_array, is_torch_array
+
+from gpugbdt.data.cells import Level
+from gpugbdt.data.columns import Column, Labels, Numbers, column_of
+from gpugbdt.data.frames import open_frame, read_column, read_vector
+from gpugbdt.data.sparse import as_csr, dense_column, is_sparse
+
+_DLPACK_GPUS = (2, 13)
+"""CUDA memory, and managed CUDA memory."""
+
+_ON_HOST = (np.ndarray, dict, list)
+
+
+@dataclass(eq=False)
+class Source:
+    """Opening one reads no cells. It remembers what it learns, so use one from `infer` to `read`."""
+
+    shape: tuple[int, int]
+    names: tuple[str, ...] | None
+    open_column: Callable[[int], Column]
+    matrix: Any = None
+    """The whole table, if it is an array of numbers or a CSR matrix."""
+    coded: dict[int, tuple[Level, ...]] = field(default_factory=dict)
+    """For each column whose every value is its own code, the levels for which that holds."""
+    _labels: dict[int, Labels] = field(default_factory=dict)
+
+    def column(self, position: int) -> Column:
+        column = self._labels.get(position) or self.open_column(position)
+        if isinstance(column, Labels):
+            self._labels[position] = column
+        return column
+
+
+def _library(X: Any) -> str:
+    return type(X).__module__.partition(".")[0]
+
+
+def gpu_number(X: Any) -> int | None:
+    """The GPU that holds a table, or None for one on the host."""
+    if isinstance(X, _ON_HOST):
+        return None
+    if is_cupy_array(X):
+        return int(X.device.id)
+    if _library(X) in ("cudf", "cupyx"):
+        if hasattr(X, "nnz"):
+            return int(X.data.device.id)
+        return int(sys.modules["cupy"].cuda.Device().id)
+    if is_torch_array(X) or is_jax_array(X):
+        device_type, number = X.__dlpack_device__()
+        return int(number) if device_type in _DLPACK_GPUS else None
+    return None
+
+
+def adopt(values: Any) -> Any:
+    """A PyTorch or JAX array as NumPy's or CuPy's, sharing its memory. Anything else is left as it is."""
+    if _library(values) == "cudf" and values.ndim == 1:
+        return values.to_cupy() if values.dtype.kind in "biuf" else values.to_pandas()
+    if not (is_torch_array(values) or is_jax_array(values)):
+        return values
+    if "bfloat16" in str(values.dtype):
+        values = values.float() if is_torch_array(values) else values.astype("float32")
+    if is_torch_array(values):
+        values = values.detach()
+    if gpu_number(values) is None:
+        return np.from_dlpack(values)
+    import cupy
+
+    with cupy.cuda.Device(gpu_number(values)):
+        return cupy.from_dlpack(values)
+
+
+def is_record(X: Any) -> bool:
+    """Whether X is a dict that holds one row, rather than columns."""
+    return isinstance(X, Mapping) and not all(map(_is_vector, X.values()))
+
+
+def _is_vector(values: Any) -> bool:
+    return (
+        hasattr(values, "__len__") and not isinstance(values, str | bytes) and getattr(values, "ndim", 1) > 0
+    )
+
+
+def open_source(X: Any) -> Source:
+    if isinstance(X, Source):
+        return X
+    source = _open(adopt(X))
+    if source.shape[1] == 0:
+        raise ValueError(f"X has 0 feature(s) (shape={source.shape}) while a minimum of 1 is required.")
+    return source
+
+
+def _open(X: Any) -> Source:
+    if is_sparse(X):
+        _check_shape(X.shape)
+        matrix = as_csr(X)
+        return Source(matrix.shape, None, lambda position: Numbers(dense_column(matrix, position)), matrix)
+    if is_record(X):
+        return _open_records([X])
+    if isinstance(X, Mapping):
+        return _open_vectors(X)
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return _open_records(X)
+    if is_array_api_obj(X):
+        return _open_array(X)
+    frame = open_frame(X)
+    if frame is not None:
+        labels = frame.columns
+        return Source(frame.shape, _names(labels), lambda place: read_column(frame.get_column(labels[place])))
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"X must have the same number of cells in every row: {error}") from error
+    # NumPy would turn the numbers that stand beside text into text.
+    return _open_array(np.asarray(X, dtype=object) if array.dtype.kind in "US" else array)
+
+
+def _names(labels: Sequence[Any]) -> tuple[str, ...] | None:
+    """The labels 0, 1, 2 and so on are positions, not names."""
+    if list(labels) == list(range(len(labels))):
+        return None
+    names = tuple(map(str, labels))
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise ValueError(f"Columns are matched by name, but X has more than one called {repeated!r}")
+    return names
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must be a table with rows and columns, but its shape is {tuple(shape)}. Reshape your data: "
+            "X.reshape(1, -1) is one row, and X.reshape(-1, 1) is one column"
+        )
+
+
+def _open_array(X: Any) -> Source:
+    if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
+        return _open_vectors({name: X[name] for name in X.dtype.names})
+    _check_shape(X.shape)
+    if isinstance(X, np.ndarray):
+        if X.dtype.kind not in "biufc" or np.ma.is_masked(X):
+            cells = X if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
+            return Source((X.shape[0], X.shape[1]), None, lambda position: column_of(cells[:, position]))
+        X = np.asarray(X)
+    if array_namespace(X).isdtype(X.dtype, "complex floating"):
+        raise ValueError(f"Complex data not supported, but the dtype of X is {X.dtype}")
+    return Source(tuple(X.shape), None, lambda position: Numbers(X[:, position]), X)
+
+
+def _open_vectors(vectors: Mapping[Any, Any]) -> Source:
+    labels = list(vectors)
+    n_rows = len(vectors[labels[0]]) if labels else 0
+    for label in labels:
+        if len(vectors[label]) != n_rows or getattr(vectors[label], "ndim", 1) != 1:
+            raise ValueError(f"Column {label!r} must be a vector of {n_rows} values, like the first")
+
+    def open_column(position: int) -> Column:
+        values = adopt(vectors[labels[position]])
+        if is_cupy_array(values):
+            raise TypeError("a dict must hold columns on the host. On a GPU, pass a matrix or a cuDF frame")
+        if isinstance(values, np.ndarray):
+            return column_of(values)
+        return read_vector(values)
+
+    return Source((n_rows, len(labels)), _names(labels), open_column)
+
+
+def _open_records(records: Sequence[Any]) -> Source:
+    labels = list(records[0])
+
+    def open_column(position: int) -> Column:
+        for row, record in enumerate(records):
+            if not isinstance(record, Mapping) or labels[position] not in record:
+                raise ValueError(f"row {row} lacks it. Give None for a missing value")
+        return Labels.of(record[labels[position]] for record in records)
+
+    return Source((len(records), len(labels)), _names(labels), open_column)

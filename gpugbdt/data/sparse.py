@@ -1,0 +1,104 @@
+"""SciPy's and CuPy's sparse matrices as tables."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from gpugbdt.arrays import Array, to_host
+from gpugbdt.data.coding import Coder
+from gpugbdt.data.table import SparseBlock, block_rows, float_type
+
+BLOCK_STORED = 2**22
+"""About as many stored values make a block."""
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(type(X), "tocsr")
+
+
+def as_csr(X: Any) -> Any:
+    """With each row's features ascending and none twice. The user's matrix is never changed."""
+    if X.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, but the dtype of X is {X.dtype}")
+    matrix = X.tocsr()
+    # The libraries build a matrix from any indices without looking at them, and kernels trust them.
+    starts, features = matrix.indptr, matrix.indices
+    if (starts[1:] < starts[:-1]).any() or int(starts[-1]) > features.shape[0]:
+        raise ValueError("X is a damaged sparse matrix: its row pointers do not ascend within its values")
+    if features.shape[0] and not 0 <= int(features.min()) <= int(features.max()) < matrix.shape[1]:
+        raise ValueError(f"X is a damaged sparse matrix: it has values outside its {matrix.shape[1]} columns")
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def dense_column(matrix: Any, feature: int) -> Array:
+    xp = array_namespace(matrix.data)
+    stored = xp.nonzero(matrix.indices == feature)[0]
+    column = xp.zeros(matrix.shape[0], dtype=matrix.dtype)
+    column[xp.searchsorted(xp.astype(matrix.indptr, xp.int64), stored, side="right") - 1] = matrix.data[
+        stored
+    ]
+    return column
+
+
+@dataclass(frozen=True)
+class SparseTable:
+    matrix: Any
+    coders: Mapping[int, Coder]
+    is_sparse = True
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape
+
+    def blocks(self) -> Iterator[SparseBlock]:
+        matrix, xp = self.matrix, array_namespace(self.matrix.data)
+        whole = SparseBlock(matrix.indptr, matrix.indices, matrix.data, self.shape)
+        for span in self._spans():
+            raw = whole.rows(span)
+            block = SparseBlock(
+                xp.astype(raw.row_starts, xp.int64, copy=False),
+                xp.astype(raw.features, xp.int32, copy=False),
+                raw.values if self.coders else xp.astype(raw.values, float_type(raw.values), copy=False),
+                raw.shape,
+            )
+            yield self._encode(block) if self.coders else block
+
+    def _spans(self) -> Iterator[slice]:
+        starts, n_rows, first = to_host(self.matrix.indptr), self.shape[0], 0
+        while first < n_rows:
+            limit = starts.dtype.type(min(int(starts[first]) + BLOCK_STORED, int(starts[-1])))
+            last = max(first + 1, int(np.searchsorted(starts, limit, side="right")) - 1)
+            last = min(last, first + block_rows(max(1, len(self.coders))))
+            yield slice(first, last)
+            first = last
+
+    def _encode(self, block: SparseBlock) -> SparseBlock:
+        """An absent cell is the value 0, which must be stored where its code is not 0."""
+        xp, (n_rows, n_features) = array_namespace(block.values), block.shape
+        dtype, rows = float_type(block.values), block.stored_rows()
+        is_numeric = xp.ones(block.features.shape[0], dtype=xp.bool)
+        cells, values = [], []
+        for feature, coder in self.coders.items():
+            stored = xp.nonzero(block.features == feature)[0]
+            is_numeric[stored] = False
+            column = xp.zeros(n_rows, dtype=block.values.dtype)
+            column[rows[stored]] = block.values[stored]
+            codes = coder.encode(column)
+            kept = xp.nonzero(codes != 0)[0]
+            cells.append(kept * n_features + feature)
+            values.append(xp.astype(codes[kept], dtype))
+        keys = xp.concat([*cells, (rows * n_features + block.features)[is_numeric]])
+        order = xp.argsort(keys)
+        keys = keys[order]
+        return SparseBlock(
+            xp.searchsorted(keys, xp.arange(n_rows + 1) * n_features),
+            xp.astype(keys % n_features, xp.int32),
+            xp.concat([*values, xp.astype(block.values[is_numeric], dtype)])[order],
+            block.shape,
+        )

@@ -1,0 +1,79 @@
+"""Whether a column of text is a category, or numbers or dates that were read as text."""
+
+import re
+import warnings
+from collections.abc import Sequence
+
+from gpugbdt.data.cells import DATETIME, INSTANT, NUMBER, is_mark_of_missing, parse
+
+MAX_MARKS = 5
+"""With more distinct words than this, a column is a category that has some numbers among its levels."""
+
+MAX_NUMBERED_LEVELS = 32
+"""Up to this many numbers beside a word ("2", "3", "4", "5more") may well be a category."""
+
+_COMMA_NUMBER = re.compile(r"\s*[-+]?\d[\d. ]*(,\d+)+(\.\d+)?([eE][-+]?\d+)?\s*")
+_ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
+
+
+class ColumnWarning(UserWarning):
+    """A column was read in a way that the user should check."""
+
+
+def _parses(text: str, kind: str) -> bool:
+    try:
+        parse(text, kind)
+    except ValueError:
+        return False
+    return True
+
+
+def _listed(marks: Sequence[str]) -> str:
+    return ", ".join(map(repr, sorted(marks)[:MAX_MARKS]))
+
+
+def kind_of_text(texts: Sequence[str], n_numbers: int, name: str) -> str | None:
+    """The kind of a column with these distinct texts and `n_numbers` other values. None is a category."""
+    if not n_numbers and any(_ISO_DATE.match(text) for text in texts[: 2 * MAX_MARKS]):
+        for kind in (DATETIME, INSTANT):
+            if all(is_mark_of_missing(t) or (_ISO_DATE.match(t) and _parses(t, kind)) for t in texts):
+                return kind
+
+    gaps: list[str] = []
+    numbers: list[str] = []
+    commas: list[str] = []
+    words: list[str] = []
+    for text in texts:
+        if is_mark_of_missing(text):
+            gaps.append(text)
+        elif _parses(text, NUMBER):
+            numbers.append(text)
+        else:
+            (commas if _COMMA_NUMBER.fullmatch(text) else words).append(text)
+            if len(words) > MAX_MARKS:
+                return None
+    count = n_numbers + len(numbers) + len(commas)
+    if count <= len(words):
+        return None
+    # Digits alone that someone kept as text are codes, like postcodes.
+    if not (n_numbers or gaps or commas or words) and all(text.isdigit() for text in numbers):
+        return None
+
+    otherwise = "If it is a category, list it in categorical_features."
+    if commas:
+        raise ValueError(
+            f"it holds numbers with a comma, such as {_listed(commas)}, which may mark decimals or "
+            f'thousands. Say which when you read the file (pandas: decimal=","). {otherwise}'
+        )
+    if words:
+        finding = f"holds numbers but for {_listed(words + gaps)}. Replace those with numbers or with gaps."
+        if count > MAX_NUMBERED_LEVELS:
+            raise ValueError(f"it {finding} {otherwise}")
+        warnings.warn(
+            f"Column {name!r} is read as a category, but it {finding} {otherwise}", ColumnWarning, 2
+        )
+        return None
+    if gaps:
+        finding = f"holds numbers but for {_listed(gaps)}, so it is read as numbers with those as missing."
+        warnings.warn(f"Column {name!r} {finding} {otherwise}", ColumnWarning, 2)
+    return NUMBER
