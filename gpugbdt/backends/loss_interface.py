@@ -1,2 +1,103 @@
-class LossPrimitives:
-    pass
+"""What losses and metrics ask of a backend. `reference/losses.py` is the specification."""
+
+from abc import ABC, abstractmethod
+from enum import IntEnum
+from typing import NamedTuple
+
+from gpugbdt.arrays import Array
+from gpugbdt.backends.workspace import Workspace
+from gpugbdt.reduce import Reducer
+
+TOP_RANKS = 32
+"""LambdaMART learns from the pairs that have a row ranked this high."""
+
+MAX_COUNTED_QUERY = 2**13
+"""A GPU ranks a query of up to this many rows by counting, and must sort if one is larger."""
+
+
+class Function(IntEnum):
+    EXP = 0
+    LOG = 1
+    SIGMOID = 2
+
+
+class Pointwise(IntEnum):
+    """The derivatives in `loss_formulas.py` that take a score, a target and one parameter."""
+
+    POISSON = 0
+    GAMMA = 1
+    TWEEDIE = 2
+    EXPONENTIAL = 3
+    PINBALL = 4
+    HUBER = 5
+
+
+class Grouped(NamedTuple):
+    """Weighted values in groups, such as residuals in leaves. Every array is C-contiguous."""
+
+    values: Array
+    """float64 (outputs, rows)."""
+    groups: Array
+    """int32 (outputs, rows), and -1 for a row in no group."""
+    n_groups: int
+    masses: Array | None
+    """int64 (rows): the weights in fixed point. None counts each row once."""
+    total_rows: int
+    """On all workers."""
+
+    @property
+    def digit_bits(self) -> int:
+        """How many bits of a quantile one pass finds. Small groups cannot fill a large table of counts."""
+        return 8 if self.total_rows >= 64 * self.n_groups else 4
+
+
+class Queries(NamedTuple):
+    """Rows grouped by query. A place is a position in `rows`."""
+
+    rows: Array
+    """int64 (rows): those of the first query, ascending, then those of the next."""
+    starts: Array
+    """int64 (queries + 1): each query's first place."""
+    query_at: Array
+    """int64 (rows): the query of each place."""
+    discounts: Array
+    """float64 (the largest query's rows): 1 / log2(rank + 2)."""
+
+
+class LossPrimitives(ABC):
+    """The tuned forms never wait for the device, so a round that calls them can be recorded."""
+
+    @abstractmethod
+    def apply(self, function: Function, values: Array) -> Array:
+        """A new array with the function of each float64 value."""
+
+    @abstractmethod
+    def write_derivatives(self, loss: Pointwise, parameters: Array, work: Workspace) -> None:
+        """Fill the weighted gradients and hessians. `parameters` is float64 (outputs)."""
+
+    @abstractmethod
+    def sampled_leaves(self, leaves: Array, work: Workspace) -> Array:
+        """A copy of `leaves` with -1 for the rows that the latest trees did not draw."""
+
+    @abstractmethod
+    def quantiles(self, grouped: Grouped, levels: Array, reducer: Reducer) -> Array:
+        """float64 (outputs, groups): each group's weighted quantile at its output's level, or 0 if empty.
+
+        It is the least value with that share of the mass at or below it. Where the share is met exactly,
+        it lies halfway to the next value. Only integer counts and maxima pass between workers.
+        """
+
+    @abstractmethod
+    def clipped_sums(self, grouped: Grouped, centres: Array, bounds: Array, scale: float) -> Array:
+        """int64 (outputs, groups): this worker's sums of round(clip((value - centre) / bound) mass scale).
+
+        The clip is to ±1. `centres` is float64 (outputs, groups), and `bounds` positive float64 (outputs).
+        """
+
+    @abstractmethod
+    def rank_rows(self, scores: Array, queries: Queries) -> Array:
+        """`queries.rows` with each query in order of falling score, and then of row."""
+
+    @abstractmethod
+    def write_pair_derivatives(self, ranked: Array, gains: Array, queries: Queries, work: Workspace) -> None:
+        """Fill LambdaMART's weighted derivatives. `gains` is each row's, over its query's best DCG."""

@@ -15,6 +15,7 @@ from gpugbdt.estimators.explaining import Explaining
 from gpugbdt.estimators.persistence import Persistence
 from gpugbdt.estimators.tree_rules import interaction_sets, monotone_directions, tree_rules
 from gpugbdt.losses.base import Loss
+from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.model.model import Model
 from gpugbdt.reduce import Reducer
 
@@ -54,7 +55,9 @@ def _train(dataset: Dataset, task: Task, parameters: dict[str, Any], backend: Ba
     targets = backend.asarray(task.targets)
     weights = None if dataset.weights is None else backend.asarray(dataset.weights)
     if parameters["base_score"] is None:
-        base_scores = loss.best_constant(targets, weights, reducer)
+        base_scores = loss.best_constant(
+            Outcomes(targets, weights, None, None, backend.loss_primitives(), reducer)
+        )
     else:
         base_scores = np.full(loss.n_outputs, loss.raw_score(float(parameters["base_score"])))
 

@@ -1,44 +1,168 @@
 """What the boosting loop asks of a loss."""
 
-from abc import ABC, abstractmethod
+import math
+from collections.abc import Callable
+from enum import StrEnum
+from functools import reduce
+from operator import add
+from typing import ClassVar
 
 import numpy as np
 from array_api_compat import array_namespace, device
 
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.interface import FusedLoss
-from gpugbdt.fixed_point import exact_sum
-from gpugbdt.reduce import Reducer
+from gpugbdt.backends.loss_interface import Function, LossPrimitives, Pointwise
+from gpugbdt.backends.reference.losses import DERIVATIVES, ReferenceLosses, write_weighted
+from gpugbdt.backends.workspace import Workspace
+from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.trees.leaf_values import newton_steps
+
+MAX_NEWTON_STEPS = 64
+ARRAY_CODE = ReferenceLosses()
 
 
-class Loss(ABC):
-    """Scores are float64 (outputs, rows), and targets float64 (1 or outputs, rows)."""
+class Link(StrEnum):
+    """How raw scores become predictions."""
 
-    n_outputs = 1
-    fused = FusedLoss.NONE
+    IDENTITY = "identity"
+    LOG = "log"
+    """exp(score)."""
+    LOGIT = "logit"
+    """sigmoid(score), the probability of the second class."""
+    HALF_LOGIT = "half_logit"
+    """sigmoid(2 score), likewise."""
+    SOFTMAX = "softmax"
+    SORT = "sort"
+    """A row's scores in ascending order."""
 
-    @abstractmethod
-    def best_constant(self, targets: Array, weights: Array | None, reducer: Reducer) -> np.ndarray:
-        """The raw score of each output that minimises the loss."""
 
-    @abstractmethod
+class Loss:
+    """Scores are float64 (outputs, rows), and targets float64 (1 or outputs, rows).
+
+    A loss is a frozen dataclass whose fields are all that a saved model keeps of it.
+    """
+
+    name: ClassVar[str]
+    fused: ClassVar[FusedLoss] = FusedLoss.NONE
+    searches_line: ClassVar[bool] = False
+    """Whether leaves are set by a search of the loss itself, in other units than the gradients'."""
+
+    n_outputs: int = 1
+    link: Link = Link.IDENTITY
+
+    @property
+    def metric(self) -> str:
+        """The name of the metric that measures this loss."""
+        return self.name
+
+    def check_targets(self, y: Array) -> None:
+        """Refuse targets outside the loss's domain. `y` is as the user gave it, rows first."""
+
+    def best_constant(self, outcomes: Outcomes) -> np.ndarray:
+        """The raw score of each output that, added to any offsets, minimises the loss."""
+        return newton_constant(self.derivatives, np.zeros(self.n_outputs), outcomes)
+
     def derivatives(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         """Each row's gradient and hessian, before weights."""
+        raise NotImplementedError(f"The {self.name} loss has no derivatives for a row by itself")
+
+    def objective(self, work: Workspace, outcomes: Outcomes) -> "Objective":
+        return Objective(self, work, outcomes)
 
     def raw_score(self, prediction: float) -> float:
         """The raw score that predicts this."""
+        if self.link in (Link.LOG, Link.SOFTMAX):
+            if prediction <= 0:
+                raise ValueError(f"base_score must be above 0 for the {self.name} loss, not {prediction!r}")
+            return math.log(prediction)
+        if self.link in (Link.LOGIT, Link.HALF_LOGIT):
+            return math.log(prediction / (1 - prediction)) * (1.0 if self.link is Link.LOGIT else 0.5)
         return prediction
 
-    def prediction(self, scores: Array) -> Array:
-        return scores
+    def prediction(self, scores: Array, primitives: LossPrimitives = ARRAY_CODE) -> Array:
+        """The link applied to scores of shape (outputs, rows)."""
+        link = self.link
+        if link is Link.IDENTITY:
+            return scores
+        if link is Link.LOG:
+            return primitives.apply(Function.EXP, scores)
+        if link is Link.LOGIT or link is Link.HALF_LOGIT:
+            return primitives.apply(Function.SIGMOID, scores if link is Link.LOGIT else 2.0 * scores)
+        xp = array_namespace(scores)
+        if link is Link.SORT:
+            return xp.sort(scores, axis=0)
+        odds = primitives.apply(Function.EXP, scores - xp.max(scores, axis=0, keepdims=True))
+        return odds * (1.0 / sum_in_order(odds))
 
 
-def weighted_mean(values: Array, weights: Array | None, reducer: Reducer) -> np.ndarray:
-    """Along the last axis, on the host."""
-    n_rows = sum(reducer.gather(values.shape[-1]))
-    if weights is None:
-        return to_host(exact_sum(values, n_rows, reducer)) / n_rows
-    return to_host(exact_sum(values * weights, n_rows, reducer) / exact_sum(weights, n_rows, reducer))
+class PointwiseLoss(Loss):
+    """A loss whose derivatives the backends work out in one pass."""
+
+    pointwise: ClassVar[Pointwise]
+
+    @property
+    def parameters(self) -> tuple[float, ...]:
+        """The formula's parameter for each output."""
+        return (0.0,) * self.n_outputs
+
+    def derivatives(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+        parameters = array_namespace(scores).asarray(self.parameters, device=device(scores))
+        return DERIVATIVES[self.pointwise](scores, targets, parameters[:, None])
+
+    def objective(self, work: Workspace, outcomes: Outcomes) -> "Objective":
+        return PointwiseObjective(self, work, outcomes)
+
+
+class Objective:
+    """A loss at work in one fit. Whatever it needs from the host, it uploads when it is made."""
+
+    is_device_code = True
+    """False if a round sorts or reads on the host, so that it cannot be recorded and replayed."""
+
+    def __init__(self, loss: Loss, work: Workspace, outcomes: Outcomes) -> None:
+        self.loss, self.work, self.outcomes, self.primitives = loss, work, outcomes, outcomes.primitives
+
+    def write_derivatives(self) -> None:
+        write_weighted(*self.loss.derivatives(self.work.scores, self.work.targets), self.work)
+
+    def leaf_steps(self, leaves: Array) -> Array:
+        """float64 (outputs, nodes): what each leaf adds to its rows, before the learning rate."""
+        return newton_steps(self.work)
+
+
+class PointwiseObjective(Objective):
+    def __init__(self, loss: PointwiseLoss, work: Workspace, outcomes: Outcomes) -> None:
+        super().__init__(loss, work, outcomes)
+        self.pointwise, self.parameters = loss.pointwise, outcomes.asarray(loss.parameters)
+
+    def write_derivatives(self) -> None:
+        self.primitives.write_derivatives(self.pointwise, self.parameters, self.work)
+
+
+def newton_constant(
+    derivatives: Callable[[Array, Array], tuple[Array, Array]], start: np.ndarray, outcomes: Outcomes
+) -> np.ndarray:
+    """Newton's method, within a reach that doubles while steps go one way and halves when they turn."""
+    xp, constant, reach, previous = outcomes.xp, start, np.ones_like(start), np.zeros_like(start)
+    scores = xp.empty((len(start), outcomes.n_rows), dtype=xp.float64, device=outcomes.device)
+    for _ in range(MAX_NEWTON_STEPS):
+        scores[...] = outcomes.asarray(constant)[:, None]
+        if outcomes.offsets is not None:
+            scores += outcomes.offsets
+        gradient, hessian = (to_host(outcomes.mean(part)) for part in derivatives(scores, outcomes.targets))
+        step = -gradient / np.maximum(hessian, 1e-200)
+        reach = np.where(step * previous < 0, np.abs(previous) / 2, reach * 2)
+        previous = np.clip(step, -reach, reach)
+        constant = constant + previous
+        if np.all(np.abs(previous) <= 1e-10 * np.abs(constant) + 1e-13):
+            break
+    return constant
+
+
+def sum_in_order(values: Array) -> Array:
+    """Along the first axis, one after another, since `sum` promises no order."""
+    return reduce(add, [values[output, ...] for output in range(values.shape[0])])
 
 
 def one_hot(targets: Array, n_classes: int) -> Array:

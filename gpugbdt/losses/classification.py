@@ -1,57 +1,104 @@
 """Losses for classes. A target is the number of its class."""
 
-import math
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from gpugbdt import formulas
-from gpugbdt.arrays import Array
+from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.interface import FusedLoss
-from gpugbdt.losses.base import Loss, one_hot, weighted_mean
-from gpugbdt.reduce import Reducer
+from gpugbdt.backends.loss_interface import Function, Pointwise
+from gpugbdt.backends.workspace import Workspace
+from gpugbdt.losses.base import (
+    Link,
+    Loss,
+    Objective,
+    PointwiseLoss,
+    PointwiseObjective,
+    newton_constant,
+    one_hot,
+)
+from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.trees.leaf_values import newton_steps
 
 MIN_PRIOR = 1e-15
 """Keeps the starting score of a class without weight finite."""
 
+MIN_ERROR = 1e-10
+"""Keeps the weight of an AdaBoost tree that makes no mistake finite."""
 
-class Logistic(Loss):
+
+class ClassLoss(Loss):
+    def best_constant(self, outcomes: Outcomes) -> np.ndarray:
+        codes = [1] if self.n_outputs == 1 else range(self.n_outputs)
+        xp, targets = outcomes.xp, outcomes.targets[0, :]
+        priors = [float(outcomes.mean(xp.astype(targets == code, xp.float64))) for code in codes]
+        constant = np.array([self.raw_score(min(max(prior, MIN_PRIOR), 1 - MIN_PRIOR)) for prior in priors])
+        if outcomes.offsets is None:
+            return constant
+        return newton_constant(
+            self.derivatives, constant - to_host(outcomes.mean(outcomes.offsets)), outcomes
+        )
+
+
+@dataclass(frozen=True)
+class Logistic(ClassLoss):
+    name = "logistic"
+    link = Link.LOGIT
     fused = FusedLoss.LOGISTIC
-
-    def best_constant(self, targets: Array, weights: Array | None, reducer: Reducer) -> np.ndarray:
-        (prior,) = np.clip(weighted_mean(targets, weights, reducer), MIN_PRIOR, 1 - MIN_PRIOR)
-        return np.array([self.raw_score(prior)])
+    metric = "log_loss"
 
     def derivatives(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         return formulas.logistic_derivatives(scores, targets)
 
-    def raw_score(self, prediction: float) -> float:
-        return math.log(prediction / (1 - prediction))
 
-    def prediction(self, scores: Array) -> Array:
-        return formulas.sigmoid(scores)
-
-
-@dataclass
-class Softmax(Loss):
+@dataclass(frozen=True)
+class Softmax(ClassLoss):
     n_outputs: int = 3
+    name = "softmax"
+    link = Link.SOFTMAX
     fused = FusedLoss.SOFTMAX
-
-    def best_constant(self, targets: Array, weights: Array | None, reducer: Reducer) -> np.ndarray:
-        priors = weighted_mean(one_hot(targets, self.n_outputs), weights, reducer)
-        return np.array([self.raw_score(max(prior, MIN_PRIOR)) for prior in priors])
+    metric = "log_loss"
 
     def derivatives(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         return formulas.softmax_derivatives(self.prediction(scores), one_hot(targets, self.n_outputs))
 
-    def raw_score(self, prediction: float) -> float:
-        return math.log(prediction)
 
-    def prediction(self, scores: Array) -> Array:
-        xp = array_namespace(scores)
-        odds = formulas.exp(scores - xp.max(scores, axis=0, keepdims=True))
-        # Added class by class, since `sum` promises no order.
-        return odds * (1.0 / reduce(add, xp.unstack(odds)))
+@dataclass(frozen=True)
+class Exponential(ClassLoss, PointwiseLoss):
+    name = "exponential"
+    link = Link.HALF_LOGIT
+    pointwise = Pointwise.EXPONENTIAL
+
+
+@dataclass(frozen=True)
+class AdaBoost(PointwiseLoss):
+    """The exponential loss, with leaves that vote and one weight for the whole tree."""
+
+    name = "adaboost"
+    link = Link.HALF_LOGIT
+    pointwise = Pointwise.EXPONENTIAL
+    searches_line = True
+    metric = "exponential"
+
+    def best_constant(self, outcomes: Outcomes) -> np.ndarray:
+        """AdaBoost starts with every row at its own weight."""
+        return np.zeros(1)
+
+    def objective(self, work: Workspace, outcomes: Outcomes) -> Objective:
+        return WeightedVote(self, work, outcomes)
+
+
+class WeightedVote(PointwiseObjective):
+    def leaf_steps(self, leaves: Array) -> Array:
+        xp, nodes = self.work.xp, self.work.nodes
+        votes = 2 * xp.astype(newton_steps(self.work) > 0, xp.int64) - 1
+        # A row's |gradient| is its hessian, so both have the same unit.
+        total, against = (
+            xp.astype(xp.sum(sums, axis=1, keepdims=True), xp.float64)
+            for sums in (nodes["leaf_hessian"], votes * nodes["leaf_gradient"])
+        )
+        error = xp.minimum(xp.maximum(0.5 * (total + against) / xp.maximum(total, 1.0), MIN_ERROR), 0.5)
+        return xp.astype(votes, xp.float64) * (
+            0.5 * self.primitives.apply(Function.LOG, (1.0 - error) / error)
+        )

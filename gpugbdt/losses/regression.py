@@ -1,23 +1,80 @@
-"""Losses for real targets."""
+"""Smooth losses for real targets. Each output has a target of its own."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from array_api_compat import array_namespace
 
-from gpugbdt.arrays import Array
+from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.interface import FusedLoss
-from gpugbdt.losses.base import Loss, weighted_mean
-from gpugbdt.reduce import Reducer
+from gpugbdt.backends.loss_interface import Function, Pointwise
+from gpugbdt.data.vectors import require
+from gpugbdt.losses.base import Link, Loss, PointwiseLoss
+from gpugbdt.losses.outcomes import Outcomes
 
 
-@dataclass
+@dataclass(frozen=True)
 class SquaredError(Loss):
     n_outputs: int = 1
+    name = "squared_error"
     fused = FusedLoss.SQUARED_ERROR
+    metric = "rmse"
 
-    def best_constant(self, targets: Array, weights: Array | None, reducer: Reducer) -> np.ndarray:
-        return weighted_mean(targets, weights, reducer)
+    def best_constant(self, outcomes: Outcomes) -> np.ndarray:
+        offsets = outcomes.offsets
+        return to_host(outcomes.mean(outcomes.targets if offsets is None else outcomes.targets - offsets))
 
     def derivatives(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         return scores - targets, array_namespace(scores).ones_like(scores)
+
+
+class Deviance(PointwiseLoss):
+    """Half the deviance of a target whose variance grows as its mean to some power."""
+
+    link = Link.LOG
+    power: float
+
+    @property
+    def parameters(self) -> tuple[float, ...]:
+        return (float(self.power),) * self.n_outputs
+
+    def check_targets(self, y: Array) -> None:
+        is_valid, requirement = (y > 0, "above 0") if self.power == 2 else (y >= 0, "non-negative")
+        require(is_valid, y, "y", f"{requirement} for the {self.name} loss")
+
+    def best_constant(self, outcomes: Outcomes) -> np.ndarray:
+        observed, expected = outcomes.targets, 1.0
+        if outcomes.offsets is not None:
+            observed = observed * outcomes.primitives.apply(Function.EXP, (1 - self.power) * outcomes.offsets)
+            expected = outcomes.mean(
+                outcomes.primitives.apply(Function.EXP, (2 - self.power) * outcomes.offsets)
+            )
+        means = to_host(outcomes.mean(observed) / expected)
+        if not np.all(means > 0):
+            raise ValueError(f"y must be above 0 somewhere for the {self.name} loss, but a target is all 0")
+        return np.array([math.log(mean) for mean in means])
+
+
+@dataclass(frozen=True)
+class Poisson(Deviance):
+    n_outputs: int = 1
+    name = "poisson"
+    pointwise = Pointwise.POISSON
+    power = 1.0
+
+
+@dataclass(frozen=True)
+class Gamma(Deviance):
+    n_outputs: int = 1
+    name = "gamma"
+    pointwise = Pointwise.GAMMA
+    power = 2.0
+
+
+@dataclass(frozen=True)
+class Tweedie(Deviance):
+    n_outputs: int = 1
+    power: float = 1.5
+    name = "tweedie"
+    pointwise = Pointwise.TWEEDIE

@@ -1,6 +1,6 @@
-from gpugbdt.backends.loss_interface import LossPrimitives
+from gpugbdt.backends.reference.losses import ReferenceLosses
 
 
-class CpuLosses(LossPrimitives):
+class CpuLosses(ReferenceLosses):
     def __init__(self, n_threads):
         self.n_threads = n_threads

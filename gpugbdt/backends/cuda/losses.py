@@ -1,6 +1,6 @@
-from gpugbdt.backends.loss_interface import LossPrimitives
+from gpugbdt.backends.reference.losses import ReferenceLosses
 
 
-class CudaLosses(LossPrimitives):
+class CudaLosses(ReferenceLosses):
     def __init__(self, runtime):
         self.runtime = runtime

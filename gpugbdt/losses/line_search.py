@@ -1,0 +1,144 @@
+"""Robust losses. The tree fits the negative gradient, and each leaf is then set by the loss (Friedman, 2001)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpugbdt.arrays import Array, to_host
+from gpugbdt.backends.loss_interface import Grouped, Pointwise
+from gpugbdt.backends.workspace import Workspace
+from gpugbdt.hashing import HASH_RANGE
+from gpugbdt.loss_formulas import clip
+from gpugbdt.losses.base import Link, Objective, PointwiseLoss, PointwiseObjective
+from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.trees.leaf_values import leaf_sums, monotone_steps
+
+MIN_DELTA = 1e-200
+"""Huber's threshold is 0 once most rows are fitted exactly, and is divided by."""
+
+
+class Pinball(PointwiseLoss):
+    """Its parameters are the outputs' levels."""
+
+    pointwise = Pointwise.PINBALL
+    searches_line = True
+
+    def best_constant(self, outcomes: Outcomes) -> np.ndarray:
+        residuals = _residuals_of_offsets(self.n_outputs, outcomes)
+        return to_host(outcomes.quantiles(residuals, outcomes.asarray(self.parameters)))
+
+    def objective(self, work: Workspace, outcomes: Outcomes) -> Objective:
+        return LineSearch(self, work, outcomes)
+
+
+@dataclass(frozen=True)
+class AbsoluteError(Pinball):
+    """Halved, which makes it the pinball loss of the median."""
+
+    n_outputs: int = 1
+    name = "absolute_error"
+    metric = "mae"
+
+    @property
+    def parameters(self) -> tuple[float, ...]:
+        return (0.5,) * self.n_outputs
+
+
+@dataclass(frozen=True)
+class Quantile(Pinball):
+    """One level for each of `n_targets`, or several ascending levels of one target."""
+
+    levels: tuple[float, ...] = (0.5,)
+    n_targets: int = 1
+    name = "quantile"
+
+    @property
+    def n_outputs(self) -> int:  # type: ignore[override]
+        return len(self.parameters)
+
+    @property
+    def link(self) -> Link:  # type: ignore[override]
+        return Link.SORT if len(self.levels) > 1 else Link.IDENTITY
+
+    @property
+    def parameters(self) -> tuple[float, ...]:
+        return self.levels * self.n_targets
+
+
+@dataclass(frozen=True)
+class Huber(PointwiseLoss):
+    """Squared up to a threshold and absolute beyond. Each round, that is the `level` quantile of |residual|."""
+
+    n_outputs: int = 1
+    level: float = 0.9
+    name = "huber"
+    pointwise = Pointwise.HUBER
+    searches_line = True
+
+    def best_constant(self, outcomes: Outcomes) -> np.ndarray:
+        medians, deviations, thresholds = self.spread(outcomes)
+        return to_host(medians + outcomes.mean(clip(deviations, thresholds[:, None])))
+
+    def spread(self, outcomes: Outcomes) -> tuple[Array, Array, Array]:
+        """Before any tree: the medians, each row's deviation from them, and the thresholds."""
+        residuals = _residuals_of_offsets(self.n_outputs, outcomes)
+        medians = outcomes.quantiles(residuals, outcomes.asarray([0.5] * self.n_outputs))
+        deviations = residuals - medians[:, None]
+        return (
+            medians,
+            deviations,
+            outcomes.quantiles(abs(deviations), outcomes.asarray([self.level] * self.n_outputs)),
+        )
+
+    def objective(self, work: Workspace, outcomes: Outcomes) -> Objective:
+        return HuberSearch(self, work, outcomes)
+
+
+def _residuals_of_offsets(n_outputs: int, outcomes: Outcomes) -> Array:
+    residuals = outcomes.xp.empty(
+        (n_outputs, outcomes.n_rows), dtype=outcomes.xp.float64, device=outcomes.device
+    )
+    residuals[...] = outcomes.targets if outcomes.offsets is None else outcomes.targets - outcomes.offsets
+    return residuals
+
+
+class LineSearch(PointwiseObjective):
+    def __init__(self, loss: PointwiseLoss, work: Workspace, outcomes: Outcomes) -> None:
+        super().__init__(loss, work, outcomes)
+        self.directions = None if work.monotone is None else outcomes.asarray(work.monotone)
+        self.masses = outcomes.masses
+
+    def leaf_steps(self, leaves: Array) -> Array:
+        work = self.work
+        leaf_sums(work)
+        if work.rules.sample_below < HASH_RANGE:
+            leaves = self.primitives.sampled_leaves(leaves, work)
+        steps = self.search(
+            Grouped(work.targets - work.scores, leaves, work.capacity, self.masses, work.total_rows)
+        )
+        return steps if self.directions is None else monotone_steps(work, steps, self.directions)
+
+    def search(self, residuals: Grouped) -> Array:
+        return self.primitives.quantiles(residuals, self.parameters, self.work.reducer)
+
+
+class HuberSearch(LineSearch):
+    def __init__(self, loss: Huber, work: Workspace, outcomes: Outcomes) -> None:
+        super().__init__(loss, work, outcomes)
+        self.levels, self.halves = (outcomes.asarray([level] * loss.n_outputs) for level in (loss.level, 0.5))
+        self.scale = 2.0**outcomes.mass_bits if outcomes.weights is None else 1.0
+        self.unit = outcomes.mass_unit / self.scale
+
+    def write_derivatives(self) -> None:
+        thresholds = self.outcomes.quantiles(abs(self.work.targets - self.work.scores), self.levels)
+        self.parameters[...] = self.work.xp.maximum(thresholds, MIN_DELTA)
+        super().write_derivatives()
+
+    def search(self, residuals: Grouped) -> Array:
+        """From the median, one step by the mean of the clipped deviations."""
+        work, xp = self.work, self.work.xp
+        medians = self.primitives.quantiles(residuals, self.halves, work.reducer)
+        sums = self.primitives.clipped_sums(residuals, medians, self.parameters, self.scale)
+        work.reducer.sum(sums)
+        shares = xp.astype(sums, xp.float64) * self.unit / xp.maximum(work.nodes["cover"], self.unit)
+        return medians + self.parameters[:, None] * clip(shares, 1.0)

@@ -1,0 +1,112 @@
+"""What losses and metrics know of the rows, and the totals that they take over them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from array_api_compat import array_namespace, device
+
+from gpugbdt.arrays import Array, to_host
+from gpugbdt.backends.loss_interface import Function, Grouped, LossPrimitives, Queries
+from gpugbdt.fixed_point import exact_sum, to_units, unit_for, wide_bits
+from gpugbdt.reduce import Reducer
+
+MAX_MASS_BITS = 36
+"""Leaves room in a float64 for the total mass of a leaf, so that an exact half is seen to be one."""
+
+
+@dataclass(eq=False)
+class Outcomes:
+    """This worker's rows, on the backend's device. Totals are over every worker's."""
+
+    targets: Array
+    """float64 (1 or outputs, rows)."""
+    weights: Array | None
+    """float64 (rows)."""
+    offsets: Array | None
+    """float64 (1 or outputs, rows)."""
+    query_ids: Array | None
+    """Integers (rows)."""
+    primitives: LossPrimitives
+    reducer: Reducer
+
+    def __post_init__(self) -> None:
+        self.xp, self.device = array_namespace(self.targets), device(self.targets)
+        self.n_rows = self.targets.shape[1]
+        rows_by_worker = self.reducer.gather(self.n_rows)
+        self.first_row, self.total_rows = sum(rows_by_worker[: self.reducer.rank]), sum(rows_by_worker)
+        self.mass_bits = min(MAX_MASS_BITS, wide_bits(max(1, self.total_rows)))
+
+    def asarray(self, host_values: object) -> Array:
+        return self.xp.asarray(np.asarray(host_values, np.float64), device=self.device)
+
+    def subset(self, rows: Array) -> Self:
+        def taken(values: Array | None) -> Array | None:
+            return None if values is None else self.xp.take(values, rows, axis=values.ndim - 1)
+
+        names = ("targets", "weights", "offsets", "query_ids")
+        return replace(self, **{name: taken(getattr(self, name)) for name in names})  # type: ignore[arg-type]
+
+    def without(self, is_left_out: Array) -> Self:
+        """The same rows, with weight 0 for some."""
+        weights = self.xp.ones_like(self.targets[0, :]) if self.weights is None else self.weights
+        return replace(self, weights=self.xp.where(is_left_out, 0.0, weights))
+
+    def total(self, values: Array) -> Array:
+        """The unweighted sum along the last axis."""
+        return exact_sum(values, self.total_rows, self.reducer)
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.total_rows if self.weights is None else self.total(self.weights))
+
+    def mean(self, values: Array) -> Array:
+        """The weighted mean along the last axis."""
+        return self.total(values if self.weights is None else values * self.weights) / self.total_weight
+
+    @cached_property
+    def mass_unit(self) -> float:
+        """The weight that a mass of 1 stands for."""
+        if self.weights is None:
+            return 1.0
+        largest = max(self.reducer.gather(float(self.xp.max(self.weights)) if self.n_rows else 0.0))
+        return float(unit_for(np.array([largest]), self.mass_bits)[0])
+
+    @cached_property
+    def masses(self) -> Array | None:
+        """The weights as integers. Only a weight of 0 has none."""
+        if self.weights is None:
+            return None
+        masses = to_units(self.weights, self.mass_unit)
+        return self.xp.where(self.weights > 0, self.xp.maximum(masses, 1), masses)
+
+    def grouped(self, values: Array, groups: Array | None = None, n_groups: int = 1) -> Grouped:
+        if groups is None:
+            groups = self.xp.zeros(values.shape, dtype=self.xp.int32, device=self.device)
+        return Grouped(values, groups, n_groups, self.masses, self.total_rows)
+
+    def quantiles(self, values: Array, levels: Array) -> Array:
+        """The weighted quantile of each output's values, at its level."""
+        return self.primitives.quantiles(self.grouped(values), levels, self.reducer)[:, 0]
+
+    def positive_median(self, values: Array, is_weighted: bool) -> float:
+        """Of the values above 0, of any shape (n, rows). With several medians, the least."""
+        grouped = self.grouped(values, self.xp.astype(values > 0, self.xp.int32) - 1)
+        grouped = grouped if is_weighted else grouped._replace(masses=None)
+        levels = self.asarray([0.5] * values.shape[0])
+        return float(to_host(self.primitives.quantiles(grouped, levels, self.reducer)).min())
+
+    @cached_property
+    def queries(self) -> Queries:
+        xp = self.xp
+        rows = xp.astype(xp.argsort(self.query_ids, stable=True), xp.int64)
+        ids = xp.take(self.query_ids, rows)
+        is_first = xp.concat([xp.ones_like(ids[: min(1, self.n_rows)], dtype=xp.bool), ids[1:] != ids[:-1]])
+        end = xp.full((1,), self.n_rows, dtype=xp.int64, device=self.device)
+        starts = xp.concat([xp.astype(xp.nonzero(is_first)[0], xp.int64), end])
+        largest = int(xp.max(starts[1:] - starts[:-1])) if self.n_rows else 1
+        logs = self.primitives.apply(
+            Function.LOG, xp.arange(2, largest + 2, dtype=xp.float64, device=self.device)
+        )
+        return Queries(rows, starts, xp.cumulative_sum(xp.astype(is_first, xp.int64)) - 1, logs[:1] / logs)
