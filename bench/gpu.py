@@ -1,0 +1,162 @@
+"""Fit and predict on a GPU, beside XGBoost and Falcata. A ratio is the peer's time over ours.
+
+Rehearse without a GPU:  python -m bench.gpu --machine emulator --scale 0.0001 --trees 2 --repeats 1 --stages
+"""
+
+import argparse
+import json
+import statistics
+import sys
+import traceback
+from functools import partial
+from pathlib import Path
+
+from bench import stages
+from bench.machines import Gpu, Host
+from bench.peers import GPU_LIBRARIES, OURS, Settings, held_out_loss, installed
+from bench.tables import Shape, generate, generate_split
+from gpugbdt.backends import selection
+
+SHAPES = {
+    "notebook": (Shape(20_000, 20, 0), 6),
+    "higgs": (Shape(10_500_000, 28, 2), 8),
+    "epsilon": (Shape(400_000, 2_000, 2), 8),
+    "year": (Shape(515_000, 90, 0), 10),
+    "covertype": (Shape(581_000, 54, 7, flags=44), 8),
+    "airline": (Shape(115_000_000, 13, 2, levels=(29, 347, 352)), 10),
+}
+"""Each with the depth of its trees."""
+
+SHORT_FIT_TREES = 5
+"""The first call, which compiles, and the fit whose memory is sampled."""
+STAGE_TREES = 40
+PREDICT_ROWS = 1_000_000
+
+HEADER = (
+    f"{'shape':11}{'library':20}{'first s':>8}{'fit s':>9}{'ratio':>7}{'test loss':>11}{'peak MB':>9}"
+    f"{'predict ms':>12}{'ratio':>7}"
+)
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--libraries", nargs="+", choices=sorted({each.module for each in GPU_LIBRARIES}))
+    parser.add_argument("--trees", type=int, default=500)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows")
+    parser.add_argument("--host", action="store_true", help="fit from a NumPy array")
+    parser.add_argument("--predict", action="store_true", help=f"also predict {PREDICT_ROWS:,} rows")
+    parser.add_argument("--stages", action="store_true", help="also time our stages and kernels")
+    parser.add_argument("--machine", choices=("cuda", "emulator", "cpu"), default="cuda")
+    parser.add_argument("--output", type=Path, help="a JSON file, rewritten after each row")
+    return parser.parse_args()
+
+
+def open_machine(name):
+    if name == "emulator":
+        from tests.emulator import EmulatedRuntime
+
+        runtime = EmulatedRuntime()
+        selection.open_gpu = lambda number: runtime
+    return Gpu() if name == "cuda" else Host()
+
+
+def measure(library, train, test, X_new, settings, machine, repeats):
+    short_fit = partial(library.fit, train, settings._replace(trees=min(settings.trees, SHORT_FIT_TREES)))
+    row = {"first_seconds": machine.timed(short_fit)[0], "peak_bytes": machine.peak_bytes(short_fit)}
+    row["all_seconds"] = []
+    for _ in range(repeats):
+        model = None
+        machine.release()
+        seconds, model = machine.timed(partial(library.fit, train, settings))
+        row["all_seconds"].append(seconds)
+    row |= {"seconds": statistics.median(row["all_seconds"]), "loss": held_out_loss(library, model, test)}
+    # Falcata predicts on the GPU only through another library.
+    if X_new is not None and library.module != "falcata":
+        row["predict_seconds"] = machine.median_seconds(partial(library.predict, model, X_new), 5)
+    return row
+
+
+def format_row(row):
+    def cell(key, width, digits, unit=1.0):
+        return f"{row[key] * unit:{width}.{digits}f}" if key in row else " " * width
+
+    return (
+        f"{row['shape']:11}{row['library']:20}{cell('first_seconds', 8, 2)}{cell('seconds', 9, 3)}"
+        f"{cell('ratio', 7, 2)}{cell('loss', 11, 5)}{cell('peak_bytes', 9, 0, 1e-6)}"
+        f"{cell('predict_seconds', 12, 2, 1e3)}{cell('predict_ratio', 7, 2)}{row.get('error', '')}"
+    )
+
+
+def profile(library, train, shape, settings, machine, row):
+    """Add our stages and the bandwidth floor to the row, and print them."""
+    rounds = min(settings.trees, STAGE_TREES)
+    find_stages = stages.kernel_stages if settings.device == "cuda" else stages.primitive_stages
+    row["stages"] = find_stages(partial(library.fit, train, settings._replace(trees=rounds)), machine)
+    bandwidth = machine.bandwidth()
+    floor = stages.floor_bytes(shape, settings.depth) / bandwidth
+    row |= {"stage_rounds": rounds, "floor_share": floor * settings.trees / row["seconds"]}
+    print(*stages.stage_lines(row["stages"], rounds), sep="\n")
+    print(
+        f"  The floor is {1000 * floor:.3f} ms a round at {bandwidth / 1e9:.0f} GB/s: "
+        f"{row['floor_share']:.0%} of the fit's {1000 * row['seconds'] / settings.trees:.3f} ms.",
+        flush=True,
+    )
+
+
+def compare(name, libraries, machine, options):
+    """Yield each library's row. One that fails does not cost the others their run."""
+    shape, depth = SHAPES[name][0].scaled(options.scale), SHAPES[name][1]
+    train, test = generate_split(shape, machine.xp)
+    X_new = None
+    if options.predict:
+        X_new = generate(shape._replace(rows=PREDICT_ROWS).scaled(options.scale), machine.xp, 0, shape.rows).X
+    if options.host:
+        train = train.on_host()
+    ours = {}
+    for library in libraries:
+        on_gpu = options.machine == "cuda" or (options.machine == "emulator" and library.name == OURS)
+        settings = Settings(options.trees, depth, device="cuda" if on_gpu else "cpu")
+        row = {"shape": name, "rows": shape.rows, "library": library.name}
+        try:
+            row |= measure(library, train, test, X_new, settings, machine, options.repeats)
+            if library.name == OURS:
+                ours = row
+            for ratio, seconds in (("ratio", "seconds"), ("predict_ratio", "predict_seconds")):
+                if row is not ours and seconds in row and seconds in ours:
+                    row[ratio] = row[seconds] / ours[seconds]
+            print(format_row(row), flush=True)
+            if options.stages and row is ours:
+                profile(library, train, shape, settings, machine, row)
+        except Exception as error:
+            traceback.print_exc(limit=-4)
+            row["error"] = f" {type(error).__name__}: {error}"[:300]
+            print(format_row(row), flush=True)
+        yield row
+
+
+def main():
+    options = parse_options()
+    machine, libraries = open_machine(options.machine), installed(GPU_LIBRARIES, options.libraries)
+    versions = {library.module: library.version for library in libraries}
+    rows = []
+    report = {"machine": machine.name, "versions": versions, "options": vars(options), "rows": rows}
+    print(f"{machine.name}; {versions}; {options.trees} trees; the first call is a short fit")
+    print(HEADER, flush=True)
+    for name in options.shapes:
+        for row in compare(name, libraries, machine, options):
+            rows.append(row)
+            if options.output:
+                options.output.parent.mkdir(parents=True, exist_ok=True)
+                options.output.write_text(json.dumps(report, indent=1, default=str))
+        machine.release()
+    for library in libraries:
+        if ratios := [row["ratio"] for row in rows if row["library"] == library.name and "ratio" in row]:
+            mean = statistics.geometric_mean(ratios)
+            print(f"{library.name}: geometric mean {mean:.2f}, least {min(ratios):.2f}")
+    return any("error" in row for row in rows)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
