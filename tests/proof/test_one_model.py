@@ -3,9 +3,10 @@
 import array_api_strict
 import numpy as np
 import pytest
+from scipy import sparse
 
 from tests.models import assert_same_model
-from tests.proof.drawing import LONG, draw_case, seeds
+from tests.proof.drawing import LONG, SHORT, draw_case, seeds
 
 REFERENCE = {"device": "cpu", "kernels": "reference"}
 
@@ -40,6 +41,32 @@ def test_small_tables(seed, backends, precision):
 @pytest.mark.parametrize("seed", seeds(4))
 def test_tables_of_several_blocks(seed, backends, precision):
     assert_agree(draw_case(seed, rows=LONG), backends[1:])
+
+
+@pytest.mark.parametrize("seed", seeds(8))
+def test_categories(seed, backends, precision):
+    assert_agree(draw_case(seed, levels=(2, 7, 33, 300)), backends[1:])
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+def test_thousands_of_levels(seed, backends, precision):
+    assert_agree(draw_case(seed, rows=LONG, levels=(5, 4000)), backends[1:])
+
+
+@pytest.mark.parametrize("seed", seeds(6))
+def test_sparse_tables_give_the_dense_model(seed, backends, precision):
+    case = draw_case(seed, rows=LONG if seed % 6 == 5 else SHORT, zeros=(0.5, 0.9)[seed % 2])
+    assert_agree(case, backends, (sparse.csr_array, sparse.csc_matrix, sparse.coo_array)[seed % 3])
+
+
+def test_the_draws_reach_every_kind_of_split():
+    """Agreement on trees that never split would prove nothing."""
+    cases = [draw_case(seed, levels=(2, 7, 33, 300)) for seed in range(8)]
+    tables = [case.fit(REFERENCE).trees_table() for case in cases]
+    nodes = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    on_levels = (nodes["left"] >= 0) & np.isnan(nodes["threshold"])
+    for kind in (on_levels, np.isfinite(nodes["threshold"])):
+        assert min(np.sum(kind & nodes["missing_left"]), np.sum(kind & ~nodes["missing_left"])) >= 10
 
 
 @pytest.mark.parametrize("seed", seeds(2))
