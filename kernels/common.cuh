@@ -14,6 +14,7 @@ extern __shared__ __align__(16) uint8 dynamic_shared[];
 
 __device__ inline int lane() { return threadIdx.x % WARP; }
 __device__ inline int warp() { return threadIdx.x / WARP; }
+__device__ inline uint32 lanes_before() { return (1u << lane()) - 1; }
 __device__ inline int64 grid_thread() { return (int64)blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ inline int64 grid_threads() { return (int64)gridDim.x * blockDim.x; }
 __device__ inline double infinity() { return __longlong_as_double(0x7ff0000000000000LL); }

@@ -6,11 +6,12 @@ from functools import cache
 from typing import Any
 
 import array_api_compat.numpy
-from array_api_compat import array_namespace, device, is_array_api_strict_namespace, is_cupy_array
+from array_api_compat import array_namespace, device, is_array_api_strict_namespace
 
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.interface import Backend
 from gpugbdt.backends.reference.backend import ReferenceBackend
+from gpugbdt.data.sources import gpu_number
 from gpugbdt.threads import thread_count
 
 _INSTALL = "Install gpugbdt with its `cuda13` extra, or `cuda12` for a driver older than 580"
@@ -66,7 +67,7 @@ def select_backend(device_name: str, kernels: str, n_jobs: int | None, data: Any
         return ReferenceBackend("cpu", array_api_compat.numpy, "cpu", n_threads)
 
     number = device_name.partition(":")[2]
-    runtime = open_gpu(int(number) if number else data.device.id if is_cupy_array(data) else None)
+    runtime = open_gpu(int(number) if number else gpu_number(data))
     if kernels == "reference":
         return ReferenceBackend(runtime.name, runtime.xp, None, n_threads, runtime.activate)
     from gpugbdt.backends.cuda.backend import CudaBackend

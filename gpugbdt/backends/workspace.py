@@ -40,6 +40,7 @@ NODE_FIELDS = Fields(
         "start",  # Of the node's rows in its list.
         "built",  # Whether its histogram is summed from rows, and not found by subtraction.
         "cursors",
+        "slot",  # Of its histogram in the ring.
     ),
     reals=("gain", "value", "cover", "lower", "upper"),  # The node's step lies between the last two.
 )

@@ -1,15 +1,74 @@
+"""The primitives as CUDA kernels."""
+
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from functools import lru_cache, partial
+
+from gpugbdt.arrays import Array
+from gpugbdt.backends.cuda import assign_bins
 from gpugbdt.backends.cuda.losses import CudaLosses
+from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.cuda.shap_values import shap_values
-from gpugbdt.backends.reference.backend import ReferenceBackend
+from gpugbdt.backends.cuda.trees import CudaTrees
+from gpugbdt.backends.cuda.walk_trees import pack_forest, walk_trees
+from gpugbdt.backends.interface import Backend, Survey, TreePrimitives
+from gpugbdt.backends.loss_interface import LossPrimitives
+from gpugbdt.backends.workspace import Workspace
+from gpugbdt.data.bins import BinnedTable
+from gpugbdt.data.table import SparseBlock
+from gpugbdt.model.forest import Forest
 
 
-class CudaBackend(ReferenceBackend):
-    def __init__(self, runtime, n_threads):
-        super().__init__(runtime.name, runtime.xp, None, n_threads)
-        self.runtime = runtime
+class CudaBackend(Backend):
+    def __init__(self, runtime: Runtime, n_threads: int) -> None:
+        self.runtime, self.n_threads = runtime, n_threads
+        self.name, self.xp, self.device = runtime.name, runtime.xp, None
+        self._packed_forest = lru_cache(maxsize=1)(partial(pack_forest, runtime))
 
-    def loss_primitives(self):
+    def activate(self) -> AbstractContextManager[object]:
+        return self.runtime.activate()
+
+    def asarray(self, array: Array) -> Array:
+        return self.runtime.upload(array)
+
+    def repeatable(self, work: Callable[[], None]) -> Callable[[], None]:
+        """The first call compiles what it needs, which a capture could not. Later ones replay a graph."""
+        calls, replay = 0, work
+
+        def repeat() -> None:
+            nonlocal calls, replay
+            calls += 1
+            if calls == 2:
+                replay = self.runtime.record(work)
+            replay()
+
+        return repeat
+
+    def survey(self, blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:
+        return assign_bins.survey(self.runtime, blocks, n_features, max_distinct)
+
+    def assign_bins(self, blocks: Iterable[Array], table: BinnedTable) -> None:
+        assign_bins.assign_bins(self.runtime, blocks, table)
+
+    def tree_primitives(self, work: Workspace) -> TreePrimitives:
+        return CudaTrees(work, self.runtime)
+
+    def loss_primitives(self) -> LossPrimitives:
         return CudaLosses(self.runtime)
 
-    def shap_values(self, forest, block, interactions):
+    def add_trees(self, forest: Forest, trees: range, block: Array | SparseBlock, scores: Array) -> None:
+        walk_trees(self.runtime, self._packed_forest(forest), trees, self.asblock(block), scores=scores)
+
+    def walk_trees(self, forest: Forest, block: Array | SparseBlock) -> Array:
+        leaves = self.xp.empty((block.shape[0], forest.n_trees), dtype=self.xp.int32)
+        walk_trees(
+            self.runtime,
+            self._packed_forest(forest),
+            range(forest.n_trees),
+            self.asblock(block),
+            leaves=leaves,
+        )
+        return leaves
+
+    def shap_values(self, forest: Forest, block: Array, interactions: bool) -> Array:
         return shap_values(forest, self.asarray(block), interactions, self.runtime)

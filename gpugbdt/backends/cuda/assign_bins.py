@@ -1,0 +1,44 @@
+"""Launches `survey.cu` and `assign_bins.cu`."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from gpugbdt.arrays import Array, to_host
+from gpugbdt.backends.cuda.arguments import blocks_for, pack_block, pack_table
+from gpugbdt.backends.cuda.runtime import Runtime
+from gpugbdt.backends.interface import Survey
+from gpugbdt.data.bins import STRIP, BinnedTable
+
+THREADS = 256
+BLOCKS_PER_MULTIPROCESSOR = 8
+
+
+def survey(runtime: Runtime, blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:
+    xp, capacity = runtime.xp, 2 << max_distinct.bit_length()
+    # An empty slot has every bit set, which reads as NaN.
+    sets = runtime.upload(np.full((n_features, capacity), 2**64 - 1, np.uint64))
+    sizes, has_missing = xp.zeros(n_features, dtype=xp.int32), xp.zeros(n_features, dtype=xp.uint8)
+    strips = blocks_for(n_features, STRIP)
+    for block in blocks:
+        packed = pack_block(runtime, runtime.upload(block))
+        filling = blocks_for(BLOCKS_PER_MULTIPROCESSOR * runtime.multiprocessors, strips)
+        grid = (min(blocks_for(block.shape[0], THREADS), filling), strips)
+        arguments = (packed.struct, sets, sizes, has_missing, np.int32(capacity), np.int32(max_distinct))
+        runtime.launch("survey", grid, THREADS, arguments)
+    distinct = [
+        np.sort(values)[:size] if size <= max_distinct else None
+        for values, size in zip(to_host(sets).view(np.float64), to_host(sizes), strict=True)
+    ]
+    return Survey(distinct, to_host(has_missing).astype(bool))
+
+
+def assign_bins(runtime: Runtime, blocks: Iterable[Array], table: BinnedTable) -> None:
+    packed_table, edges = pack_table(runtime, table), runtime.upload(table.bins.edges)
+    strips = sum(-(-stored.shape[0] // STRIP) for stored in (table.columns, table.wide_columns))
+    first_row = 0
+    for block in blocks:
+        packed = pack_block(runtime, runtime.upload(block))
+        arguments = (packed.struct, packed_table.struct, edges, np.int64(first_row))
+        runtime.launch("assign_bins", (blocks_for(block.shape[0], THREADS), strips), THREADS, arguments)
+        first_row += block.shape[0]

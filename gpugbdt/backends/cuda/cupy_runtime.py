@@ -1,0 +1,101 @@
+"""The runtime of a real GPU. Only this module imports CuPy."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+import array_api_compat.cupy
+import cupy
+import numpy as np
+
+from gpugbdt.arrays import Array, to_host
+from gpugbdt.backends.cuda.source import COMPILE_OPTIONS, kernel_source
+
+MIN_CAPABILITY = 75
+"""Older cards lack the 64 KB of shared memory that a block of the histogram kernel takes."""
+
+
+@cache
+def _module(file: str) -> cupy.RawModule:
+    return cupy.RawModule(code=kernel_source(file), options=COMPILE_OPTIONS)
+
+
+class CupyRuntime:
+    xp = array_api_compat.cupy
+
+    def __init__(self, number: int) -> None:
+        self.number, self.name = number, f"cuda:{number}"
+        device = cupy.cuda.Device(number)
+        if int(device.compute_capability) < MIN_CAPABILITY:
+            raise RuntimeError(
+                f"its compute capability is {device.compute_capability}, below {MIN_CAPABILITY}"
+            )
+        self.multiprocessors = device.attributes["MultiProcessorCount"]
+        self.max_shared_bytes = device.attributes["MaxSharedMemoryPerBlockOptin"]
+        self.kernels: dict[str, cupy.RawKernel] = {}
+        with self.activate():
+            # A missing compiler shows here, and not in the middle of a fit.
+            self._kernel("assign_bins")
+
+    def _kernel(self, name: str) -> cupy.RawKernel:
+        if name not in self.kernels:
+            kernel = _module(name.partition(".")[0]).get_function(name.rpartition(".")[2])
+            kernel.max_dynamic_shared_size_bytes = self.max_shared_bytes - kernel.shared_size_bytes
+            self.kernels[name] = kernel
+        return self.kernels[name]
+
+    def launch(
+        self,
+        kernel: str,
+        grid: tuple[int, ...],
+        threads: int,
+        arguments: Sequence[Array | np.generic],
+        shared_bytes: int = 0,
+    ) -> None:
+        # CuPy passes a host array of one element by value.
+        values = tuple(
+            np.asarray(value).reshape(1) if isinstance(value, np.void) else value for value in arguments
+        )
+        self._kernel(kernel)(grid, (threads,), values, shared_mem=shared_bytes)
+
+    def address(self, array: Array) -> int:
+        return array.data.ptr
+
+    def holds(self, array: Array) -> bool:
+        return isinstance(array, cupy.ndarray) and array.device.id == self.number
+
+    def upload(self, array: Array) -> Array:
+        return cupy.asarray(array if isinstance(array, cupy.ndarray) else to_host(array))
+
+    def free_bytes(self) -> int:
+        return cupy.cuda.Device(self.number).mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+
+    def record(self, work: Callable[[], None]) -> Callable[[], None]:
+        # The graph writes to its temporaries on every replay, so nothing else may be given their memory.
+        pool, stream = cupy.cuda.MemoryPool(), cupy.cuda.Stream(non_blocking=True)
+        with stream, cupy.cuda.using_allocator(pool.malloc):
+            stream.begin_capture()
+            try:
+                work()
+            finally:
+                graph = stream.end_capture()
+
+        def replay(_: object = (pool, stream)) -> None:
+            graph.launch()
+
+        return replay
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        with cupy.cuda.Device(self.number):
+            try:
+                yield
+            finally:
+                cupy.get_default_memory_pool().free_all_blocks()
+
+
+_runtime = cache(CupyRuntime)
+
+
+def open_runtime(number: int | None) -> CupyRuntime:
+    return _runtime(cupy.cuda.Device(number).id)

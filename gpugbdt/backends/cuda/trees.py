@@ -1,0 +1,225 @@
+"""Launches the kernels of a round. Every grid follows from the table and the width alone."""
+
+import numpy as np
+
+from gpugbdt.arrays import Array, to_host
+from gpugbdt.backends.cuda.arguments import Packed, blocks_for, pack, pack_table
+from gpugbdt.backends.cuda.runtime import Runtime
+from gpugbdt.backends.interface import FusedLoss, TreePrimitives
+from gpugbdt.backends.pool import ring_slots
+from gpugbdt.backends.workspace import Workspace
+from gpugbdt.data.bins import BinnedTable
+from gpugbdt.fixed_point import MAX_RUN
+from gpugbdt.formulas import CATEGORY_BUCKETS
+
+# The shapes that the kernels are written for.
+WARP = 32
+ROW_THREADS, TILE_ROWS = 256, 2048
+HISTOGRAM_THREADS, GROUP, BIN_BYTES = 512, 32, 256
+SCORE_WARPS, LANE_BINS = 4, 8
+LEAF_THREADS, CACHED_NODE_BYTES = 1024, 28
+
+MAX_WIDTH = 512
+"""Planning and ranking give each new node a thread of one block."""
+
+MAX_POOL_BYTES = 2**31 + 2**28
+MAX_CACHED_NODES = 2047
+
+RUNS_PER_MULTIPROCESSOR = 3
+MIN_RUN = 1024
+"""A run must be worth clearing and flushing a shared table for."""
+SCATTER_BLOCKS_PER_RUN = 4
+
+
+class CudaTrees(TreePrimitives):
+    def __init__(self, work: Workspace, runtime: Runtime) -> None:
+        super().__init__(work)
+        self.runtime, xp, table = runtime, runtime.xp, work.table
+        self.table = pack_table(runtime, table)
+        self.other_tables: dict[BinnedTable, Packed] = {}
+        n_outputs, n_features, bins = work.n_outputs, table.shape[1], table.features["bins"]
+
+        cells = -(-bins // LANE_BINS) * LANE_BINS
+        slot_words = int(cells.sum()) * (2 + work.counts_rows)
+        entries = xp.zeros((2, n_outputs, work.n_rows), dtype=xp.int64)
+        slots = ring_slots(work, 8 * slot_words, min(MAX_POOL_BYTES, runtime.free_bytes() // 2))
+        self.max_width = min(slots // 2, MAX_WIDTH)
+        self.leaves = (
+            entries.reshape(-1).view(xp.int32)[: n_outputs * work.n_rows].reshape(n_outputs, work.n_rows)
+        )
+        self.histograms = xp.empty((n_outputs, slots, slot_words), dtype=xp.int64)
+        self.candidates = xp.empty((n_outputs, 2 * self.max_width, n_features, 4), dtype=xp.int64)
+
+        def uploaded(array: Array | None) -> Array | None:
+            return None if array is None else xp.ascontiguousarray(runtime.upload(array))
+
+        self.members = work.rules._asdict() | {
+            "targets": uploaded(work.targets),
+            "weights": uploaded(work.weights),
+            "monotone": uploaded(work.monotone),
+            "interaction_sets": uploaded(work.interaction_sets),
+            "entries": entries,
+            "leaves": self.leaves,
+            "sampled": xp.zeros(n_outputs, dtype=xp.uint64),
+            "expansions": xp.zeros((n_outputs, self.max_width + 1, 2), dtype=xp.int64),
+            "ranking": xp.empty((n_outputs, 2, work.rules.max_splits, 2), dtype=xp.int64),
+            "first_runs": xp.empty((n_outputs, 2 * self.max_width + 1), dtype=xp.int32),
+            "histograms": self.histograms,
+            "first_cells": uploaded(np.cumsum(cells) - cells),
+            "n_cells": cells.sum(),
+            "slot_words": slot_words,
+            "target_stride": work.n_rows * (work.targets.shape[0] > 1),
+            "interaction_words": 0 if work.interaction_sets is None else work.interaction_sets.shape[1],
+            "is_distributed": work.reducer.is_distributed,
+            "slots": slots,
+            "max_width": self.max_width,
+        }
+        self.packed = self._pack_work()
+
+        n_narrow = table.columns.shape[0]
+        self.groups, self.scatters = -(-n_narrow // GROUP), n_narrow < n_features
+        self.table_bytes = BIN_BYTES * int(np.max(bins, where=bins <= 256, initial=0))
+        self.bucket_bytes = (
+            table.bins.categorical.any() * SCORE_WARPS * (CATEGORY_BUCKETS + 1) * 8 * (2 + work.counts_rows)
+        )
+        self.is_general = bool(work.is_bounded or work.counts_rows or table.sparse or self.bucket_bytes)
+
+    def _pack_work(self) -> Packed:
+        work = self.work
+        shared = (
+            "scores",
+            "gradients",
+            "hessians",
+            "categories",
+            "capacity",
+            "n_rows",
+            "first_row",
+            "n_outputs",
+        )
+        flags = ("wide_bits", "always_wide", "is_bounded", "counts_rows")
+        return pack(
+            self.runtime,
+            "Work",
+            nodes=work.nodes.integers,
+            node_reals=work.nodes.reals,
+            trees=work.trees.integers,
+            tree_reals=work.trees.reals,
+            category_words=work.categories.shape[-1],
+            **{name: getattr(work, name) for name in shared + flags},
+            **self.members,
+        )
+
+    def _launch(
+        self,
+        kernel: str,
+        blocks: int,
+        threads: int,
+        *arguments: Array,
+        shared_bytes: int = 0,
+        layers: int = 1,
+    ) -> None:
+        if self.packed.members["capacity"] != self.work.capacity:
+            self.packed = self._pack_work()
+        grid = (blocks, 1 if kernel.endswith("softmax") else self.work.n_outputs, layers)
+        self.runtime.launch(kernel, grid, threads, (self.packed.struct, *arguments), int(shared_bytes))
+
+    def _share(self, per_multiprocessor: int, others: int = 1) -> int:
+        """Each tree's share of the blocks that fill the device, if it has `others` times as many."""
+        return max(1, per_multiprocessor * self.runtime.multiprocessors // (self.work.n_outputs * others))
+
+    def _row_blocks(self, rows_per_block: int, per_multiprocessor: int) -> int:
+        return min(blocks_for(self.work.n_rows, rows_per_block), self._share(per_multiprocessor))
+
+    def update_scores(self, fused: FusedLoss) -> None:
+        if fused is FusedLoss.SOFTMAX:
+            self._launch(
+                "update_scores.update_softmax", blocks_for(self.work.n_rows, ROW_THREADS), ROW_THREADS
+            )
+            self.measure_gradients()
+        else:
+            self._launch("update_scores", self._row_blocks(ROW_THREADS, 8), ROW_THREADS, np.int32(fused))
+
+    def measure_gradients(self) -> None:
+        self._launch("update_scores.measure_gradients", self._row_blocks(ROW_THREADS, 8), ROW_THREADS)
+
+    def quantize_gradients(self) -> None:
+        self._launch("quantize_gradients", self._row_blocks(TILE_ROWS, 6), ROW_THREADS)
+
+    def plant_roots(self) -> None:
+        self._launch("quantize_gradients.plant_roots", 1, WARP)
+
+    def rank_splits(self) -> None:
+        self._launch(
+            "expand_nodes.rank_splits", 1, _whole_warps(2 * min(self.max_width, self.work.rules.max_splits))
+        )
+
+    def expand_nodes(self, width: int) -> None:
+        self._launch(
+            "expand_nodes", 1, min(256, _whole_warps(self.work.rules.max_splits or width)), np.int32(width)
+        )
+
+    def partition_rows(self, width: int) -> None:
+        self._launch("partition_rows", self.work.n_rows // TILE_ROWS + width, ROW_THREADS, self.table.struct)
+
+    def build_histograms(self, width: int) -> None:
+        work, n_new = self.work, max(1, 2 * width)
+        # A small table is always wide, and has multiprocessors to spare for each pass.
+        layers = 2 + work.counts_rows if work.always_wide else 1
+        wanted_runs = self._share(RUNS_PER_MULTIPROCESSOR, max(1, self.groups) * layers)
+        runs = n_new + max(min(wanted_runs, work.n_rows // MIN_RUN), work.n_rows // MAX_RUN)
+        threads = max(256, _whole_warps(n_new))
+        clearing = min(self._share(2), blocks_for(self.histograms.shape[2] * n_new, 8 * threads))
+        self._launch("plan_histograms", clearing, threads, *np.int32([wanted_runs, MIN_RUN, self.scatters]))
+        if self.groups:
+            self._launch(
+                "build_histograms",
+                runs * self.groups,
+                HISTOGRAM_THREADS,
+                self.table.struct,
+                shared_bytes=self.table_bytes,
+                layers=layers,
+            )
+        if self.scatters:
+            kernel = "build_histograms.scatter_histograms"
+            self._launch(kernel, runs, ROW_THREADS, self.table.struct, layers=SCATTER_BLOCKS_PER_RUN)
+
+    def built_histograms(self) -> list[Array]:
+        trees, nodes = self.work.trees, self.work.nodes
+        built, slots = to_host(nodes["built"]), to_host(nodes["slot"])
+        return [
+            self.histograms[output, slots[output, node]]
+            for output, new in enumerate(
+                zip(to_host(trees["first_new"]), to_host(trees["size"]), strict=True)
+            )
+            for node in range(*new)
+            if built[output, node]
+        ]
+
+    def score_splits(self, width: int) -> None:
+        arguments = (self.table.struct, self.candidates)
+        blocks = blocks_for(2 * max(1, width) * self.work.table.shape[1], SCORE_WARPS)
+        kernel = "score_splits.score_general" if self.is_general else "score_splits"
+        self._launch(kernel, blocks, SCORE_WARPS * WARP, *arguments, shared_bytes=self.bucket_bytes)
+        self._launch("score_splits.choose_splits", max(1, 2 * width), WARP, *arguments)
+
+    def assign_leaves(self) -> Array:
+        return self._walk(self.table, self.leaves, sums_leaves=True)
+
+    def find_leaves(self, table: BinnedTable) -> Array:
+        leaves = self.runtime.xp.empty((self.work.n_outputs, table.shape[0]), dtype=np.int32)
+        if table not in self.other_tables:
+            self.other_tables[table] = pack_table(self.runtime, table)
+        return self._walk(self.other_tables[table], leaves, sums_leaves=False)
+
+    def _walk(self, table: Packed, leaves: Array, sums_leaves: bool) -> Array:
+        cached = min(self.work.capacity, MAX_CACHED_NODES)
+        blocks = min(blocks_for(leaves.shape[1], LEAF_THREADS), self._share(2))
+        arguments = (table.struct, leaves, *np.int32([cached, sums_leaves]))
+        self._launch(
+            "assign_leaves", blocks, LEAF_THREADS, *arguments, shared_bytes=cached * CACHED_NODE_BYTES
+        )
+        return leaves
+
+
+def _whole_warps(threads: int) -> int:
+    return blocks_for(threads, WARP) * WARP

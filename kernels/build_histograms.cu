@@ -1,0 +1,165 @@
+// Sums one run of a node's rows by feature and bin, for one group of 32 narrow features.
+//
+// The shared table is [bin][2 words][32 columns] of 32 bits, the only width whose atomics are native. A thread
+// loads one 16-byte strip of a row, and visits its bytes in an order of its own, so that a warp's 32 adds fall
+// in 32 banks whatever the data. A lone strip is summed twice over, half of the rows in each half of the table.
+//
+// A narrow pass keeps the gradient in one word and the hessian in the other: a run has at most MAX_RUN rows, so
+// neither overflows. A wide pass keeps one 64-bit channel in both. Passes are dealt out along blockIdx.z.
+// A node's only run stores its sums. Several runs add theirs to a cleared histogram.
+#include "histogram.cuh"
+
+constexpr int GROUP = 2 * STRIP;
+constexpr int BIN_WORDS = 2 * GROUP;
+constexpr int THREADS = 512;
+constexpr int ROWS_IN_FLIGHT = 2;
+
+enum Pass { WIDE_GRADIENT, WIDE_HESSIAN, COUNT, NARROW_BOTH };
+
+struct Run {
+  const uint2* entries;
+  int rows;
+  int64* histogram;  // Null if the grid has more blocks than there are runs.
+  bool is_alone;
+};
+
+// Every thread must call it.
+__device__ inline Run find_run(const Work& work, int number) {
+  const int* first_runs = own_first_runs(work);
+  int first_new = own_tree(work).first_new, n_new = own_tree(work).size - first_new;
+  if (number >= first_runs[n_new]) return {};
+  int owner = find_owner(number, n_new, [&](int index) { return first_runs[index]; });
+  const Node& node = own_nodes(work)[first_new + owner];
+  int runs = first_runs[owner + 1] - first_runs[owner], rows = divide_up<int>(node.local_count, runs);
+  int start = min((number - first_runs[owner]) * rows, (int)node.local_count);
+  return {(const uint2*)row_list(work, node.depth) + node.start + start, min(rows, (int)node.local_count - start),
+          histogram_at(work, node.slot), runs == 1};
+}
+
+__device__ inline int64 wide_value(const Work& work, int pass, uint32 row) {
+  const TreeReals& reals = own_tree_reals(work);
+  if (pass == COUNT) return 1;
+  if (pass == WIDE_GRADIENT)
+    return wide_gradient(__ldg(work.gradients + own_rows(work) + row), scale_of(reals.wide_gradient_unit));
+  return wide_hessian(__ldg(work.hessians + own_rows(work) + row), scale_of(reals.wide_hessian_unit));
+}
+
+// Calls `add` with the first word of each of the strip's 16 cells. Step s visits byte s ^ (lane / 2).
+template <typename Add>
+__device__ inline void visit_strip(uint4 strip, Add add) {
+  int turn = lane() / 2;
+  if (turn & 4) strip = make_uint4(strip.y, strip.x, strip.w, strip.z);
+  if (turn & 8) strip = make_uint4(strip.z, strip.w, strip.x, strip.y);
+  uint32 byte_order = 0x3210 ^ (turn & 3) * 0x1111;
+  // The byte offsets of this lane's columns at steps 0 to 3, a byte each.
+  uint32 offsets = (lane() % 2 * STRIP + turn) * 0x04040404u ^ 0x0c080400u;
+  uint32 words[4] = {strip.x, strip.y, strip.z, strip.w};
+#pragma unroll
+  for (int word = 0; word < 4; ++word) {
+    uint32 bins = __byte_perm(words[word], 0, byte_order), columns = offsets ^ word * 0x10101010u;
+    // A bin takes 256 bytes, so an address is just the bin's byte above the column's.
+    uint32 first_two = __byte_perm(columns, bins, 0x5140), last_two = __byte_perm(columns, bins, 0x7362);
+    add((uint32*)(dynamic_shared + (first_two & 0xffff)));
+    add((uint32*)(dynamic_shared + (first_two >> 16)));
+    add((uint32*)(dynamic_shared + (last_two & 0xffff)));
+    add((uint32*)(dynamic_shared + (last_two >> 16)));
+  }
+}
+
+template <bool IS_NARROW>
+__device__ inline void sum_run(const Work& work, const Table& table, const Run& run, int group, int strips, int pass) {
+  const uint8* bins = table.rows + group * GROUP + threadIdx.x % strips * STRIP;
+  int stride = THREADS / strips;
+  for (int first = threadIdx.x / strips; first < run.rows; first += ROWS_IN_FLIGHT * stride) {
+    uint2 entries[ROWS_IN_FLIGHT];
+    uint4 loaded[ROWS_IN_FLIGHT];
+#pragma unroll
+    for (int step = 0; step < ROWS_IN_FLIGHT; ++step)
+      entries[step] = __ldg(run.entries + min(first + step * stride, run.rows - 1));
+#pragma unroll
+    for (int step = 0; step < ROWS_IN_FLIGHT; ++step)
+      loaded[step] = __ldg((const uint4*)(bins + (int64)entries[step].x * table.row_bytes));
+#pragma unroll
+    for (int step = 0; step < ROWS_IN_FLIGHT; ++step) {
+      if (first + step * stride >= run.rows) break;
+      if (IS_NARROW) {
+        uint32 gradient = (int)entries[step].y >> 16, hessian = entries[step].y & 0xffff;
+        visit_strip(loaded[step], [&](uint32* cell) {
+          atomicAdd(cell, gradient);
+          atomicAdd(cell + GROUP, hessian);
+        });
+      } else {
+        int64 value = wide_value(work, pass, entries[step].x);
+        visit_strip(loaded[step], [&](uint32* cell) { add_to_shared(cell, cell + GROUP, value); });
+      }
+    }
+  }
+}
+
+// Four lanes write one 32-byte sector: both channels of two neighbouring cells.
+__device__ inline void flush(const Work& work, const Table& table, const Run& run, int group, int strips, int pass) {
+  int columns = strips * STRIP, channel = threadIdx.x % 2, column = threadIdx.x / 4 % columns;
+  if (group * GROUP + column >= table.n_narrow || (pass != NARROW_BOTH && channel != pass % 2)) return;
+  int feature = table.by_place[group * GROUP + column], bins = table.features[feature].bins, lanes = lanes_for(bins);
+  int64 first_cell = work.first_cells[feature];
+  int64* sums = run.histogram + (pass == COUNT ? 2 * work.n_cells + first_cell : 2 * first_cell + channel);
+  int teams = THREADS / (4 * columns);
+  for (int depth = threadIdx.x / (4 * columns); depth < LANE_BINS; depth += teams) {
+    for (int bin = threadIdx.x / 2 % 2 * LANE_BINS + depth; bin < bins; bin += 2 * LANE_BINS) {
+      int64 sum = 0;
+      for (int copy = column; copy < GROUP; copy += columns) {
+        const uint32* words = (const uint32*)dynamic_shared + bin * BIN_WORDS + copy;
+        sum += pass == NARROW_BOTH ? (int)words[channel * GROUP] : join_words(words[0], words[GROUP]);
+      }
+      int64* total = sums + cell_of(bin, lanes) * (pass == COUNT ? 1 : 2);
+      if (run.is_alone) *total = sum;
+      else add_to_global(total, sum);
+    }
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 3) build_histograms(Work work, Table table) {
+  int groups = divide_up(table.n_narrow, GROUP), group = blockIdx.x % groups;
+  Run run = find_run(work, blockIdx.x / groups);
+  if (!run.histogram) return;
+  int strips = table.n_narrow - group * GROUP > STRIP ? 2 : 1;
+  // The group's first feature has the most bins.
+  int vectors = table.features[table.by_place[group * GROUP]].bins * BIN_WORDS / 4;
+  bool is_wide = own_tree(work).wide;
+
+  for (int turn = blockIdx.z; turn < 1 + is_wide + work.counts_rows; turn += gridDim.z) {
+    int pass = is_wide ? turn : turn == 0 ? NARROW_BOTH : COUNT;
+    for (int index = threadIdx.x; index < vectors; index += THREADS)
+      ((uint4*)dynamic_shared)[index] = make_uint4(0, 0, 0, 0);
+    __syncthreads();
+    if (pass == NARROW_BOTH) sum_run<true>(work, table, run, group, strips, pass);
+    else sum_run<false>(work, table, run, group, strips, pass);
+    __syncthreads();
+    flush(work, table, run, group, strips, pass);
+    __syncthreads();
+  }
+}
+
+// Wide and sparse features have too many bins for shared memory, so a thread adds its rows' cells straight to the
+// cleared histogram. The blocks along z share a run.
+extern "C" __global__ void __launch_bounds__(256) scatter_histograms(Work work, Table table) {
+  Run run = find_run(work, blockIdx.x);
+  bool is_wide = own_tree(work).wide;
+  for (int index = blockIdx.z * blockDim.x + threadIdx.x; index < run.rows; index += gridDim.z * blockDim.x) {
+    uint2 entry = run.entries[index];
+    int64 row = entry.x;
+    int64 gradient = is_wide ? wide_value(work, WIDE_GRADIENT, row) : (int)entry.y >> 16;
+    int64 hessian = is_wide ? wide_value(work, WIDE_HESSIAN, row) : entry.y & 0xffff;
+    auto add = [&](int feature, int bin) {
+      int64 cell = work.first_cells[feature] + cell_of(bin, lanes_for(table.features[feature].bins));
+      add_to_global(run.histogram + 2 * cell, gradient);
+      add_to_global(run.histogram + 2 * cell + 1, hessian);
+      add_to_global(run.histogram + 2 * work.n_cells + cell, work.counts_rows);
+    };
+    for (int place = 0; place < table.n_wide; ++place)
+      add(table.by_place[table.n_narrow + place], table.wide_columns[place * table.n_rows + row]);
+    if (table.row_starts)
+      for (int64 stored = table.row_starts[row]; stored < table.row_starts[row + 1]; ++stored)
+        add(table.sparse_features[stored], table.sparse_bins[stored]);
+  }
+}
