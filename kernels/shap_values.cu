@@ -187,3 +187,12 @@ __device__ inline void take_tours(const ShapJob& job) {
 extern "C" __global__ void __launch_bounds__(TILE, 5) shap_values(ShapJob job) { take_tours<false>(job); }
 
 extern "C" __global__ void __launch_bounds__(TILE, 4) shap_interactions(ShapJob job) { take_tours<true>(job); }
+
+// float32 to float64. Denormals, which the card would flush to zero, are converted as integers.
+extern "C" __global__ void widen_cells(const uint32* narrow, int64 count, double* wide) {
+  for (int64 cell = grid_thread(); cell < count; cell += grid_threads()) {
+    uint32 bits = narrow[cell], magnitude = bits & 0x7fffffffu;
+    double denormal = magnitude * (bits == magnitude ? 0x1p-149 : -0x1p-149);
+    wide[cell] = magnitude < 0x00800000u ? denormal : (double)__uint_as_float(bits);
+  }
+}

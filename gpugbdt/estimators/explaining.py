@@ -1,16 +1,16 @@
 """Which features a fitted estimator relies on, overall and for each row."""
 
-from collections.abc import Iterator
+import math
 from typing import Any
 
 import numpy as np
-from array_api_compat import is_cupy_array
-from scipy.sparse import csr_array
 
 from gpugbdt.arrays import Array, to_host
-from gpugbdt.data.table import SparseBlock, Table, numbered_blocks
+from gpugbdt.data.sources import gpu_number
+from gpugbdt.data.table import dense_blocks
 from gpugbdt.estimators.fitted import FittedEstimator
 from gpugbdt.model import inspection
+from gpugbdt.model.model import Model
 
 CHUNK_CELLS = 2**24
 """The values worked out at one time. Temporary memory is a few times their 128 MiB."""
@@ -18,7 +18,7 @@ CHUNK_CELLS = 2**24
 
 class Explaining(FittedEstimator):
     def importances(self, kind: str = "gain") -> np.ndarray:
-        """Each feature's total "gain", "cover" or "count" of splits."""
+        """For each feature, the total "gain" of its splits, their total "cover", or their "count"."""
         return inspection.importances(self._model, kind)
 
     def shap_values(self, X: Any) -> Array:
@@ -35,24 +35,25 @@ class Explaining(FittedEstimator):
     def _explain(self, X: Any, interactions: bool) -> Array:
         model, (table, backend) = self._model, self._read(X)
         row_shape = (*[model.schema.n_features + 1] * (1 + interactions), model.forest.n_outputs)
-        expected_place = (slice(None), *[-1] * (1 + interactions), slice(None))
+        step, done = max(1, CHUNK_CELLS // math.prod(row_shape)), 0
         # The result is gathered where it is wanted, so one for the host need not fit on the GPU.
-        xp, deliver = (backend.xp, backend.asarray) if is_cupy_array(X) else (np, to_host)
+        xp, deliver = (np, to_host) if gpu_number(X) is None else (backend.xp, backend.asarray)
         with backend.activate():
             result = xp.empty((table.shape[0], *row_shape), dtype=xp.float64)
-            for rows, chunk in _dense_chunks(table, max(1, CHUNK_CELLS // int(np.prod(row_shape)))):
-                result[rows] = deliver(backend.shap_values(model.forest, chunk, interactions))
-            result[expected_place] += xp.asarray(model.base_scores)
+            for block in dense_blocks(table):
+                for first in range(0, block.shape[0], step):
+                    chunk = block[first : min(first + step, block.shape[0]), :]
+                    result[done : done + chunk.shape[0]] = deliver(
+                        backend.shap_values(model.forest, chunk, interactions)
+                    )
+                    done += chunk.shape[0]
+            expected = result[:, -1, -1] if interactions else result[:, -1]
+            expected += xp.asarray(model.base_scores)
         return result[..., 0] if model.forest.n_outputs == 1 else result
 
 
-def _dense_chunks(table: Table, max_rows: int) -> Iterator[tuple[slice, Array]]:
-    for rows, block in numbered_blocks(table):
-        is_sparse = isinstance(block, SparseBlock)
-        if is_sparse:
-            parts = tuple(map(to_host, (block.values, block.features, block.row_starts)))
-            block = csr_array(parts, shape=block.shape)
-        for first in range(0, block.shape[0], max_rows):
-            last = min(first + max_rows, block.shape[0])
-            chunk: Array = block[first:last, :]
-            yield slice(rows.start + first, rows.start + last), chunk.toarray() if is_sparse else chunk
+def model_of(estimator: Any) -> Model:
+    """For the functions of `plot` and `export`, which take an estimator."""
+    if not isinstance(estimator, FittedEstimator):
+        raise TypeError(f"model must be a fitted gpugbdt estimator, not {type(estimator).__name__}")
+    return estimator._model

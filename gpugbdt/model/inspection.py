@@ -1,14 +1,47 @@
 """A model's trees as tables and as text."""
 
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
+from gpugbdt.arrays import to_host
+from gpugbdt.data.cells import NUMBER, describe_value
+from gpugbdt.data.schema import Schema
+from gpugbdt.data.table import dense_blocks
 from gpugbdt.model.forest import NODE_ARRAYS
 from gpugbdt.model.model import Model
 
 
-def left_levels(model: Model, node: int) -> tuple[object, ...] | None:
+def feature_names(model: Model) -> list[str]:
+    return list(map(model.schema.name_of, range(model.schema.n_features)))
+
+
+def output_names(model: Model) -> list[str]:
+    """Of a model with several outputs: its classes, its quantiles, or the numbers of its targets."""
+    if model.classes is not None:
+        return list(map(str, model.classes.tolist()))
+    return list(map(str, getattr(model.loss, "levels", range(model.forest.n_outputs))))
+
+
+def host_matrix(schema: Schema, X: Any) -> np.ndarray:
+    """A float64 copy of X as the trees see it: NaN is missing, and a level is its code."""
+    blocks = map(to_host, dense_blocks(schema.read(X)))
+    return np.concatenate([np.empty((0, schema.n_features)), *blocks])
+
+
+def displayed_cells(schema: Schema, matrix: np.ndarray) -> np.ndarray:
+    """A `host_matrix` as objects, with its levels and times written out."""
+    cells = matrix.astype(object)
+    for feature, levels in enumerate(schema.levels):
+        kind, is_present = schema.kind_of(feature), ~np.isnan(matrix[:, feature])
+        if levels is not None or kind != NUMBER:
+            values = [cell if levels is None else levels[int(cell)] for cell in cells[is_present, feature]]
+            cells[is_present, feature] = [describe_value(value, kind) for value in values]
+    return cells
+
+
+def left_levels(model: Model, node: int) -> tuple[Any, ...] | None:
     """The levels that a node, numbered across the forest, sends left. None unless it splits categories."""
     feature = model.forest.feature[node]
     levels = model.schema.levels[feature] if feature >= 0 else None
@@ -44,12 +77,14 @@ def branch_conditions(model: Model, node: int) -> tuple[str, str]:
     name, threshold = model.schema.name_of(forest.feature[node]), float(forest.threshold[node])
     if threshold == np.inf:
         return f"{name} is present", f"{name} is missing"
+    kind = model.schema.kind_of(forest.feature[node])
     if (levels := left_levels(model, node)) is not None:
-        listed = ", ".join(map(repr, levels))
+        listed = ", ".join(repr(level) if kind == NUMBER else describe_value(level, kind) for level in levels)
         sides = [f"{name} in {{{listed}}}", f"{name} not in {{{listed}}}"]
     else:
         # Fifteen digits hide the noise of a midpoint and still tell neighbouring timestamps apart.
-        sides = [f"{name} <= {threshold:.15g}", f"{name} > {threshold:.15g}"]
+        bound = f"{threshold:.15g}" if kind == NUMBER else describe_value(threshold, kind)
+        sides = [f"{name} <= {bound}", f"{name} > {bound}"]
     with_missing = 0 if forest.missing_left[node] else 1
     sides[with_missing] = f"({sides[with_missing]} or missing)"
     return sides[0], sides[1]

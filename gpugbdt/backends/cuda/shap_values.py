@@ -7,7 +7,6 @@ import numpy as np
 from gpugbdt.arrays import Array
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.cuda.source import pack_struct
-from gpugbdt.backends.reference.assign_bins import to_float64
 from gpugbdt.backends.shap_plan import POINTS, Plan, arrange_credits, credit_shape, plan_tours
 from gpugbdt.model.forest import Forest
 
@@ -28,10 +27,21 @@ def shap_values(forest: Forest, block: Array, interactions: bool, runtime: Runti
     _, exponent = math.frexp(plan.largest_score)
     scale = math.ldexp(1.0, CREDIT_BITS - max(exponent, -960))
     if len(plan.tours) and block.shape[0]:
-        columns = xp.empty(block.shape[::-1], dtype=xp.float64)
-        columns[...] = to_float64(block).T
-        _take_tours(plan, columns, credits, scale, runtime)
+        _take_tours(plan, _float64_columns(block, runtime), credits, scale, runtime)
     return arrange_credits(credits / scale, plan)
+
+
+def _float64_columns(block: Array, runtime: Runtime) -> Array:
+    xp = runtime.xp
+    if block.dtype == xp.float64:
+        return xp.ascontiguousarray(block.T)
+    bits, columns = (
+        xp.ascontiguousarray(block.view(xp.uint32).T),
+        xp.empty(block.shape[::-1], dtype=xp.float64),
+    )
+    blocks = min(-(-bits.size // TILE), 16 * runtime.multiprocessors)
+    runtime.launch("shap_values.widen_cells", (blocks,), TILE, [bits, np.int64(bits.size), columns])
+    return columns
 
 
 def _take_tours(plan: Plan, columns: Array, credits: Array, scale: float, runtime: Runtime) -> None:

@@ -1,0 +1,52 @@
+"""The columns of an exported model, which holds only numbers."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpugbdt.data.schema import Schema
+from gpugbdt.estimators.explaining import Explaining, model_of
+from gpugbdt.model.inspection import host_matrix
+
+MAX_OWN_CODE = 2**17
+"""Other tools keep a bit for every code up to the largest at each split, which is then 16 KiB."""
+
+
+def are_own_codes(levels: Sequence[Any]) -> bool:
+    return all(isinstance(level, int) and 0 <= level < MAX_OWN_CODE for level in levels)
+
+
+def exported_codes(levels: Sequence[Any]) -> np.ndarray:
+    """What stands for each level: itself if all are small whole numbers, and else its position."""
+    return np.array(levels, np.int64) if are_own_codes(levels) else np.arange(len(levels))
+
+
+def encode(model: Explaining, X: Any) -> np.ndarray:
+    """X as the float64 matrix that an exported model takes.
+
+    Columns come in the model's order, times are seconds, and a gap or an unseen level is NaN.
+    """
+    schema = model_of(model).schema
+    matrix = host_matrix(schema, X)
+    for feature, levels in enumerate(schema.levels):
+        if levels is not None:
+            is_present = ~np.isnan(matrix[:, feature])
+            matrix[is_present, feature] = exported_codes(levels)[matrix[is_present, feature].astype(np.int64)]
+    return matrix
+
+
+def warn_of_recoded_numbers(schema: Schema) -> None:
+    """Text cannot be passed to an exported model by mistake, but numbers can."""
+    names = [
+        repr(schema.name_of(feature))
+        for feature, levels in enumerate(schema.levels)
+        if levels and not isinstance(levels[0], str) and not are_own_codes(levels)
+    ]
+    if names:
+        warnings.warn(
+            f"The levels of {', '.join(names)} are not all whole numbers from 0 to {MAX_OWN_CODE - 1:,}, so "
+            "the exported model takes codes in their place. Prepare its input with gpugbdt.export.encode.",
+            stacklevel=3,
+        )

@@ -1,0 +1,137 @@
+"""An ONNX graph in float64: one `TreeEnsemble`, and then the link."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from gpugbdt.estimators.explaining import Explaining, model_of
+from gpugbdt.export.columns import exported_codes, warn_of_recoded_numbers
+from gpugbdt.export.trees import exported_trees
+from gpugbdt.extras import from_extra
+from gpugbdt.losses.base import Link
+from gpugbdt.model.model import Model
+
+OPSETS = {"": 21, "ai.onnx.ml": 5}
+IR_VERSION = 10
+BRANCH_LEQ, BRANCH_MEMBER = 0, 6
+
+
+def to_onnx(model: Explaining) -> Any:
+    """An `onnx.ModelProto` whose input `X` is float64 (rows, features).
+
+    Its outputs are `prediction`, or a classifier's `label` and `probabilities`, and then `raw`.
+    """
+    with from_extra("export"):
+        from onnx import helper, numpy_helper
+
+    fitted = model_of(model)
+    warn_of_recoded_numbers(fitted.schema)
+    steps, constants, outputs = _link(fitted)
+    ensemble = {
+        name: numpy_helper.from_array(value, name) if isinstance(value, np.ndarray) else value
+        for name, value in _ensemble(fitted).items()
+    }
+
+    def declare(name: str, dtype: Any, *shape: int) -> Any:
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return helper.make_tensor_value_info(name, kind, ["rows", *shape])
+
+    graph = helper.make_graph(
+        [
+            helper.make_node("TreeEnsemble", ["X"], ["raw"], domain="ai.onnx.ml", **ensemble),
+            *(
+                helper.make_node(kind, reads.split(), writes.split(), **rest)
+                for kind, reads, writes, rest in steps
+            ),
+        ],
+        "gpugbdt",
+        [declare("X", np.float64, fitted.schema.n_features)],
+        [declare(*output) for output in (*outputs, ("raw", np.float64, fitted.forest.n_outputs))],
+        [numpy_helper.from_array(value, name) for name, value in constants.items()],
+    )
+    opsets = [helper.make_opsetid(*opset) for opset in OPSETS.items()]
+    proto = helper.make_model(graph, producer_name="gpugbdt", opset_imports=opsets, ir_version=IR_VERSION)
+    helper.set_model_props(proto, {"features": json.dumps(_describe_features(fitted))})
+    return proto
+
+
+def _describe_features(model: Model) -> list[dict[str, Any]]:
+    """What a program in another language needs to build the input."""
+    schema = model.schema
+    return [
+        {"name": schema.name_of(feature), "kind": schema.kind_of(feature)}
+        | ({} if levels is None else {"levels": levels, "codes": exported_codes(levels).tolist()})
+        for feature, levels in enumerate(schema.levels)
+    ]
+
+
+def _link(model: Model) -> tuple[list[Any], dict[str, np.ndarray], list[Any]]:
+    """The steps after `raw` as (operator, inputs, outputs, attributes), their constants, and the outputs."""
+    link, n_outputs = model.loss.link, model.forest.n_outputs
+    steps: list[Any]
+    constants = {}
+    if model.classes is None:
+        if link is Link.SORT:
+            steps = [("TopK", "raw count", "prediction places", {"largest": 0})]
+            constants["count"] = np.array([n_outputs], np.int64)
+        else:
+            steps = [({Link.IDENTITY: "Identity", Link.LOG: "Exp"}[link], "raw", "prediction", {})]
+        return steps, constants, [("prediction", np.float64, n_outputs)]
+
+    if link is Link.SOFTMAX:
+        steps = [("Identity", "raw", "logits", {})]
+    else:
+        # The first of two classes has a logit of 0.
+        steps = [("Mul", "raw slopes", "logits", {})]
+        constants["slopes"] = np.array([0.0, 2.0 if link is Link.HALF_LOGIT else 1.0])
+    steps += [
+        ("Softmax", "logits", "probabilities", {}),
+        ("ArgMax", "logits", "likeliest", {"axis": 1, "keepdims": 0}),
+        ("Gather", "classes likeliest", "label", {}),
+    ]
+    classes = model.classes
+    constants["classes"] = classes if classes.dtype.kind in "biuf" else classes.astype(str).astype(object)
+    outputs = [("label", constants["classes"].dtype), ("probabilities", np.float64, len(classes))]
+    return steps, constants, outputs
+
+
+def _ensemble(model: Model) -> dict[str, Any]:
+    """The operator's attributes. It numbers splits and leaves apart, and a root must be a split."""
+    parts: dict[str, list[np.ndarray]] = {}
+    members: list[float] = []
+    n_splits = n_leaves = 0
+    for tree in exported_trees(model, with_base=True):
+        if len(tree.left) == 1:
+            leaves = {"left": np.array([1, -1, -1]), "value": tree.value.repeat(3)}
+            tree = tree._replace(**leaves, feature=np.zeros(1, int), threshold=np.zeros(1))
+        is_leaf = tree.left < 0
+        splits = np.flatnonzero(~is_leaf)
+        numbers = np.where(is_leaf, n_leaves + np.cumsum(is_leaf), n_splits + np.cumsum(~is_leaf)) - 1
+        is_listed, missing_left = np.isin(splits, list(tree.listed)), tree.missing_left[splits]
+        is_swapped = is_listed & missing_left
+        if_true, if_false = tree.left[splits] + is_swapped, tree.left[splits] + ~is_swapped
+        for codes in tree.listed.values():
+            members += [*codes, np.nan]
+        arrays = {
+            "tree_roots": numbers[:1],
+            "nodes_featureids": tree.feature[splits],
+            "nodes_modes": np.where(is_listed, BRANCH_MEMBER, BRANCH_LEQ).astype(np.uint8),
+            "nodes_splits": np.where(is_listed, 0.0, tree.threshold[splits]),
+            "nodes_missing_value_tracks_true": missing_left & ~is_listed,
+            "nodes_truenodeids": numbers[if_true],
+            "nodes_trueleafs": is_leaf[if_true],
+            "nodes_falsenodeids": numbers[if_false],
+            "nodes_falseleafs": is_leaf[if_false],
+            "leaf_targetids": np.full(is_leaf.sum(), tree.output),
+            "leaf_weights": tree.value[is_leaf],
+        }
+        for name, array in arrays.items():
+            parts.setdefault(name, []).append(array)
+        n_splits, n_leaves = n_splits + len(splits), n_leaves + is_leaf.sum()
+
+    attributes: dict[str, Any] = {"n_targets": model.forest.n_outputs}
+    for name, pieces in parts.items():
+        joined, is_tensor = np.concatenate(pieces), name in ("nodes_modes", "nodes_splits", "leaf_weights")
+        attributes[name] = joined if is_tensor else joined.astype(np.int64).tolist()
+    return attributes | ({"membership_values": np.array(members, np.float64)} if members else {})

@@ -1,0 +1,72 @@
+"""The shap library's explainer, and its container of values."""
+
+from typing import Any
+
+import numpy as np
+
+from gpugbdt.arrays import to_host
+from gpugbdt.estimators.explaining import Explaining, model_of
+from gpugbdt.export.columns import encode
+from gpugbdt.export.trees import exported_trees
+from gpugbdt.extras import from_extra
+from gpugbdt.losses.base import Link
+from gpugbdt.model import inspection
+
+
+def to_shap(model: Explaining, **options: Any) -> Any:
+    """A `shap.TreeExplainer` of the raw score. `options` go to it, such as background `data`."""
+    with from_extra("export"):
+        import shap
+
+    fitted = model_of(model)
+    schema, forest = fitted.schema, fitted.forest
+    categorical = np.unique(forest.feature[np.diff(forest.category_starts) > 0])
+    if len(categorical):
+        raise ValueError(
+            "shap's TreeExplainer takes no categorical splits from another library, and this model splits "
+            f"{', '.join(repr(schema.name_of(feature)) for feature in categorical)}. Use to_explanation, "
+            "whose result shap's plots take"
+        )
+    trees = []
+    for tree in exported_trees(fitted, with_base=False):
+        is_leaf, values = tree.left < 0, np.zeros((len(tree.left), forest.n_outputs))
+        values[:, tree.output] = tree.value
+        trees.append(
+            {
+                "children_left": tree.left,
+                "children_right": np.where(is_leaf, -1, tree.left + 1),
+                "children_default": np.where(is_leaf, -1, tree.left + ~tree.missing_left),
+                "features": tree.feature,
+                "thresholds": np.where(is_leaf, 0.0, tree.threshold),
+                "values": values,
+                "node_sample_weight": tree.cover,
+            }
+        )
+    description = {
+        "trees": trees,
+        "base_offset": fitted.base_scores.copy(),
+        "input_dtype": np.float64,
+        "internal_dtype": np.float64,
+    }
+    # shap knows only these two links, and refuses to explain another model's probabilities or loss.
+    if fitted.loss.link is Link.LOGIT:
+        description |= {"tree_output": "log_odds", "objective": "binary_crossentropy"}
+    elif fitted.loss.name == "squared_error":
+        description |= {"tree_output": "raw_value", "objective": "squared_error"}
+    return shap.TreeExplainer(description, **{"feature_names": inspection.feature_names(fitted), **options})
+
+
+def to_explanation(model: Explaining, X: Any) -> Any:
+    """The model's own `shap_values(X)` as a `shap.Explanation`, for shap's plots."""
+    with from_extra("export"):
+        import shap
+
+    fitted, values = model_of(model), to_host(model.shap_values(X))
+    return shap.Explanation(
+        values[:, :-1],
+        base_values=values[:, -1],
+        data=encode(model, X),
+        display_data=inspection.displayed_cells(fitted.schema, inspection.host_matrix(fitted.schema, X)),
+        feature_names=inspection.feature_names(fitted),
+        output_names=inspection.output_names(fitted) if values.ndim == 3 else None,
+    )

@@ -1,0 +1,46 @@
+"""A model's trees in the terms that the formats share."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpugbdt.export.columns import exported_codes
+from gpugbdt.model.model import Model
+
+
+class Tree(NamedTuple):
+    """The node arrays of `Forest`, for one tree."""
+
+    output: int
+    left: np.ndarray
+    feature: np.ndarray
+    threshold: np.ndarray
+    missing_left: np.ndarray
+    gain: np.ndarray
+    cover: np.ndarray
+    count: np.ndarray
+    value: np.ndarray
+    listed: dict[int, list[int]]
+    """For each categorical split, the ascending codes that do not go the way of missing values.
+
+    Listing that side makes any other tool treat an unseen level as missing.
+    """
+
+
+def exported_trees(model: Model, *, with_base: bool) -> Iterator[Tree]:
+    """`with_base` adds the base scores to the values of the first round."""
+    forest = model.forest
+    codes = [None if levels is None else exported_codes(levels) for levels in model.schema.levels]
+    for tree in range(forest.n_trees):
+        root, end = forest.tree_starts[tree : tree + 2]
+        listed = {}
+        for node in np.flatnonzero(np.diff(forest.category_starts[root : end + 1])).tolist():
+            every_code = codes[forest.feature[root + node]]
+            assert every_code is not None
+            goes_left = np.isin(np.arange(len(every_code)), forest.left_codes(root + node))
+            listed[node] = np.sort(every_code[goes_left != forest.missing_left[root + node]]).tolist()
+        arrays = {name: getattr(forest, name)[root:end] for name in Tree._fields[1:-1]}
+        if with_base and tree < forest.n_outputs:
+            arrays["value"] = arrays["value"] + model.base_scores[tree]
+        yield Tree(tree % forest.n_outputs, **arrays, listed=listed)
