@@ -10,7 +10,7 @@ from gpugbdt.arrays import Array
 from gpugbdt.compiling import compiled
 from gpugbdt.data.cells import KINDS, NUMBER, Level, interpret, is_missing, parse
 
-_KEY_TYPES = {"f": np.float64, "i": np.int64, "u": np.uint64}
+_KEY_TYPES: dict[str, Any] = {"f": np.float64, "i": np.int64, "u": np.uint64}
 
 
 class Coder:

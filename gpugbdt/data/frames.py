@@ -66,8 +66,7 @@ def _numbers(series: Any) -> Numbers:
 def _ticks(series: Any, kind: str) -> Numbers:
     unit = series.dtype.time_unit
     if series.implementation.is_pandas():
-        moments = series.to_native().to_numpy(f"{'m' if kind == DURATION else 'M'}8[{unit}]", na_value="NaT")
-        ticks = Numbers.of(moments)
+        ticks = Numbers.of(series.to_native().to_numpy(f"{'m' if kind == DURATION else 'M'}8[{unit}]"))
     else:
         ticks = _numbers(series.cast(nw.Int64))
     return Numbers(ticks.values, ticks.is_missing, kind, unit)

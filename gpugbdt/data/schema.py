@@ -145,7 +145,7 @@ class Schema:
             for feature in range(self.n_features)
         ]
 
-    def _read_records(self, records: Sequence[Any]) -> np.ndarray | None:
+    def _read_records(self, records: Any) -> np.ndarray | None:
         """The quick way for serving. None leaves them to the general way, which also words any error."""
         try:
             return np.array(
@@ -162,24 +162,28 @@ class Schema:
             return None
 
     def _positions_in(self, source: Source) -> Sequence[int]:
-        if source.names is not None:
-            places = {name: position for position, name in enumerate(source.names)}
-            if self.names is not None:
-                absent = [name for name in self.names if name not in places]
-                if absent:
-                    more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""
-                    raise ValueError(
-                        f"X lacks columns that the model was fitted on: {', '.join(map(repr, absent[:10]))}{more}"
-                    )
+        """By name where both sides have names, and otherwise by position."""
+        labels = source.names or map(str, source.labels or ())
+        places = {label: position for position, label in enumerate(labels)}
+        if self.names is not None:
+            absent = [repr(name) for name in self.names if name not in places]
+            if not absent:
                 return [places[name] for name in self.names]
+            if source.names is not None:
+                listed = ", ".join(absent[:10]) + (f" and {len(absent) - 10} more" if absent[10:] else "")
+                raise ValueError(f"X lacks columns that the model was fitted on: {listed}")
+        elif source.names is not None:
             for prefix in ("", "x"):
                 numbered = [f"{prefix}{feature}" for feature in range(self.n_features)]
                 if set(numbered) == set(places):
                     return [places[name] for name in numbered]
+            if source.is_unordered:
+                raise ValueError(
+                    "The model was fitted without column names, so the keys of X must be x0, x1, ..."
+                )
         if source.shape[1] != self.n_features:
-            raise ValueError(
-                f"X has {source.shape[1]} features, but gpugbdt is expecting {self.n_features} features as input"
-            )
+            expected = f"gpugbdt is expecting {self.n_features} features as input"
+            raise ValueError(f"X has {source.shape[1]} features, but {expected}")
         return range(self.n_features)
 
     def _listed(self, features: Any) -> set[int]:

@@ -1,8 +1,10 @@
 """A user's table, whatever holds it, as a shape, names and columns."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,18 +26,31 @@ class Source:
     """Opening one reads no cells. It remembers what it learns, so use one from `infer` to `read`."""
 
     shape: tuple[int, int]
-    names: tuple[str, ...] | None
+    labels: Sequence[Any] | None
     open_column: Callable[[int], Column]
     matrix: Any = None
     """The whole table, if it is an array of numbers or a CSR matrix."""
+    is_unordered: bool = False
+    """Whether the order of its columns means nothing, as in a JSON object."""
     coded: dict[int, tuple[Level, ...]] = field(default_factory=dict)
     """For each column whose every value is its own code, the levels for which that holds."""
-    _labels: dict[int, Labels] = field(default_factory=dict)
+    _factorized: dict[int, Labels] = field(default_factory=dict)
+
+    @cached_property
+    def names(self) -> tuple[str, ...] | None:
+        """The labels 0, 1, 2 and so on are positions, not names."""
+        if self.labels is None or list(self.labels) == list(range(self.shape[1])):
+            return None
+        names = tuple(map(str, self.labels))
+        if len(set(names)) < len(names):
+            repeated = Counter(names).most_common(1)[0][0]
+            raise ValueError(f"Columns are matched by name, but X has more than one called {repeated!r}")
+        return names
 
     def column(self, position: int) -> Column:
-        column = self._labels.get(position) or self.open_column(position)
+        column = self._factorized.get(position) or self.open_column(position)
         if isinstance(column, Labels):
-            self._labels[position] = column
+            self._factorized[position] = column
         return column
 
 
@@ -113,24 +128,13 @@ def _open(X: Any) -> Source:
     frame = open_frame(X)
     if frame is not None:
         labels = frame.columns
-        return Source(frame.shape, _names(labels), lambda place: read_column(frame.get_column(labels[place])))
+        return Source(frame.shape, labels, lambda place: read_column(frame.get_column(labels[place])))
     try:
         array = np.asarray(X)
     except ValueError as error:
         raise ValueError(f"X must have the same number of cells in every row: {error}") from error
     # NumPy would turn the numbers that stand beside text into text.
     return _open_array(np.asarray(X, dtype=object) if array.dtype.kind in "US" else array)
-
-
-def _names(labels: Sequence[Any]) -> tuple[str, ...] | None:
-    """The labels 0, 1, 2 and so on are positions, not names."""
-    if list(labels) == list(range(len(labels))):
-        return None
-    names = tuple(map(str, labels))
-    if len(set(names)) < len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
-        raise ValueError(f"Columns are matched by name, but X has more than one called {repeated!r}")
-    return names
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
@@ -170,7 +174,7 @@ def _open_vectors(vectors: Mapping[Any, Any]) -> Source:
             return column_of(values)
         return read_vector(values)
 
-    return Source((n_rows, len(labels)), _names(labels), open_column)
+    return Source((n_rows, len(labels)), labels, open_column)
 
 
 def _open_records(records: Sequence[Any]) -> Source:
@@ -182,4 +186,4 @@ def _open_records(records: Sequence[Any]) -> Source:
                 raise ValueError(f"row {row} lacks it. Give None for a missing value")
         return Labels.of(record[labels[position]] for record in records)
 
-    return Source((len(records), len(labels)), _names(labels), open_column)
+    return Source((len(records), len(labels)), labels, open_column, is_unordered=True)

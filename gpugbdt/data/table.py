@@ -90,7 +90,8 @@ def dense_blocks(table: Table) -> Iterator[Array]:
             yield block
 
 
-def take_rows(block: Array | SparseBlock, rows: np.ndarray) -> Array | SparseBlock:
+def take_rows(block: Array, rows: np.ndarray) -> Array:
+    """Of an array or a `SparseBlock`."""
     if not isinstance(block, SparseBlock):
         xp = array_namespace(block)
         if isinstance(block, np.ndarray):

@@ -1,5 +1,136 @@
+"""Saving and pickling, which hold the same state and check it in the same way."""
+
+import os
+from dataclasses import fields
+from functools import cached_property
+from typing import Any
+
+from sklearn.base import is_classifier
+
+from gpugbdt.backends import selection
 from gpugbdt.estimators.fitted import FittedEstimator
+from gpugbdt.estimators.parameters import DEVICE
+from gpugbdt.model.saving import describe_classes, describe_model, model_from
+from gpugbdt.model.saving_json import (
+    ModelFileError,
+    Unsaved,
+    expect,
+    from_plain,
+    member,
+    read_json,
+    to_plain,
+    write_json,
+)
+
+ESTIMATORS = ("GBDTRegressor", "GBDTClassifier", "GBDTRanker")
+
+CODE_PARAMETERS = ("loss", "eval_metric", "callbacks")
+
+RECORDS_OF_FIT: dict[str, tuple[type, ...]] = {
+    "parameters_": (dict,),
+    "evals_result_": (dict,),
+    "best_iteration_": (int, type(None)),
+}
+"""What a file keeps beside the model and its device, with their types."""
 
 
 class Persistence(FittedEstimator):
-    pass
+    _saved_device: str
+    """Where a model that was loaded had been fitted."""
+
+    @cached_property
+    def device_(self) -> str:  # type: ignore[override]
+        """`fit` sets this. After loading, it is the device of the fit if this machine has it, or the CPU.
+
+        Looking for a GPU starts its driver, after which a forked server cannot use it, so that waits.
+        """
+        try:
+            return selection.select_backend(self._saved_device, "reference", 1).name
+        except (RuntimeError, ValueError):
+            return "cpu"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON that `gpugbdt.load` reads. If this fails, an earlier file stays whole."""
+        document = describe_model(self._model)
+        trees, state = document.pop("trees"), vars(self)
+        try:
+            if document["classes"] is not None:
+                document["classes"] = describe_classes(document["classes"])
+            document |= {
+                "estimator": next(
+                    base.__name__ for base in type(self).__mro__ if base.__name__ in ESTIMATORS
+                ),
+                "parameters": {field.name: to_plain(getattr(self, field.name)) for field in fields(self)},
+                "device": state.get("device_") or self._saved_device,
+                "fit": {name: to_plain(state[name]) for name in RECORDS_OF_FIT if name in state},
+                "trees": trees,
+            }
+            _estimator_from(document)
+            write_json(document, path)
+        except ModelFileError as error:
+            raise ModelFileError(f"Cannot save the model to {os.fspath(path)}: {error}") from error
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "model_" in state:
+            state["model_"] = describe_model(self.model_)
+        if "device_" in state:
+            state["_saved_device"] = state.pop("device_")
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "model_" in state:
+            try:
+                state = state | {"model_": model_from(state["model_"])}
+            except ModelFileError as error:
+                raise ModelFileError(f"Cannot unpickle the model: {error}") from error
+        super().__setstate__(state)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The estimator that `save` wrote. The file is checked in full, and nothing in it is run."""
+    try:
+        return _estimator_from(read_json(path))
+    except ModelFileError as error:
+        raise ModelFileError(f"Cannot load {os.fspath(path)}: {error}") from error
+
+
+def _estimator_from(document: Any) -> Persistence:
+    import gpugbdt  # Its estimators are built on this module.
+
+    model, name = model_from(document), member(document, "estimator", str)
+    expect(name in ESTIMATORS, f'"estimator" must be one of {", ".join(ESTIMATORS)}')
+    estimator = getattr(gpugbdt, name)()
+    expect(is_classifier(estimator) == (model.classes is not None), f"a {name} cannot have this loss")
+
+    allowed = {field.name: field.metadata["allowed"] for field in fields(estimator)}
+    for parameter, plain in member(document, "parameters", dict).items():
+        expect(parameter in allowed, f"a {name} has no parameter {parameter!r}")
+        value = from_plain(plain)
+        expect(
+            (parameter in CODE_PARAMETERS and _holds_code(value)) or _accepts(allowed[parameter], value),
+            f"{parameter} must be {allowed[parameter].description}, not {value!r:.80}",
+        )
+        setattr(estimator, parameter, value)
+    for record, plain in member(document, "fit", dict).items():
+        value = from_plain(plain)
+        expect(type(value) in RECORDS_OF_FIT.get(record, ()), f'"fit" cannot have {record} = {value!r:.80}')
+        setattr(estimator, record, value)
+    device = member(document, "device", str)
+    expect(DEVICE.accepts(device) and device != "auto", f"{device!r} is not a device")
+    estimator.model_, estimator._saved_device = model, device
+    return estimator
+
+
+def _accepts(allowed: Any, value: Any) -> bool:
+    try:
+        return bool(allowed.accepts(value))
+    except (OverflowError, TypeError):
+        return False
+
+
+def _holds_code(value: Any) -> bool:
+    items = (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else [value]
+    )
+    return any(isinstance(item, Unsaved) for item in items)

@@ -1,0 +1,134 @@
+"""A model as plain data and arrays: the one state behind files and pickles."""
+
+import re
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gpugbdt.data.cells import KINDS, NUMBER, Level, as_level
+from gpugbdt.data.schema import Schema
+from gpugbdt.data.tally import MAX_LEVELS, level_order
+from gpugbdt.losses.base import Link
+from gpugbdt.losses.registry import describe_loss, loss_from
+from gpugbdt.model.model import Model
+from gpugbdt.model.saving_json import ModelFileError, array_member, expect, from_plain, member, to_plain
+from gpugbdt.model.saving_trees import describe_forest, forest_from
+
+FORMAT, VERSION = "gpugbdt", 1
+
+MAX_LABEL_CHARACTERS = 2**26
+"""Of all labels, each padded to the longest, as NumPy holds them."""
+
+_LABEL_DTYPE = re.compile(
+    r"bool|u?int(8|16|32|64)|float(16|32|64)|str|object|datetime64\[([YMWDhms]|[mun]s)\]"
+)
+_SCALARS = {str, int, float, bool}
+
+
+def describe_model(model: Model) -> dict[str, Any]:
+    """`classes` is left as the array that it is. A file spells it with `describe_classes`."""
+    schema = model.schema
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "columns": [
+            {
+                "name": None if schema.names is None else schema.names[feature],
+                "kind": schema.kind_of(feature),
+                "levels": None if levels is None else to_plain(list(levels)),
+            }
+            for feature, levels in enumerate(schema.levels)
+        ],
+        "loss": describe_loss(model.loss),
+        "classes": model.classes,
+        "needs_offset": bool(model.needs_offset),
+        "base_scores": np.asarray(model.base_scores, np.float64),
+        "trees": describe_forest(model.forest),
+    }
+
+
+def model_from(document: Any) -> Model:
+    """Raises ModelFileError unless the document is a model that is safe to walk."""
+    expect(isinstance(document, dict) and document.get("format") == FORMAT, f"it is not a {FORMAT} model")
+    version = member(document, "version", int)
+    expect(
+        version <= VERSION,
+        f"it has format version {version}, and this {FORMAT} reads up to version {VERSION}. Upgrade {FORMAT}",
+    )
+    expect(version >= 1, f"there is no format version {version}")
+    schema, description = _schema_from(member(document, "columns", list)), member(document, "loss")
+    try:
+        loss = loss_from(description)
+    except ValueError as error:
+        raise ModelFileError(str(error)) from error
+    base_scores = array_member(document, "base_scores", np.float64)
+    expect(
+        len(base_scores) == loss.n_outputs and np.isfinite(base_scores).all(),
+        f'"base_scores" must hold {loss.n_outputs} finite number(s)',
+    )
+    classes = member(document, "classes")
+    if classes is not None:
+        classes = np.array(classes) if isinstance(classes, np.ndarray) else _classes_from(classes)
+    n_classes = {Link.LOGIT: 2, Link.HALF_LOGIT: 2, Link.SOFTMAX: loss.n_outputs}.get(loss.link)
+    expect(
+        (None if classes is None else len(classes)) == n_classes
+        and (n_classes is None or (loss.n_outputs == 1) != (loss.link is Link.SOFTMAX)),
+        f'"classes" does not suit the {loss.name} loss with {loss.n_outputs} output(s)',
+    )
+    forest = forest_from(member(document, "trees", dict), schema, loss.n_outputs)
+    return Model(schema, loss, base_scores, forest, classes, member(document, "needs_offset", bool))
+
+
+def _schema_from(columns: list[Any]) -> Schema:
+    expect(columns, '"columns" is empty')
+    names = tuple(member(column, "name", str, type(None)) for column in columns)
+    has_names = set(names) != {None}
+    expect(
+        not has_names or (None not in names and len(set(names)) == len(names)),
+        "every column must have its own name, or none may have one",
+    )
+    kinds = tuple(member(column, "kind", str) for column in columns)
+    expect(set(kinds) <= set(KINDS), f'"kind" must be one of {", ".join(KINDS)}')
+    levels = tuple(_levels_from(member(column, "levels", list, type(None))) for column in columns)
+    return Schema(names if has_names else None, levels, None if set(kinds) == {NUMBER} else kinds)
+
+
+def _levels_from(plain: list[Any] | None) -> tuple[Level, ...] | None:
+    if plain is None:
+        return None
+    expect(len(plain) <= MAX_LEVELS, f"a column has more than {MAX_LEVELS:,} levels")
+    levels = from_plain(plain)
+    expect(
+        all(type(level) in _SCALARS and level == level for level in levels), "a level is not a number or text"
+    )
+    expect(
+        all(first < second for first, second in pairwise(map(level_order, levels))),
+        '"levels" must ascend, numbers before text, with none twice',
+    )
+    return tuple(map(as_level, levels))
+
+
+def describe_classes(classes: np.ndarray) -> dict[str, Any]:
+    dtype = "str" if classes.dtype.kind in "UT" else classes.dtype.name
+    values = to_plain((classes.astype(np.int64) if classes.dtype.kind == "M" else classes).tolist())
+    expect(
+        _LABEL_DTYPE.fullmatch(dtype) and set(map(type, values)) <= _SCALARS,
+        f"a file holds labels that are numbers or text, not {classes[0]!r}. Use pickle, or other labels",
+    )
+    return {"dtype": dtype, "values": values}
+
+
+def _classes_from(description: Any) -> np.ndarray:
+    dtype, values = member(description, "dtype", str), member(description, "values", list)
+    problem = '"classes" must hold distinct labels of its "dtype"'
+    expect(_LABEL_DTYPE.fullmatch(dtype) and values and set(map(type, values)) <= _SCALARS, problem)
+    longest = max(len(value) if isinstance(value, str) else 1 for value in values)
+    expect(longest * len(values) <= MAX_LABEL_CHARACTERS, '"classes" has labels that are too long')
+    try:
+        with np.errstate(all="ignore"):
+            classes = np.array(values, dtype)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ModelFileError(problem) from error
+    expect(len(set(values)) == len(values) and describe_classes(classes)["values"] == values, problem)
+    return classes
