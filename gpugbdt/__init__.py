@@ -1,6 +1,10 @@
 """Gradient-boosted trees that give the same model on a CPU and a GPU."""
 
+from gpugbdt.data.dataset import Dataset
+from gpugbdt.data.text import ColumnWarning
 from gpugbdt.estimators.classifier import GBDTClassifier
+from gpugbdt.estimators.persistence import ModelFileError, load
+from gpugbdt.estimators.ranker import GBDTRanker
 from gpugbdt.estimators.regressor import GBDTRegressor
 
-__all__ = ["GBDTClassifier", "GBDTRegressor"]
+__all__ = ["ColumnWarning", "Dataset", "GBDTClassifier", "GBDTRanker", "GBDTRegressor", "ModelFileError", "load"]

@@ -1,41 +1,86 @@
 """One round of boosting: gradients -> trees -> leaf values -> scores."""
 
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpugbdt.arrays import Array
 from gpugbdt.backends.interface import Backend, FusedLoss
-from gpugbdt.backends.workspace import Workspace
+from gpugbdt.backends.workspace import Rules, Workspace
+from gpugbdt.data.bins import BinnedTable
+from gpugbdt.loss_formulas import clip
 from gpugbdt.losses.base import Loss
+from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.trees.grower import Grower
 from gpugbdt.trees.history import History
-from gpugbdt.trees.leaf_values import newton_steps
+
+
+class Plan(NamedTuple):
+    """How each round's trees are grown."""
+
+    rules: Rules
+    monotone: np.ndarray | None
+    interaction_sets: np.ndarray | None
+    learning_rate: float
+    gamma: float
 
 
 class Booster:
     def __init__(
-        self, backend: Backend, work: Workspace, loss: Loss, learning_rate: float, gamma: float
+        self,
+        backend: Backend,
+        plan: Plan,
+        loss: Loss,
+        table: BinnedTable,
+        outcomes: Outcomes,
+        scores: Array,
+        first_round: int,
     ) -> None:
-        self.work, self.loss, self.learning_rate = work, loss, learning_rate
+        self.learning_rate, rules, self.max_searched_step = plan.learning_rate, plan.rules, math.inf
+        if loss.searches_line:
+            # The grower's steps are then in other units than the leaves', and must not be bounded.
+            rules, self.max_searched_step = rules._replace(max_step=math.inf), rules.max_step
+        self.work = work = Workspace(
+            table,
+            rules,
+            outcomes.targets,
+            outcomes.weights,
+            scores,
+            outcomes.reducer,
+            plan.monotone,
+            plan.interaction_sets,
+            first_round,
+        )
+        self.objective = loss.objective(work, outcomes)
         self.primitives = backend.tree_primitives(work)
-        self.grower = Grower(self.primitives, gamma)
+        self.grower = Grower(self.primitives, plan.gamma)
         self.history = History(work)
         self.fused = loss.fused if self.primitives.fuses_losses else FusedLoss.NONE
-        is_repeatable = self.grower.is_planned and not work.reducer.is_distributed
-        self._play = backend.repeatable(self._play_round) if is_repeatable else self._play_round
+        is_repeatable = (
+            self.grower.is_planned and self.objective.is_device_code and not work.reducer.is_distributed
+        )
+        self._replay = backend.repeatable(self._play_round) if is_repeatable else None
         self._update_scores()
 
     def add_round(self) -> None:
-        self._play()
+        (self._replay or self._play_round)()
         self.history.record_round()
 
+    def close(self) -> None:
+        """Let go of the recorded round, whose reference to this object would keep its memory in use."""
+        self._replay = None
+
     def _play_round(self) -> None:
-        self.grower.grow()
-        self.work.nodes["value"] = newton_steps(self.work) * self.learning_rate
+        steps = self.objective.leaf_steps(self.grower.grow())
+        if self.max_searched_step < math.inf:
+            steps = clip(steps, self.max_searched_step)
+        self.work.nodes["value"] = steps * self.learning_rate
         self._update_scores()
 
     def _update_scores(self) -> None:
         """Add the latest trees to the scores, and work out the next round's gradients."""
-        work = self.work
         self.primitives.update_scores(self.fused)
         if self.fused is FusedLoss.NONE:
-            gradients, hessians = self.loss.derivatives(work.scores, work.targets)
-            work.gradients[...] = gradients if work.weights is None else gradients * work.weights
-            work.hessians[...] = hessians if work.weights is None else hessians * work.weights
+            self.objective.write_derivatives()
             self.primitives.measure_gradients()

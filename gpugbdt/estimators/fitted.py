@@ -1,20 +1,24 @@
 """What every fitted estimator can do."""
 
 from collections.abc import Iterator
+from functools import cache
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from array_api_compat import is_cupy_array
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends import selection
 from gpugbdt.backends.interface import Backend
+from gpugbdt.data.sources import gpu_number
 from gpugbdt.data.table import Table, numbered_blocks
+from gpugbdt.data.vectors import as_array, as_offsets
 from gpugbdt.estimators.parameters import Parameters
+from gpugbdt.losses.base import Link
 from gpugbdt.model import inspection
-from gpugbdt.model.model import Model
+from gpugbdt.model.model import Model, starting_scores
 
 MIN_GPU_ROWS = 10_000
 """Fewer rows on the host are predicted there, since the trip to the GPU would cost more."""
@@ -22,12 +26,31 @@ MIN_GPU_ROWS = 10_000
 
 class FittedEstimator(Parameters):
     model_: Model
+    parameters_: dict[str, Any]
+    """The parameters that the fit used, with those left to the data filled in."""
     device_: str
+    evals_result_: dict[str, dict[str, list[float]]]
+    best_iteration_: int | None
+    """With early stopping, the best round, counted from 0. It is the model's last."""
 
     @property
     def _model(self) -> Model:
-        check_is_fitted(self, "model_")
+        if "model_" not in self.__dict__:
+            check_is_fitted(self, "model_")
         return self.model_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        inputs = tags.input_tags
+        inputs.allow_nan = inputs.sparse = inputs.string = tags.target_tags.required = True
+        return tags
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        names = self._model.schema.names
+        if names is None:
+            raise AttributeError("feature_names_in_ exists only after a fit on named columns")
+        return np.array(names, dtype=object)
 
     @property
     def n_features_in_(self) -> int:
@@ -62,46 +85,78 @@ class FittedEstimator(Parameters):
 
     def _read(self, X: Any) -> tuple[Table, Backend]:
         table = self._model.schema.read(X)
-        if is_cupy_array(X):
+        if _is_on_gpu(X):
             device = "cuda"
-        elif self.device == "cpu" or self.device_ == "cpu" or table.shape[0] < MIN_GPU_ROWS:
+        elif table.shape[0] < MIN_GPU_ROWS or self.device == "cpu" or self.device_ == "cpu":
+            if self.kernels == "tuned":
+                return table, _cpu_backend(self.n_jobs)
             device = "cpu"
         else:
             device = self.device_
         return table, selection.select_backend(device, self.kernels, self.n_jobs, X)
 
-    def _stages(self, X: Any, rounds: int | None, step: int | None, raw: bool) -> Iterator[Array]:
-        """Predictions as (rows, outputs) after every `step` rounds, or else after the last."""
+    def _predictions(self, X: Any, rounds: int | None, raw: bool, offset: Any) -> Array:
+        """As (rows, outputs)."""
         model, (table, backend) = self._model, self._read(X)
-        forest, xp = model.forest, backend.xp
-        if rounds is None:
-            rounds = forest.n_rounds
-        elif not isinstance(rounds, Integral) or not 1 <= rounds <= forest.n_rounds:
-            raise ValueError(f"rounds must be an integer from 1 to {forest.n_rounds}, not {rounds!r}")
-        scores = None
-        for done in range(0, rounds, step or rounds):
-            trees = range(done * forest.n_outputs, (done + (step or rounds)) * forest.n_outputs)
+        n_rounds = model.forest.n_rounds
+        if rounds is not None and (
+            isinstance(rounds, bool) or not isinstance(rounds, Integral) or not 1 <= rounds <= n_rounds
+        ):
+            raise ValueError(f"rounds must be an integer from 1 to {n_rounds}, not {rounds!r}")
+        with backend.activate():
+            scores = _first_scores(model, table, offset, backend)
+            model.add_rounds(0, int(rounds or n_rounds), table, scores, backend)
+            return _beside(X, scores if raw else _linked(model, scores, backend))
+
+    def _stages(self, X: Any, raw: bool, offset: Any) -> Iterator[Array]:
+        """`_predictions` after each round."""
+        model, (table, backend) = self._model, self._read(X)
+        with backend.activate():
+            scores = _first_scores(model, table, offset, backend)
+        for done in range(model.forest.n_rounds):
             with backend.activate():
-                if scores is None:
-                    scores = xp.empty(
-                        (table.shape[0], forest.n_outputs), dtype=xp.float64, device=backend.device
-                    )
-                    scores[...] = backend.asarray(model.base_scores)
-                for rows, block in numbered_blocks(table):
-                    backend.add_trees(forest, trees, block, scores[rows, :])
-                stage = _beside(
-                    X, xp.asarray(scores if raw else model.loss.prediction(scores.T).T, copy=True)
-                )
+                model.add_rounds(done, done + 1, table, scores, backend)
+                stage = backend.xp.asarray(scores, copy=True)
+                stage = _beside(X, stage if raw else _linked(model, stage, backend))
             yield stage
 
-    def _predictions(self, X: Any, rounds: int | None, raw: bool) -> Array:
-        return next(self._stages(X, rounds, None, raw))
+
+@cache
+def _cpu_backend(n_jobs: int | None) -> Backend:
+    """Kept, since counting the cores takes longer than predicting a row."""
+    return selection.select_backend("cpu", "tuned", n_jobs)
+
+
+def _first_scores(model: Model, table: Table, offset: Any, backend: Backend) -> Array:
+    n_rows = table.shape[0]
+    if offset is not None:
+        offset = backend.asarray(as_offsets(offset, n_rows, model.forest.n_outputs))
+    elif model.needs_offset:
+        raise ValueError(
+            "This model was fitted with an offset, so it needs offset= to predict. Pass 0 for none"
+        )
+    return starting_scores(model.base_scores, n_rows, offset, backend)
+
+
+def _linked(model: Model, scores: Array, backend: Backend) -> Array:
+    if model.loss.link is Link.IDENTITY:
+        return scores
+    return model.loss.prediction(scores.T, backend.loss_primitives()).T
 
 
 def without_single_output(values: Array) -> Array:
     return values[:, 0] if values.shape[1] == 1 else values
 
 
+def _is_on_gpu(X: Any) -> bool:
+    return type(X) is not np.ndarray and type(X) is not dict and gpu_number(X) is not None
+
+
 def _beside(X: Any, result: Array) -> Array:
-    """CuPy in, CuPy out; otherwise NumPy."""
-    return result if is_cupy_array(X) else to_host(result)
+    """CuPy for a table on a GPU; otherwise NumPy."""
+    return result if type(result) is np.ndarray or _is_on_gpu(X) else to_host(result)
+
+
+def on_host(values: Any) -> np.ndarray | None:
+    """For scikit-learn's scores."""
+    return None if values is None else to_host(as_array(values))

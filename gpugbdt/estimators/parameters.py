@@ -7,7 +7,10 @@ from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import BaseEstimator
+
+from gpugbdt.data.vectors import MAX_TARGET
 
 
 class Allowed(NamedTuple):
@@ -36,11 +39,27 @@ def one_of(*names: str) -> Allowed:
     return Allowed(" or ".join(map(repr, names)), lambda value: isinstance(value, str) and value in names)
 
 
+def list_of(allowed: Allowed, description: str, least: int = 1) -> Allowed:
+    def accepts(value: Any) -> bool:
+        is_list = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+        return is_list and len(value) >= least and all(map(allowed.accepts, value))
+
+    return Allowed(f"a list of {description}", accepts)
+
+
 NONE = Allowed("None", lambda value: value is None)
-FINITE = Allowed("a finite number", lambda value: _is_number(value) and math.isfinite(value))
+FINITE = Allowed("a finite number", lambda value: _is_number(value) and abs(value) < math.inf)
+TARGET = Allowed(
+    f"a finite number within ±{MAX_TARGET:g}", lambda value: _is_number(value) and abs(value) <= MAX_TARGET
+)
 NON_NEGATIVE = Allowed("a finite number of 0 or more", lambda value: FINITE.accepts(value) and value >= 0)
 POSITIVE = Allowed("a finite number above 0", lambda value: FINITE.accepts(value) and value > 0)
 FRACTION = Allowed("a fraction above 0 and up to 1", lambda value: _is_number(value) and 0 < value <= 1)
+LEVEL = Allowed("a number above 0 and below 1", lambda value: _is_number(value) and 0 < value < 1)
+FLAG = Allowed("True or False", lambda value: isinstance(value, Integral | np.bool_) and value in (0, 1))
+FUNCTION = Allowed("a function", callable)
+METRIC = Allowed("a metric's name", lambda value: isinstance(value, str)) | FUNCTION
+RANDOM_STATE = Allowed("a RandomState", lambda value: isinstance(value, np.random.RandomState))
 COLLECTION = Allowed(
     "a list or a dict", lambda value: hasattr(value, "__len__") and not isinstance(value, str)
 )
@@ -60,7 +79,8 @@ class Parameters(BaseEstimator):
 
     n_estimators: int | None = parameter(None, integer(1))
     learning_rate: float | None = parameter(None, POSITIVE)
-    base_score: float | None = parameter(None, FINITE)
+    base_score: float | None = parameter(None, TARGET)
+    warm_start: bool = parameter(False, FLAG)
 
     max_depth: int | None = parameter(6, integer(1) | NONE)
     max_leaf_nodes: int | None = parameter(None, integer(2, 2**17))
@@ -78,11 +98,17 @@ class Parameters(BaseEstimator):
     subsample: float | None = parameter(None, FRACTION)
     colsample_bytree: float = parameter(1.0, FRACTION)
     max_features: int | float | str | None = parameter(None, integer(1) | FRACTION | one_of("sqrt", "log2"))
-    random_state: int | None = parameter(None, integer(0, 2**32 - 1))
+    random_state: int | np.random.RandomState | None = parameter(None, integer(0, 2**32 - 1) | RANDOM_STATE)
 
     categorical_features: Any = parameter(None, COLLECTION)
     monotone_constraints: Any = parameter(None, COLLECTION)
     interaction_constraints: Any = parameter(None, COLLECTION)
+
+    eval_metric: Any = parameter(None, METRIC | list_of(METRIC, "them"))
+    early_stopping_rounds: int | None = parameter(None, integer(1))
+    validation_fraction: float | None = parameter(None, LEVEL)
+    callbacks: Any = parameter(None, list_of(FUNCTION, "functions", least=0))
+    verbose: bool | None = parameter(None, FLAG)
 
     device: str = parameter("auto", DEVICE)
     kernels: str = parameter("tuned", one_of("tuned", "reference"))

@@ -1,7 +1,8 @@
 """From parameters as users give them to the numbers that the primitives read."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -47,26 +48,19 @@ def _node_features(max_features: int | float | str, tree_features: int, n_featur
     return int(max_features)
 
 
-def _position(feature: Any, schema: Schema, parameter: str) -> int:
-    if isinstance(feature, str) and feature in (schema.names or ()):
-        return (schema.names or ()).index(feature)
-    if isinstance(feature, Integral) and 0 <= int(feature) < schema.n_features:
-        return int(feature)
-    raise ValueError(f"{parameter} lists {feature!r}, which is neither the name nor the position of a column")
-
-
 def monotone_directions(constraints: Any, schema: Schema) -> np.ndarray | None:
     if constraints is None:
         return None
+    position_of: Callable[[Any], int] = partial(schema.position_of, parameter="monotone_constraints")
     if not isinstance(constraints, Mapping):
         if len(constraints) != schema.n_features:
             raise ValueError(
                 f"monotone_constraints has {len(constraints)} entries, but X has {schema.n_features} features"
             )
-        constraints = dict(enumerate(constraints))
+        constraints, position_of = dict(enumerate(constraints)), int
     directions = np.zeros(schema.n_features, np.int64)
     for feature, direction in constraints.items():
-        position = _position(feature, schema, "monotone_constraints")
+        position = position_of(feature)
         if direction not in (-1, 0, 1):
             raise ValueError(f"monotone_constraints must be -1, 0 or 1, but {feature!r} has {direction!r}")
         if direction and schema.levels[position] is not None:
@@ -83,6 +77,8 @@ def interaction_sets(constraints: Any, schema: Schema) -> np.ndarray | None:
         raise ValueError(f"interaction_constraints must be a list of lists of columns, not {constraints!r}")
     is_member = np.zeros((schema.n_features, (len(constraints) // 64 + 1) * 64), bool)
     for number, group in enumerate(constraints):
-        is_member[[_position(feature, schema, "interaction_constraints") for feature in group], number] = True
+        is_member[[schema.position_of(feature, "interaction_constraints") for feature in group], number] = (
+            True
+        )
     is_member[:, len(constraints)] = ~is_member.any(axis=1)
     return np.packbits(is_member, axis=1).view(np.int64)

@@ -70,6 +70,10 @@ class Loss:
     def objective(self, work: Workspace, outcomes: Outcomes) -> "Objective":
         return Objective(self, work, outcomes)
 
+    def without_code(self) -> "Loss":
+        """As a model keeps it, so that the model can be pickled whatever trained it."""
+        return self
+
     def raw_score(self, prediction: float) -> float:
         """The raw score that predicts this."""
         if self.link in (Link.LOG, Link.SOFTMAX):

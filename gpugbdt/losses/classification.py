@@ -28,11 +28,15 @@ MIN_ERROR = 1e-10
 """Keeps the weight of an AdaBoost tree that makes no mistake finite."""
 
 
+def class_shares(outcomes: Outcomes, codes: range) -> np.ndarray:
+    """Of the weight. One class at a time, so that memory does not grow with their number."""
+    xp, targets = outcomes.xp, outcomes.targets[0, :]
+    return np.array([float(outcomes.mean(xp.astype(targets == code, xp.float64))) for code in codes])
+
+
 class ClassLoss(Loss):
     def best_constant(self, outcomes: Outcomes) -> np.ndarray:
-        codes = [1] if self.n_outputs == 1 else range(self.n_outputs)
-        xp, targets = outcomes.xp, outcomes.targets[0, :]
-        priors = [float(outcomes.mean(xp.astype(targets == code, xp.float64))) for code in codes]
+        priors = class_shares(outcomes, range(1, 2) if self.n_outputs == 1 else range(self.n_outputs))
         constant = np.array([self.raw_score(min(max(prior, MIN_PRIOR), 1 - MIN_PRIOR)) for prior in priors])
         if outcomes.offsets is None:
             return constant

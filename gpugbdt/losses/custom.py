@@ -23,8 +23,10 @@ class CustomLoss(Loss):
 
     n_outputs: int = 1
     link: Link = Link.IDENTITY
-    function: Callable[..., Any] | None = field(default=None, compare=False, metadata={"is_saved": False})
-    """None in a model that was loaded, which can predict without it."""
+    function: Callable[..., Any] | None = field(
+        default=None, compare=False, repr=False, metadata={"is_saved": False}
+    )
+    """None in a fitted model, which can predict without it."""
     name = "custom"
 
     def __post_init__(self) -> None:
@@ -41,6 +43,9 @@ class CustomLoss(Loss):
 
     def objective(self, work: Workspace, outcomes: Outcomes) -> Objective:
         return CustomObjective(self, work, outcomes)
+
+    def without_code(self) -> Loss:
+        return CustomLoss(self.n_outputs, self.link)
 
     def call(self, outcomes: Outcomes, scores: Array, targets: Array) -> tuple[Array, Array]:
         """The function's derivatives, checked, as (outputs, rows)."""

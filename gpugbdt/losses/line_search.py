@@ -1,4 +1,4 @@
-"""Robust losses. The tree fits the negative gradient, and each leaf is then set by the loss (Friedman, 2001)."""
+"""Robust losses. A tree fits the negative gradient, and the loss then sets each leaf (Friedman, 2001)."""
 
 from dataclasses import dataclass
 
@@ -67,7 +67,7 @@ class Quantile(Pinball):
 
 @dataclass(frozen=True)
 class Huber(PointwiseLoss):
-    """Squared up to a threshold and absolute beyond. Each round, that is the `level` quantile of |residual|."""
+    """Squared up to a threshold and absolute beyond. Each round, it is the `level` quantile of |residual|."""
 
     n_outputs: int = 1
     level: float = 0.9

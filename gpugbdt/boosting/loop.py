@@ -1,0 +1,49 @@
+"""The boosting loop."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from gpugbdt.boosting.training import Training
+
+ROUNDS_AHEAD = 16
+"""The host queues at most this many rounds for the device, so that the bar and Ctrl-C keep up with it."""
+
+
+def boost(training: Training, n_rounds: int, watchers: Sequence[Callable[[Training], object]] = ()) -> None:
+    """Add trees until there are `n_rounds` rounds, the metric stalls, or a watcher returns true."""
+    with _interrupts_between_rounds() as check_for_interrupt:
+        while training.rounds < n_rounds:
+            training.step()
+            if training.rounds % ROUNDS_AHEAD == 0:
+                training.wait()
+            stops = [watcher(training) for watcher in watchers]
+            check_for_interrupt()
+            if any(stops) or training.has_stalled:
+                break
+
+
+@contextmanager
+def _interrupts_between_rounds() -> Iterator[Callable[[], None]]:
+    """Holds back one Ctrl-C until the round is whole. A second is raised at once."""
+    pressed: list[object] = []
+
+    def check() -> None:
+        if pressed:
+            raise KeyboardInterrupt
+
+    def note(*_: object) -> None:
+        check()
+        pressed.append(True)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield check
+        return
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield check
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    check()

@@ -1,0 +1,40 @@
+"""What the monitor asks of a metric."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from gpugbdt.arrays import Array
+from gpugbdt.losses.base import Loss, sum_in_order
+from gpugbdt.losses.outcomes import Outcomes
+
+
+@dataclass(eq=False)
+class Scored:
+    """One round's raw scores of shape (outputs, rows), and their predictions if a metric wants them."""
+
+    scores: Array
+    loss: Loss
+    outcomes: Outcomes
+
+    @cached_property
+    def predictions(self) -> Array:
+        return self.loss.prediction(self.scores, self.outcomes.primitives)
+
+
+Measure = Callable[[Scored], Array]
+"""Gives a float64 array without axes, on the device."""
+
+
+class Metric(NamedTuple):
+    name: str
+    prepare: Callable[[Loss, Outcomes], Measure]
+    """Checks the rows, and does the work that is the same in every round."""
+    greater_is_better: bool = False
+
+
+def overall_mean(values: Array, outcomes: Outcomes) -> Array:
+    """Over rows by weight, and then over outputs."""
+    means = outcomes.mean(values)
+    return means[0, ...] if values.shape[0] == 1 else sum_in_order(means) / values.shape[0]

@@ -1,0 +1,91 @@
+"""From `eval_metric` to metrics."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from gpugbdt.arrays import Array
+from gpugbdt.losses.base import Loss
+from gpugbdt.losses.custom import for_user, query_argument
+from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.metrics import classification, regression
+from gpugbdt.metrics.base import Measure, Metric, Scored
+from gpugbdt.metrics.ranking import ndcg
+
+ALL_RANKS = 2**31 - 1
+
+CLASS_METRICS = [
+    Metric("log_loss", classification.log_loss),
+    Metric("exponential", classification.exponential),
+    Metric("accuracy", classification.accuracy, greater_is_better=True),
+    Metric("auc", classification.auc, greater_is_better=True),
+    Metric("average_precision", classification.average_precision, greater_is_better=True),
+]
+
+
+def regression_metrics(levels: tuple[float, ...], huber_level: float, power: float) -> list[Metric]:
+    return [
+        Metric("rmse", regression.rmse),
+        Metric("mae", regression.mae),
+        Metric("huber", partial(regression.huber, huber_level)),
+        Metric("quantile", partial(regression.pinball, levels)),
+        Metric("poisson", partial(regression.deviance, 1.0)),
+        Metric("gamma", partial(regression.deviance, 2.0)),
+        Metric("tweedie", partial(regression.deviance, power)),
+    ]
+
+
+def ranking_metrics(wanted: list[Any]) -> list[Metric]:
+    """NDCG at every rank, at 10, and at any cut that `wanted` names."""
+    cuts = [found[1] for name in wanted if (found := re.fullmatch(r"ndcg@([1-9]\d{0,8})", str(name)))]
+    tops = {"ndcg": ALL_RANKS} | {f"ndcg@{cut}": int(cut) for cut in ("10", *cuts)}
+    return [Metric(name, partial(ndcg, top), greater_is_better=True) for name, top in tops.items()]
+
+
+def as_list(eval_metric: Any) -> list[Any]:
+    return (
+        []
+        if eval_metric is None
+        else list(eval_metric)
+        if isinstance(eval_metric, list | tuple)
+        else [eval_metric]
+    )
+
+
+def choose_metrics(wanted: list[Any], known: list[Metric]) -> list[Metric]:
+    by_name = {metric.name: metric for metric in known}
+    for choice in wanted:
+        if not callable(choice) and choice not in by_name:
+            raise ValueError(
+                f"eval_metric must be {', '.join(map(repr, by_name))} or a function for this estimator, "
+                f"not {choice!r}"
+            )
+    metrics = [_own_metric(choice) if callable(choice) else by_name[choice] for choice in wanted]
+    names = [metric.name for metric in metrics]
+    if len(set(names)) < len(names):
+        raise ValueError(f"The metrics of eval_metric need different names, but theirs are {names}")
+    return metrics
+
+
+def _own_metric(function: Callable[..., Any]) -> Metric:
+    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+
+    def prepare(loss: Loss, outcomes: Outcomes) -> Measure:
+        if outcomes.reducer.is_distributed:
+            raise ValueError(f"The metric {name} would see one worker's rows only. Use a built-in metric")
+        xp = outcomes.xp
+        weights = (
+            xp.ones_like(outcomes.targets[:1, :]) if outcomes.weights is None else outcomes.weights[None, :]
+        )
+
+        def measure(scored: Scored) -> Array:
+            arguments = map(for_user, (outcomes.targets, scored.predictions, weights))
+            result = function(*arguments, *query_argument(outcomes))
+            if not isinstance(result, int | float) and getattr(result, "shape", None) != ():
+                raise TypeError(f"The metric {name} must return one number, not {result!r}")
+            return xp.asarray(result, dtype=xp.float64, device=outcomes.device)
+
+        return measure
+
+    return Metric(name, prepare, bool(getattr(function, "greater_is_better", False)))

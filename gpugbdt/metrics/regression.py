@@ -1,0 +1,72 @@
+"""Metrics for real targets."""
+
+from gpugbdt.arrays import Array
+from gpugbdt.backends.loss_interface import Function
+from gpugbdt.loss_formulas import MAX_LOG_MEAN, clip
+from gpugbdt.losses.base import Link, Loss
+from gpugbdt.losses.line_search import Huber
+from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.losses.regression import Tweedie
+from gpugbdt.metrics.base import Measure, Scored, overall_mean
+
+MAX_ERROR = 1e100
+"""A log link's predictions can be so large that their squares would overflow."""
+
+
+def rmse(loss: Loss, outcomes: Outcomes) -> Measure:
+    def measure(scored: Scored) -> Array:
+        errors = scored.predictions - outcomes.targets
+        errors = clip(errors, MAX_ERROR) if loss.link is Link.LOG else errors
+        errors *= errors
+        return outcomes.xp.sqrt(overall_mean(errors, outcomes))
+
+    return measure
+
+
+def mae(loss: Loss, outcomes: Outcomes) -> Measure:
+    return lambda scored: overall_mean(abs(scored.predictions - outcomes.targets), outcomes)
+
+
+def pinball(levels: tuple[float, ...], loss: Loss, outcomes: Outcomes) -> Measure:
+    level = outcomes.asarray(levels)[:, None]
+
+    def measure(scored: Scored) -> Array:
+        residuals = outcomes.targets - scored.predictions
+        return overall_mean(outcomes.xp.maximum(level * residuals, (level - 1.0) * residuals), outcomes)
+
+    return measure
+
+
+def huber(level: float, loss: Loss, outcomes: Outcomes) -> Measure:
+    """The threshold stays as it is before any tree, so that rounds can be compared."""
+    thresholds = Huber(loss.n_outputs, level).spread(outcomes)[2][:, None]
+
+    def measure(scored: Scored) -> Array:
+        sizes = abs(outcomes.targets - scored.predictions)
+        near = outcomes.xp.minimum(sizes, thresholds)
+        return overall_mean(near * (sizes - 0.5 * near), outcomes)
+
+    return measure
+
+
+def deviance(power: float, loss: Loss, outcomes: Outcomes) -> Measure:
+    """Twice the loss at the predictions, less twice its least value, which it has at the targets."""
+    xp, targets, apply = outcomes.xp, outcomes.targets, outcomes.primitives.apply
+    if xp.any(targets <= 0 if power == 2 else targets < 0):
+        Tweedie(power=power).check_targets(targets[0, :] if targets.shape[0] == 1 else targets.T)
+
+    def losses(logs: Array) -> Array:
+        if power == 1:
+            return apply(Function.EXP, logs) - targets * logs
+        if power == 2:
+            return logs + targets * apply(Function.EXP, -logs)
+        expected = apply(Function.EXP, (2 - power) * logs) / (2 - power)
+        return expected + targets * apply(Function.EXP, (1 - power) * logs) / (power - 1)
+
+    least = xp.where(targets > 0, losses(apply(Function.LOG, targets)), 0.0)
+
+    def measure(scored: Scored) -> Array:
+        logs = scored.scores if loss.link is Link.LOG else apply(Function.LOG, scored.predictions)
+        return 2.0 * overall_mean(losses(clip(logs, MAX_LOG_MEAN)) - least, outcomes)
+
+    return measure
