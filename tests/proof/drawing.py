@@ -136,6 +136,8 @@ def draw_case(seed, *, rows=SHORT, levels=(), zeros=0.0):
         y = pick(random, y, y, np.round(y), np.exp(2 * y))
 
     parameters = draw_parameters(random, X.shape[1], categorical)
+    if n_classes > 2:
+        parameters["monotone_constraints"] = None
     bins = min(n_rows, max([parameters["max_bin"], *levels]))
     leaves = max(4, MAX_HISTOGRAM_CELLS // (X.shape[1] * bins * max(1, n_classes)))
     if leaves < min(n_rows, 2 ** (parameters["max_depth"] or 30), parameters["max_leaf_nodes"] or n_rows):
