@@ -57,6 +57,8 @@ def interpret(value: Any) -> tuple[Level, str | None]:
     """A present cell as a plain Python value, and its kind, which is None for text."""
     if isinstance(value, str):
         return str.__str__(value), None
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace"), None
     if isinstance(value, np.datetime64 | np.timedelta64):
         ticks, unit, kind = ticks_of(value)
         return seconds(int(ticks), unit), kind

@@ -52,7 +52,8 @@ class Numbers:
         """float64 tells integers apart up to 2^53, and today's timestamps to a quarter of a microsecond."""
         xp = array_namespace(self.values)
         if self.values.dtype in (xp.int64, xp.uint64) and self.values.shape[0]:
-            exact = np.unique(to_host(self.values[:: -(-self.values.shape[0] // PROBED_ROWS)]))
+            probed = to_host(self.values[:: -(-self.values.shape[0] // PROBED_ROWS)])
+            exact = np.unique(probed[np.abs(probed) > 2**52])
             rounded = np.unique(exact.astype(np.float64) if self.unit is None else seconds(exact, self.unit))
             if len(rounded) < 0.9 * len(exact):
                 warnings.warn(
@@ -121,7 +122,8 @@ class Labels:
         if len(kinds) > 1 and kinds != {None, NUMBER}:
             raise ValueError(f"it mixes {' with '.join(sorted(KINDS.get(k or '', 'text') for k in kinds))}")
         kind = next(iter(kinds), None) or NUMBER
-        if is_listed or self.is_category:
+        # A column with nothing in it is a category without levels, so that it may hold anything later.
+        if is_listed or self.is_category or not kinds:
             return kind, counted
         if None not in kinds:
             return kind, None
@@ -142,12 +144,23 @@ class Labels:
 Column: TypeAlias = Numbers | Labels
 
 
+def column_of_cells(cells: Iterable[Any]) -> Column:
+    """Plain numbers go straight into an array, unless that could round an integer."""
+    cells = list(cells)
+    types = set(map(type, cells))
+    if float in types and types <= {float, type(None)}:
+        return Numbers(np.array(cells, np.float64))
+    if types == {int} and (integers := np.array(cells)).dtype == np.int64:
+        return Numbers(integers)
+    return Labels.of(cells)
+
+
 def column_of(values: np.ndarray) -> Column:
     """Of a NumPy vector of any dtype, masked or not."""
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     if values.dtype.kind not in "biufmM":
-        return Labels.of((values.astype(str) if values.dtype.kind == "S" else values).tolist())
+        return column_of_cells(values.tolist())
     numbers = Numbers.of(np.asarray(values))
     if not np.ma.is_masked(values):
         return numbers

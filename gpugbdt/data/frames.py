@@ -7,7 +7,7 @@ import numpy as np
 
 from gpugbdt.arrays import Array
 from gpugbdt.data.cells import DATETIME, DURATION, INSTANT
-from gpugbdt.data.columns import Column, Labels, Numbers
+from gpugbdt.data.columns import Column, Labels, Numbers, column_of_cells
 
 
 def open_frame(X: Any) -> Any:
@@ -21,10 +21,14 @@ def open_frame(X: Any) -> Any:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
+def cells_by_row(frame: Any) -> list[Any]:
+    return frame.to_native().to_numpy(object).tolist() if frame.implementation.is_pandas() else frame.rows()
+
+
 def read_vector(values: Any) -> Column:
     """A series of any of the libraries, or a list."""
     series = nw.from_native(values, series_only=True, pass_through=True)
-    return read_column(series) if isinstance(series, nw.Series) else Labels.of(values)
+    return read_column(series) if isinstance(series, nw.Series) else column_of_cells(values)
 
 
 def read_column(series: Any) -> Column:

@@ -16,7 +16,7 @@ from gpugbdt.data.coding import Coder
 from gpugbdt.data.columns import ColumnTable, Labels, Numbers
 from gpugbdt.data.sources import Source, open_source
 from gpugbdt.data.sparse import SparseTable, is_sparse
-from gpugbdt.data.table import ArrayTable, Table
+from gpugbdt.data.table import FEW_ROWS, ArrayTable, Table
 from gpugbdt.data.tally import Tally, as_masses
 
 MAX_QUICK_RECORDS = 1024
@@ -93,11 +93,16 @@ class Schema:
         if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and self._takes_floats(X.shape[1]):
             return ArrayTable(X, self._coders)
         if type(X) is dict or (type(X) is list and 0 < len(X) <= MAX_QUICK_RECORDS and type(X[0]) is dict):
-            block = self._read_records([X] if type(X) is dict else X)
+            block = self._read_cells([X] if type(X) is dict else X, self._keys)
             if block is not None:
                 return ArrayTable(block)
         source = open_source(X)
         positions = self._positions_in(source)
+        # Python's own dates and times would lose nanoseconds.
+        if source.cells_by_row and 0 < source.shape[0] <= FEW_ROWS and self.kinds is None:
+            block = self._read_cells(source.cells_by_row(), positions)
+            if block is not None:
+                return ArrayTable(block)
         if source.matrix is None:
             readers = []
             for feature, position in enumerate(positions):
@@ -132,32 +137,28 @@ class Schema:
         return n_columns == len(self.levels) and not self._not_numbers
 
     @cached_property
-    def _cell_readers(self) -> list[tuple[str, bool, Callable[[Any], float]]]:
-        """For each column: its key, whether a Python number is taken as it is, and what reads the rest."""
+    def _keys(self) -> list[str]:
+        return list(map(self.name_of, range(self.n_features)))
+
+    @cached_property
+    def _cell_readers(self) -> list[tuple[tuple[type, ...], Callable[[Any], float]]]:
+        """For each column, the types that are taken as they are, and what reads the rest."""
         return [
-            (self.name_of(feature), False, self._coders[feature].code_of)
+            ((), self._coders[feature].code_of)
             if feature in self._coders
-            else (
-                self.name_of(feature),
-                self.kind_of(feature) == NUMBER,
-                partial(as_number, kind=self.kind_of(feature)),
-            )
-            for feature in range(self.n_features)
+            else ((float, int) if kind == NUMBER else (), partial(as_number, kind=kind))
+            for feature, kind in enumerate(map(self.kind_of, range(self.n_features)))
         ]
 
-    def _read_records(self, records: Any) -> np.ndarray | None:
+    def _read_cells(self, rows: Any, keys: Sequence[Any]) -> np.ndarray | None:
         """The quick way for serving. None leaves them to the general way, which also words any error."""
         try:
-            return np.array(
-                [
-                    [
-                        cell if type(cell := record[name]) in (float, int) and is_plain else read(cell)
-                        for name, is_plain, read in self._cell_readers
-                    ]
-                    for record in records
-                ],
-                np.float64,
-            )
+            cells = [
+                cell if type(cell := row[key]) in plain else read(cell)
+                for row in rows
+                for key, (plain, read) in zip(keys, self._cell_readers, strict=True)
+            ]
+            return np.array(cells, np.float64).reshape(len(rows), -1)
         except (KeyError, TypeError, ValueError, OverflowError):
             return None
 

@@ -4,15 +4,15 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace, is_array_api_obj, is_cupy_array, is_jax_array, is_torch_array
 
 from gpugbdt.data.cells import Level
-from gpugbdt.data.columns import Column, Labels, Numbers, column_of
-from gpugbdt.data.frames import open_frame, read_column, read_vector
+from gpugbdt.data.columns import Column, Labels, Numbers, column_of, column_of_cells
+from gpugbdt.data.frames import cells_by_row, open_frame, read_column, read_vector
 from gpugbdt.data.sparse import as_csr, dense_column, is_sparse
 
 _DLPACK_GPUS = (2, 13)
@@ -30,6 +30,8 @@ class Source:
     open_column: Callable[[int], Column]
     matrix: Any = None
     """The whole table, if it is an array of numbers or a CSR matrix."""
+    cells_by_row: Callable[[], list[Any]] | None = None
+    """For a frame on the host: its rows as Python values."""
     is_unordered: bool = False
     """Whether the order of its columns means nothing, as in a JSON object."""
     coded: dict[int, tuple[Level, ...]] = field(default_factory=dict)
@@ -128,7 +130,12 @@ def _open(X: Any) -> Source:
     frame = open_frame(X)
     if frame is not None:
         labels = frame.columns
-        return Source(frame.shape, labels, lambda place: read_column(frame.get_column(labels[place])))
+        return Source(
+            frame.shape,
+            labels,
+            lambda position: read_column(frame.get_column(labels[position])),
+            cells_by_row=None if frame.implementation.is_cudf() else partial(cells_by_row, frame),
+        )
     try:
         array = np.asarray(X)
     except ValueError as error:
@@ -184,6 +191,6 @@ def _open_records(records: Sequence[Any]) -> Source:
         for row, record in enumerate(records):
             if not isinstance(record, Mapping) or labels[position] not in record:
                 raise ValueError(f"row {row} lacks it. Give None for a missing value")
-        return Labels.of(record[labels[position]] for record in records)
+        return column_of_cells(record[labels[position]] for record in records)
 
     return Source((len(records), len(labels)), labels, open_column, is_unordered=True)

@@ -5,13 +5,19 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from array_api_compat import array_namespace, device
+from array_api_compat import array_namespace, device, is_cupy_array
 
 from gpugbdt.arrays import Array
 from gpugbdt.data.coding import Coder
 
 BLOCK_CELLS = 2**24
 """Bounds the temporary memory of converting or uploading a block."""
+
+GPU_BLOCK_ROWS = 2**24
+"""Floats that already lie on a GPU need neither, and long blocks fill its grids."""
+
+FEW_ROWS = 16
+"""Up to here, reading cell by cell in Python is quicker than an array call for each column."""
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -75,8 +81,8 @@ def numbered_blocks(table: Table) -> Iterator[tuple[slice, Array | SparseBlock]]
         first += block.shape[0]
 
 
-def row_spans(shape: tuple[int, int]) -> Iterator[slice]:
-    step = block_rows(shape[1])
+def row_spans(shape: tuple[int, int], min_rows: int = 1) -> Iterator[slice]:
+    step = max(min_rows, block_rows(shape[1]))
     for first in range(0, shape[0], step):
         yield slice(first, min(first + step, shape[0]))
 
@@ -84,10 +90,8 @@ def row_spans(shape: tuple[int, int]) -> Iterator[slice]:
 def dense_blocks(table: Table) -> Iterator[Array]:
     """Blocks of bounded size, for work that cannot follow the stored values alone."""
     for block in table.blocks():
-        if isinstance(block, SparseBlock):
-            yield from (block.rows(span).dense() for span in row_spans(block.shape))
-        else:
-            yield block
+        for span in row_spans(block.shape):
+            yield block.rows(span).dense() if isinstance(block, SparseBlock) else block[span, :]
 
 
 def take_rows(block: Array, rows: np.ndarray) -> Array:
@@ -127,17 +131,25 @@ class ArrayTable:
         return self.array.shape
 
     def blocks(self) -> Iterator[Array]:
-        is_plain = isinstance(self.array, np.ndarray) and self.array.dtype in _FLOATS
-        if is_plain and 0 < self.array.size <= BLOCK_CELLS and not self.coders:
-            yield self.array
-            return
-        xp, dtype = array_namespace(self.array), float_type(self.array)
-        for rows in row_spans(self.shape):
-            raw = self.array[rows, :]
-            block = xp.astype(raw, dtype, copy=bool(self.coders))
-            for feature, coder in (self.coders or {}).items():
-                block[:, feature] = coder.encode(raw[:, feature])
+        array, coders = self.array, self.coders or {}
+        is_float = isinstance(array.dtype, np.dtype) and array.dtype in _FLOATS
+        is_host_block = is_float and isinstance(array, np.ndarray) and 0 < array.size <= BLOCK_CELLS
+        if is_host_block and not coders:
+            yield array
+        elif is_host_block and len(array) <= FEW_ROWS:
+            block = array.copy()
+            for row in range(len(array)):
+                for feature, coder in coders.items():
+                    block[row, feature] = coder.codes.get(array.item(row, feature), np.nan)
             yield block
+        else:
+            xp, dtype = array_namespace(array), float_type(array)
+            is_ready_on_gpu = is_float and not coders and is_cupy_array(array)
+            for rows in row_spans(self.shape, GPU_BLOCK_ROWS if is_ready_on_gpu else 1):
+                block = xp.astype(array[rows, :], dtype, copy=bool(coders))
+                for feature, coder in coders.items():
+                    block[:, feature] = coder.encode(array[rows, feature])
+                yield block
 
 
 @dataclass(frozen=True)
@@ -157,5 +169,6 @@ class RowSubset:
     def blocks(self) -> Iterator[Array | SparseBlock]:
         for span, block in numbered_blocks(self.table):
             first, last = np.searchsorted(self.rows, (span.start, span.stop))
-            if last > first:
-                yield take_rows(block, self.rows[first:last] - span.start)
+            kept = self.rows[first:last] - span.start
+            for part in row_spans((len(kept), 1 if self.is_sparse else self.shape[1])):
+                yield take_rows(block, kept[part])

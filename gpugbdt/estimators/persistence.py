@@ -5,11 +5,11 @@ from dataclasses import fields
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from sklearn.base import is_classifier
 
 from gpugbdt.backends import selection
 from gpugbdt.estimators.fitted import FittedEstimator
-from gpugbdt.estimators.parameters import DEVICE
 from gpugbdt.model.saving import describe_classes, describe_model, model_from
 from gpugbdt.model.saving_json import (
     ModelFileError,
@@ -53,6 +53,9 @@ class Persistence(FittedEstimator):
         """Write the model as JSON that `gpugbdt.load` reads. If this fails, an earlier file stays whole."""
         document = describe_model(self._model)
         trees, state = document.pop("trees"), vars(self)
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        if isinstance(given["random_state"], np.random.RandomState | np.random.Generator):
+            given["random_state"] = self.parameters_["random_state"]
         try:
             if document["classes"] is not None:
                 document["classes"] = describe_classes(document["classes"])
@@ -60,7 +63,7 @@ class Persistence(FittedEstimator):
                 "estimator": next(
                     base.__name__ for base in type(self).__mro__ if base.__name__ in ESTIMATORS
                 ),
-                "parameters": {field.name: to_plain(getattr(self, field.name)) for field in fields(self)},
+                "parameters": {name: to_plain(value) for name, value in given.items()},
                 "device": state.get("device_") or self._saved_device,
                 "fit": {name: to_plain(state[name]) for name in RECORDS_OF_FIT if name in state},
                 "trees": trees,
@@ -116,9 +119,7 @@ def _estimator_from(document: Any) -> Persistence:
         value = from_plain(plain)
         expect(type(value) in RECORDS_OF_FIT.get(record, ()), f'"fit" cannot have {record} = {value!r:.80}')
         setattr(estimator, record, value)
-    device = member(document, "device", str)
-    expect(DEVICE.accepts(device) and device != "auto", f"{device!r} is not a device")
-    estimator.model_, estimator._saved_device = model, device
+    estimator.model_, estimator._saved_device = model, member(document, "device", str)
     return estimator
 
 

@@ -43,7 +43,9 @@ def test_codes_match_a_dict(place, dtype, monkeypatch):
         assert schema.levels == (None, tuple(levels))
         for column in (fitted, given):
             codes = [levels.index(value) if value in levels else np.nan for value in column.tolist()]
-            assert_array_equal(cells(schema, place(np.c_[column, column])), np.c_[column, codes])
+            for rows in (slice(None), slice(5)):
+                X = place(np.c_[column, column][rows])
+                assert_array_equal(cells(schema, X), np.c_[column, codes][rows])
 
 
 def test_values_that_are_their_codes_are_not_copied_but_only_in_the_table_that_was_counted():

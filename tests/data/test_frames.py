@@ -17,6 +17,12 @@ from tests.models import assert_same_model
 
 pytestmark = pytest.mark.filterwarnings("error::gpugbdt.data.text.ColumnWarning")
 
+
+@pytest.fixture(autouse=True, params=[0, table.FEW_ROWS], ids=["by column", "by cell"])
+def both_ways_of_reading(request, monkeypatch):
+    monkeypatch.setattr("gpugbdt.data.schema.FEW_ROWS", request.param)
+
+
 NAN, DAY = np.nan, 86_400
 PLUS_TWO = dt.timezone(dt.timedelta(hours=2))
 
@@ -87,6 +93,12 @@ def test_every_type_reads_the_same_from_every_container(container, block_cells, 
     assert schema == Schema.infer(ARROW)
     assert schema.levels[:3] == (("a", "b", "年"), ("y", "z"), None)
     assert_array_equal(cells(schema, CONTAINERS[container]), EXPECTED)
+
+
+@pytest.mark.parametrize("container", ["arrow", "pandas", "pandas nullable", "pandas arrow", "polars"])
+def test_a_few_rows_read_as_many_do(container):
+    schema = Schema.infer(ARROW.select([5, 4, 3, 2, 1, 0]))
+    assert_array_equal(cells(schema, CONTAINERS[container]), EXPECTED[:, 5::-1])
 
 
 def test_one_row_as_a_dict_a_list_or_an_object_array():
@@ -165,6 +177,7 @@ def test_an_empty_column_passes_whatever_its_type():
         np.full((1, 2), NAN),
     ):
         assert_array_equal(cells(schema, X), [[NAN, NAN]])
+    assert_array_equal(cells(Schema.infer(pl.DataFrame({"k": [None]})), {"k": "later"}), [[NAN]])
 
 
 def test_unseen_and_null_levels_are_missing(backend):
@@ -236,7 +249,7 @@ def test_a_frame_is_never_copied_whole(monkeypatch):
 def test_pandas_sparse_columns_and_float32_blocks():
     frame = pd.DataFrame({"a": pd.arrays.SparseArray([0.0, 2.0], fill_value=0), "b": [1, 2]})
     assert_array_equal(own_cells(frame), [[0, 1], [2, 2]])
-    assert own_cells(pd.DataFrame({"a": np.float32([1]), "b": ["x"], "c": [True]})).dtype == np.float32
+    assert own_cells(pd.DataFrame({"a": np.ones(50, "f4"), "b": "x", "c": True})).dtype == np.float32
 
 
 @pytest.mark.parametrize(
