@@ -104,7 +104,7 @@ def draw_chart(ratios, path):
         axes.scatter(*zip(*points, strict=True), marker=marker, label=peer, alpha=0.8, zorder=3)
     axes.axvline(1, color="black", linewidth=1)
     axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_major_formatter("{x:.3g}")
     axes.set_yticks(range(len(ratios)), list(ratios))
     axes.set(ylim=(len(ratios) - 0.5, -0.5), xlabel="Fit time over gpugbdt's (above 1, gpugbdt is faster)")
     axes.grid(color="0.9")

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from tests.models import assert_same_model
-from tests.proof.drawing import LONG, SHORT, draw_case, seeds
+from gpugbdt import GBDTRegressor
+from tests.models import EXACT, assert_same_model
+from tests.proof.drawing import LONG, SHORT, Case, draw_case, seeds
 
 REFERENCE = {"device": "cpu", "kernels": "reference"}
 
@@ -57,6 +58,42 @@ def test_thousands_of_levels(seed, backends, precision):
 def test_sparse_tables_give_the_dense_model(seed, backends, precision):
     case = draw_case(seed, rows=LONG if seed % 6 == 5 else SHORT, zeros=(0.5, 0.9)[seed % 2])
     assert_agree(case, backends, (sparse.csr_array, sparse.csc_matrix, sparse.coo_array)[seed % 3])
+
+
+def plain_case(X, y, **parameters):
+    return Case(GBDTRegressor, X, y, None, X[-20:], EXACT | {"n_estimators": 2} | parameters)
+
+
+def test_sums_too_large_for_32_bits(backends):
+    """One bin gets more than 2^17 rows, whose narrow gradients all lie near the largest."""
+    X = np.random.default_rng(0).integers(100, size=(140_001, 2)).astype(np.float32)
+    X[:, 0] = X[:, 0] < 3
+    y = 1.99 - 0.05 * X[:, 0] - 1e-4 * X[:, 1]
+    model = assert_agree(plain_case(X, y, max_depth=2, base_score=0.0, learning_rate=1.99), backends[1:])
+    assert model.trees_table()["feature"][0] == 0
+
+
+def test_a_tree_that_is_one_long_chain(backends):
+    """Each split peels off the largest target, so the depth passes that of any planned tree."""
+    X = np.arange(24.0)[:, None]
+    model = assert_agree(plain_case(X, 3.0 ** X[:, 0], max_depth=None, base_score=0.0), backends[1:])
+    assert max(rule.count(" and ") for rule in model.rules()) >= 20
+
+
+def test_the_most_bins(backends):
+    X = np.random.default_rng(0).normal(size=(70_001, 1))
+    X[::9] = np.nan
+    model = assert_agree(
+        plain_case(X, np.nan_to_num(X[:, 0]) ** 3, max_depth=2, max_bin=65_535), backends[1:]
+    )
+    assert len(model.rules()) == 4
+
+
+@pytest.mark.parametrize("growth", [{"max_depth": 11}, {"max_depth": None, "max_leaf_nodes": 700}], ids=str)
+def test_levels_of_hundreds_of_nodes(backends, growth):
+    X = np.random.default_rng(0).integers(6, size=(3001, 4)).astype(np.float32)
+    case = plain_case(X, X @ [1.0, 1.1, 1.2, 1.3], max_bin=8, n_estimators=1, **growth)
+    assert len(assert_agree(case, backends[1:]).rules()) >= 700
 
 
 def test_the_draws_reach_every_kind_of_split():
