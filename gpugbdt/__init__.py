@@ -7,4 +7,12 @@ from gpugbdt.estimators.persistence import ModelFileError, load
 from gpugbdt.estimators.ranker import GBDTRanker
 from gpugbdt.estimators.regressor import GBDTRegressor
 
-__all__ = ["ColumnWarning", "Dataset", "GBDTClassifier", "GBDTRanker", "GBDTRegressor", "ModelFileError", "load"]
+__all__ = [
+    "ColumnWarning",
+    "Dataset",
+    "GBDTClassifier",
+    "GBDTRanker",
+    "GBDTRegressor",
+    "ModelFileError",
+    "load",
+]

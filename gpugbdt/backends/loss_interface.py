@@ -12,7 +12,7 @@ TOP_RANKS = 32
 """LambdaMART learns from the pairs that have a row ranked this high."""
 
 MAX_COUNTED_QUERY = 2**13
-"""A GPU ranks a query of up to this many rows by counting, and must sort if one is larger."""
+"""The tuned backends rank queries of up to this many rows by counting, and sort if one is larger."""
 
 
 class Function(IntEnum):

@@ -20,8 +20,7 @@ def as_array(values: Any) -> Array:
     values = adopt(values)
     if is_array_api_obj(values) and not isinstance(values, np.ndarray | np.generic):
         return values
-    # Frames on a GPU refuse `asarray`, and are left here only if they hold text.
-    return np.asarray(values.to_numpy() if hasattr(values, "to_cupy") else values)
+    return values.to_cupy() if hasattr(values, "to_cupy") else np.asarray(values)
 
 
 def holds_numbers(array: Array) -> bool:

@@ -13,6 +13,8 @@ from gpugbdt.losses.base import Loss, Objective
 from gpugbdt.losses.outcomes import Outcomes
 
 MAX_RELEVANCE = 31
+MAX_QUERY_ROWS = 2**19
+"""The pairs of a larger query could overflow their integer sums."""
 SHARE_SCALE = 2.0**40
 """A best DCG is summed in units of its query's largest gain over this. Running totals may wrap around."""
 
@@ -37,7 +39,9 @@ class Pairs(Objective):
     def __init__(self, loss: Loss, work: Workspace, outcomes: Outcomes) -> None:
         super().__init__(loss, work, outcomes)
         self.queries, self.gains = outcomes.queries, normalised_gains(outcomes, TOP_RANKS)
-        self.is_device_code = self.queries.discounts.shape[0] <= MAX_COUNTED_QUERY
+        if (largest := self.queries.discounts.shape[0]) > MAX_QUERY_ROWS:
+            raise ValueError(f"A query may have up to {MAX_QUERY_ROWS:,} rows, but one has {largest:,}")
+        self.is_device_code = largest <= MAX_COUNTED_QUERY
 
     def write_derivatives(self) -> None:
         ranked = self.primitives.rank_rows(self.work.scores[0, :], self.queries)

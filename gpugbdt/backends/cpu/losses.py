@@ -1,6 +1,225 @@
+"""The primitives of losses and metrics, compiled, with each thread taking a span of the rows."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gpugbdt import hashing
+from gpugbdt.backends.cpu import quantiles, rank_pairs
+from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, Function, Grouped, Pointwise, Queries
 from gpugbdt.backends.reference.losses import ReferenceLosses
+from gpugbdt.backends.workspace import Workspace
+from gpugbdt.compiling import compiled
+from gpugbdt.formulas import exp, sigmoid
+from gpugbdt.loss_formulas import (
+    exponential_derivatives,
+    gamma_derivatives,
+    huber_derivatives,
+    log,
+    pinball_derivatives,
+    poisson_derivatives,
+    tweedie_derivatives,
+)
+from gpugbdt.reduce import Reducer
+from gpugbdt.threads import map_in_threads
+
+MIN_THREAD_ROWS = 2**16
+"""Handing fewer to a thread takes longer than they do."""
+
+PAIRS_PER_ROW = 32
+
+_NO_WEIGHTS, _NO_MASSES = np.empty(0), np.empty(0, np.int64)
+EXP, LOG, SIGMOID = map(int, Function)
+POISSON, GAMMA, TWEEDIE, EXPONENTIAL, PINBALL, HUBER = map(int, Pointwise)
 
 
 class CpuLosses(ReferenceLosses):
-    def __init__(self, n_threads):
+    def __init__(self, n_threads: int) -> None:
         self.n_threads = n_threads
+
+    def _spans(self, size: int, rows_of_work: int | None = None) -> list[tuple[int, int]]:
+        n_spans = max(1, min(self.n_threads, (rows_of_work or size) // MIN_THREAD_ROWS))
+        return list(pairwise(size * span // n_spans for span in range(n_spans + 1)))
+
+    def _each(self, spans: list[Any], function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        if len(spans) == 1:
+            return [function(*spans[0], *arguments)]
+        return map_in_threads(lambda span: function(*span, *arguments), spans, self.n_threads)
+
+    def apply(self, function: Function, values: np.ndarray) -> np.ndarray:
+        flat = values.ravel()
+        results = np.empty(flat.size)
+        if flat.size < MIN_THREAD_ROWS:
+            _apply(0, flat.size, int(function), flat, results)
+        else:
+            self._each(self._spans(flat.size), _apply, int(function), flat, results)
+        return results.reshape(values.shape)
+
+    def write_derivatives(self, loss: Pointwise, parameters: np.ndarray, work: Workspace) -> None:
+        arguments = (
+            int(loss),
+            parameters,
+            work.scores,
+            work.targets,
+            _weights(work),
+            work.gradients,
+            work.hessians,
+        )
+        self._each(self._spans(work.n_rows), _write_derivatives, *arguments)
+
+    def sampled_leaves(self, leaves: np.ndarray, work: Workspace) -> np.ndarray:
+        sampled, keys = np.empty_like(leaves), work.trees["key"].copy()
+        arguments = leaves, keys, work.first_row, work.rules.sample_below, sampled
+        self._each(self._spans(work.n_rows), _sampled_leaves, *arguments)
+        return sampled
+
+    def quantiles(self, grouped: Grouped, levels: np.ndarray, reducer: Reducer) -> np.ndarray:
+        (n_outputs, n_rows), bits = grouped.values.shape, grouped.digit_bits
+        rows, shape = (
+            (grouped.values.view(np.int64), grouped.groups, _masses(grouped)),
+            (n_outputs, grouped.n_groups),
+        )
+        spans, candidates = self._spans(n_rows), np.empty((n_outputs, n_rows), np.uint32)
+        found, ranks, ties = np.zeros((3, *shape), np.int64)
+        counts, sizes = (
+            np.zeros((len(spans), *shape, 2**bits), np.int64),
+            np.empty((len(spans), n_outputs), np.int64),
+        )
+        parts = [(*span, counts[part], sizes[part]) for part, span in enumerate(spans)]
+        for shift in range(64 - bits, -1, -bits):
+            arguments = *rows, found, shift, bits, candidates
+            if len(parts) > 1 and (shift + bits == 64 or sizes.sum() >= MIN_THREAD_ROWS):
+                self._each(parts, quantiles.count_digits, *arguments)
+            else:
+                for part in parts:
+                    quantiles.count_digits(*part, *arguments)
+            if len(parts) > 1:
+                counts[0] += counts[1:].sum(axis=0)
+                counts[1:] = 0
+            reducer.sum(total := counts[0])
+            quantiles.choose_digits(total, levels, shift, bits, found, ranks, ties)
+
+        if ties.any():
+            negated = np.maximum.reduce(self._each(spans, quantiles.find_next, *rows, found))
+            reducer.max(negated)
+            return 0.5 * (quantiles.values_of(found) + quantiles.values_of(np.where(ties, -negated, found)))
+        return quantiles.values_of(found)
+
+    def clipped_sums(
+        self, grouped: Grouped, centres: np.ndarray, bounds: np.ndarray, scale: float
+    ) -> np.ndarray:
+        arguments = grouped.values, grouped.groups, _masses(grouped), centres, bounds, scale
+        return np.add.reduce(
+            self._each(self._spans(grouped.values.shape[1]), quantiles.clipped_sums, *arguments)
+        )
+
+    def _query_spans(self, queries: Queries) -> list[tuple[int, int]]:
+        """Of queries, with about the same number of rows in each."""
+        spans = self._spans(len(queries.rows), PAIRS_PER_ROW * len(queries.rows))
+        return [(first, end) for first, end in np.searchsorted(queries.starts, spans).tolist()]
+
+    def rank_rows(self, scores: np.ndarray, queries: Queries) -> np.ndarray:
+        if len(queries.discounts) > MAX_COUNTED_QUERY:
+            return super().rank_rows(scores, queries)
+        ranked = np.empty_like(queries.rows)
+        self._each(
+            self._query_spans(queries), rank_pairs.rank_rows, scores, queries.rows, queries.starts, ranked
+        )
+        return ranked
+
+    def write_pair_derivatives(
+        self, ranked: np.ndarray, gains: np.ndarray, queries: Queries, work: Workspace
+    ) -> None:
+        self._each(
+            self._query_spans(queries),
+            rank_pairs.write_pair_derivatives,
+            *(ranked, queries.starts, queries.discounts, gains, work.scores[0], _weights(work)),
+            *(work.gradients[0], work.hessians[0]),
+        )
+
+
+def _weights(work: Workspace) -> np.ndarray:
+    return _NO_WEIGHTS if work.weights is None else work.weights
+
+
+def _masses(grouped: Grouped) -> np.ndarray:
+    return _NO_MASSES if grouped.masses is None else grouped.masses
+
+
+@compiled
+def _apply(first: int, end: int, function: int, values: np.ndarray, results: np.ndarray) -> None:
+    """Each function has a loop of its own, so that it vectorises."""
+    values, results = values[first:end], results[first:end]
+    if function == EXP:
+        for place in range(len(values)):
+            results[place] = exp(values[place])
+    elif function == LOG:
+        for place in range(len(values)):
+            results[place] = log(values[place])
+    else:
+        for place in range(len(values)):
+            results[place] = sigmoid(values[place])
+
+
+@compiled
+def _write_derivatives(
+    first: int,
+    end: int,
+    loss: int,
+    parameters: np.ndarray,
+    scores: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    gradients: np.ndarray,
+    hessians: np.ndarray,
+) -> None:
+    """Each loss has a loop of its own, so that it vectorises."""
+    weight = weights[first:end]
+    for output in range(len(scores)):
+        score, target = scores[output, first:end], targets[min(output, len(targets) - 1), first:end]
+        gradient, hessian, parameter = (
+            gradients[output, first:end],
+            hessians[output, first:end],
+            parameters[output],
+        )
+        if loss == POISSON:
+            for row in range(len(score)):
+                gradient[row], hessian[row] = poisson_derivatives(score[row], target[row], parameter)
+        elif loss == GAMMA:
+            for row in range(len(score)):
+                gradient[row], hessian[row] = gamma_derivatives(score[row], target[row], parameter)
+        elif loss == TWEEDIE:
+            for row in range(len(score)):
+                gradient[row], hessian[row] = tweedie_derivatives(score[row], target[row], parameter)
+        elif loss == EXPONENTIAL:
+            for row in range(len(score)):
+                gradient[row], hessian[row] = exponential_derivatives(score[row], target[row], parameter)
+        elif loss == PINBALL:
+            for row in range(len(score)):
+                gradient[row], hessian[row] = pinball_derivatives(score[row], target[row], parameter)
+        else:
+            for row in range(len(score)):
+                gradient[row], hessian[row] = huber_derivatives(score[row], target[row], parameter)
+        for row in range(len(weight)):
+            gradient[row] *= weight[row]
+            hessian[row] *= weight[row]
+
+
+@compiled
+def _sampled_leaves(
+    first: int,
+    end: int,
+    leaves: np.ndarray,
+    keys: np.ndarray,
+    first_row: int,
+    below: int,
+    sampled: np.ndarray,
+) -> None:
+    for output in range(len(leaves)):
+        key = hashing.derive(keys[output], hashing.SAMPLING)
+        own, kept = leaves[output, first:end], sampled[output, first:end]
+        for row in range(len(own)):
+            leaf = own[row]
+            kept[row] = leaf if hashing.row_hash(key, first_row + first + row) < below else -1

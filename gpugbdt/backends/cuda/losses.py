@@ -1,6 +1,123 @@
+"""The launchers of the kernels for losses and metrics."""
+
+import numpy as np
+
+from gpugbdt.arrays import Array
+from gpugbdt.backends.cuda.arguments import blocks_for
+from gpugbdt.backends.cuda.runtime import Runtime
+from gpugbdt.backends.cuda.source import pack_struct
+from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, Function, Grouped, Pointwise, Queries
 from gpugbdt.backends.reference.losses import ReferenceLosses
+from gpugbdt.backends.workspace import Workspace
+from gpugbdt.reduce import Reducer
+
+WARP = 32
+THREADS = 256
+BLOCKS_PER_MULTIPROCESSOR = 8
+QUERIES_PER_BLOCK = 4
+SEARCH_WORDS = 3
 
 
 class CudaLosses(ReferenceLosses):
-    def __init__(self, runtime):
-        self.runtime = runtime
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime, self.xp = runtime, runtime.xp
+
+    def _over_rows(self, kernel: str, shape: tuple[int, int], *arguments: Array) -> None:
+        """Enough blocks to fill the card, for a kernel whose threads stride over (outputs, rows)."""
+        filling = blocks_for(self.runtime.multiprocessors * BLOCKS_PER_MULTIPROCESSOR, shape[0])
+        self.runtime.launch(
+            kernel, (min(blocks_for(shape[1], THREADS), filling), shape[0]), THREADS, arguments
+        )
+
+    def _struct(self, grouped: Grouped) -> np.void:
+        values, groups, n_groups, masses, _ = grouped
+        return pack_struct(
+            self.runtime,
+            "Grouped",
+            values=values,
+            groups=groups,
+            masses=masses,
+            n_rows=values.shape[1],
+            n_groups=n_groups,
+        )
+
+    def apply(self, function: Function, values: Array) -> Array:
+        results = self.xp.empty(values.shape, dtype=np.float64)
+        arguments = np.int32(function), self.xp.ascontiguousarray(values), np.int64(values.size), results
+        self._over_rows("pointwise.apply", (1, values.size), *arguments)
+        return results
+
+    def write_derivatives(self, loss: Pointwise, parameters: Array, work: Workspace) -> None:
+        stride = np.int64(work.n_rows if work.targets.shape[0] > 1 else 0)
+        self._over_rows(
+            "pointwise.write_derivatives",
+            work.scores.shape,
+            *(np.int32(loss), parameters, work.scores, work.targets, stride, *_weights(work)),
+            *(np.int64(work.n_rows), work.gradients, work.hessians),
+        )
+
+    def sampled_leaves(self, leaves: Array, work: Workspace) -> Array:
+        sampled, keys = self.xp.empty_like(leaves), self.xp.ascontiguousarray(work.trees["key"])
+        numbers = map(np.int64, (work.first_row, work.rules.sample_below, work.n_rows))
+        self._over_rows("pointwise.sampled_leaves", leaves.shape, leaves, keys, *numbers, sampled)
+        return sampled
+
+    def quantiles(self, grouped: Grouped, levels: Array, reducer: Reducer) -> Array:
+        xp, launch, bits, rows = self.xp, self.runtime.launch, grouped.digit_bits, self._struct(grouped)
+        (n_outputs, n_rows), n_groups = grouped.values.shape, grouped.n_groups
+        searches = xp.zeros((n_outputs, n_groups, SEARCH_WORDS), dtype=np.int64)
+        counts = xp.zeros((n_outputs, n_groups, 2**bits), dtype=np.int64)
+        candidates = xp.empty((n_outputs, blocks_for(n_rows, WARP)), dtype=np.uint32)
+        group_grid = blocks_for(n_groups * WARP, THREADS), n_outputs
+        for shift in range(64 - bits, -1, -bits):
+            digit = np.int32(shift), np.int32(bits)
+            self._over_rows(
+                "quantiles.count_digits", candidates.shape, rows, searches, *digit, candidates, counts
+            )
+            reducer.sum(counts)
+            launch(
+                "quantiles.choose_digits",
+                group_grid,
+                THREADS,
+                (counts, levels, np.int64(n_groups), *digit, searches),
+            )
+
+        negated = xp.full((n_outputs, n_groups), -(2**63 - 1), dtype=np.int64)
+        self._over_rows("quantiles.find_next", grouped.values.shape, rows, searches, negated)
+        reducer.max(negated)
+        quantiles = xp.empty(negated.shape, dtype=np.float64)
+        arguments = searches, negated, np.int64(negated.size), quantiles
+        launch("quantiles.write_quantiles", (blocks_for(negated.size, THREADS),), THREADS, arguments)
+        return quantiles
+
+    def clipped_sums(self, grouped: Grouped, centres: Array, bounds: Array, scale: float) -> Array:
+        sums = self.xp.zeros(centres.shape, dtype=np.int64)
+        arguments = self._struct(grouped), centres, bounds, np.float64(scale), sums
+        self._over_rows("quantiles.clipped_sums", grouped.values.shape, *arguments)
+        return sums
+
+    def rank_rows(self, scores: Array, queries: Queries) -> Array:
+        if queries.discounts.size > MAX_COUNTED_QUERY:
+            return super().rank_rows(scores, queries)
+        rows, starts, query_at, _ = queries
+        ranked = self.xp.empty_like(rows)
+        arguments = self.xp.take(scores, rows), rows, starts, query_at, np.int64(rows.size), ranked
+        self.runtime.launch("rank_pairs.rank_rows", (blocks_for(rows.size, THREADS),), THREADS, arguments)
+        return ranked
+
+    def write_pair_derivatives(self, ranked: Array, gains: Array, queries: Queries, work: Workspace) -> None:
+        n_queries = queries.starts.size - 1
+        self.runtime.launch(
+            "rank_pairs.write_pair_derivatives",
+            (blocks_for(n_queries, QUERIES_PER_BLOCK),),
+            QUERIES_PER_BLOCK * WARP,
+            (
+                *(ranked, queries.starts, np.int64(n_queries), queries.discounts, gains, work.scores),
+                *(*_weights(work), work.gradients, work.hessians),
+            ),
+        )
+
+
+def _weights(work: Workspace) -> tuple[Array, np.int32]:
+    """A pointer, and whether to read it."""
+    return (work.targets, np.int32(0)) if work.weights is None else (work.weights, np.int32(1))

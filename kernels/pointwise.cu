@@ -1,0 +1,44 @@
+// Losses row by row. A thread owns every grid-th row, and blockIdx.y is the output.
+#include "hashing.cuh"
+#include "loss_formulas.cuh"
+
+// As in gpugbdt/backends/loss_interface.py.
+enum Function { EXP, LOG, SIGMOID };
+enum Pointwise { POISSON, GAMMA, TWEEDIE, EXPONENTIAL, PINBALL, HUBER };
+
+extern "C" __global__ void apply(int function, const double* values, int64 size, double* results) {
+  for (int64 place = grid_thread(); place < size; place += grid_threads()) {
+    double value = values[place];
+    results[place] = function == EXP ? series_exp(value) : function == LOG ? series_log(value) : sigmoid(value);
+  }
+}
+
+// Writes weighted gradients and hessians, as (outputs, rows). `weights` is read only if `is_weighted`.
+extern "C" __global__ void write_derivatives(int loss, const double* parameters, const double* scores,
+                                             const double* targets, int64 target_stride, const double* weights,
+                                             int is_weighted, int64 n_rows, double* gradients, double* hessians) {
+  double parameter = parameters[blockIdx.y];
+  for (int64 row = grid_thread(); row < n_rows; row += grid_threads()) {
+    int64 cell = blockIdx.y * n_rows + row;
+    double score = scores[cell], target = targets[blockIdx.y * target_stride + row];
+    Derivatives own = loss == POISSON       ? poisson_derivatives(score, target)
+                      : loss == GAMMA       ? gamma_derivatives(score, target)
+                      : loss == TWEEDIE     ? tweedie_derivatives(score, target, parameter)
+                      : loss == EXPONENTIAL ? exponential_derivatives(score, target)
+                      : loss == PINBALL     ? pinball_derivatives(score, target, parameter)
+                                            : huber_derivatives(score, target, parameter);
+    double weight = is_weighted ? weights[row] : 1.0;
+    gradients[cell] = own.gradient * weight;
+    hessians[cell] = own.hessian * weight;
+  }
+}
+
+// Copies (outputs, rows) leaves, with -1 for the rows that the tree with this key did not draw.
+extern "C" __global__ void sampled_leaves(const int* leaves, const int64* keys, int64 first_row, int64 sample_below,
+                                          int64 n_rows, int* sampled) {
+  uint32 key = derive(keys[blockIdx.y], SAMPLING);
+  for (int64 row = grid_thread(); row < n_rows; row += grid_threads()) {
+    int64 cell = blockIdx.y * n_rows + row;
+    sampled[cell] = row_hash(key, first_row + row) < sample_below ? leaves[cell] : -1;
+  }
+}

@@ -1,0 +1,126 @@
+"""The primitives of losses and metrics, against NumPy and against the reference."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from gpugbdt.arrays import to_host
+from gpugbdt.backends.cpu import losses as cpu_losses
+from gpugbdt.backends.loss_interface import Function, Grouped
+from gpugbdt.backends.selection import select_backend
+from gpugbdt.losses.base import ARRAY_CODE
+from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.reduce import Reducer
+
+
+@pytest.fixture
+def place(backend, monkeypatch):
+    monkeypatch.setattr(cpu_losses, "MIN_THREAD_ROWS", 16)
+    chosen = select_backend(backend["device"], backend["kernels"], 3)
+    with chosen.activate():
+        yield chosen
+
+
+def quantiles(place, values, groups, n_groups, masses, levels, total_rows, reducer):
+    values, groups, levels = (
+        place.asarray(np.ascontiguousarray(array)) for array in (values, groups, levels)
+    )
+    grouped = Grouped(values, groups, n_groups, None if masses is None else place.asarray(masses), total_rows)
+    return to_host(place.loss_primitives().quantiles(grouped, levels, reducer))
+
+
+@pytest.mark.parametrize(
+    ("function", "oracle", "values"),
+    [
+        (Function.EXP, np.exp, np.linspace(-40, 40, 999)),
+        (Function.LOG, np.log, 10 ** np.linspace(-60, 60, 999)),
+        (Function.SIGMOID, lambda x: 1 / (1 + np.exp(-x)), np.linspace(-40, 40, 999)),
+    ],
+)
+def test_functions_are_accurate_and_the_same_everywhere(place, function, oracle, values):
+    values = values.reshape(-1, 3)
+    results = to_host(place.loss_primitives().apply(function, place.asarray(values).T))
+    np.testing.assert_allclose(results, oracle(values.T), rtol=2e-12, atol=1e-12 * (function is Function.LOG))
+    np.testing.assert_array_equal(results, ARRAY_CODE.apply(function, values.T))
+
+
+def drawn_groups(seed, n_rows, n_groups):
+    random = np.random.default_rng(seed)
+    spread = random.normal(size=n_rows) * 10.0 ** random.integers(-30, 30, n_rows)
+    tied = random.integers(-2, 3, n_rows) * random.choice([-1.0, 1.0], n_rows)
+    values = np.stack([spread, tied, 1e9 + random.random(n_rows) * 1e-5])
+    groups = random.integers(-1, max(1, n_groups - 1), values.shape).astype(np.int32)
+    return values, groups, random.integers(0, 4, n_rows), random.permutation([0.5, 0.25, 0.875])
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize(("n_rows", "n_groups"), [(1, 1), (70, 20), (1300, 6)])
+def test_quantiles_are_those_of_the_repeated_rows(place, n_rows, n_groups, is_weighted):
+    values, groups, masses, levels = drawn_groups(n_rows, n_rows, n_groups)
+    found = quantiles(
+        place, values, groups, n_groups, masses if is_weighted else None, levels, n_rows, Reducer()
+    )
+    for output, group in np.ndindex(found.shape):
+        members = np.repeat(values[output], (groups[output] == group) * (masses if is_weighted else 1))
+        expected = np.quantile(members, levels[output], method="averaged_inverted_cdf") if len(members) else 0
+        assert found[output, group] == pytest.approx(expected, rel=3e-16, abs=0)
+
+
+class Meeting(Reducer):
+    """Workers as threads. Only the holder of the lock runs, since the emulator is not reentrant."""
+
+    is_distributed = True
+
+    def __init__(self, rank, parts, barrier, lock):
+        self.rank, self.parts, self.barrier, self.lock = rank, parts, barrier, lock
+
+    def gather(self, part):
+        self.parts[self.rank] = part
+        self.lock.release()
+        self.barrier.wait(20)
+        parts = list(self.parts)
+        self.barrier.wait(20)
+        self.lock.acquire()
+        return parts
+
+    def sum(self, *arrays):
+        for array in arrays:
+            array[...] = sum(self.gather(array.copy()))
+
+    def max(self, *arrays):
+        for array in arrays:
+            for other in self.gather(array.copy()):
+                array[other > array] = other[other > array]
+
+
+def test_workers_find_the_quantiles_of_one_machine(place):
+    values, groups, masses, levels = drawn_groups(5, 200, 4)
+    spans, shared = (
+        [slice(0, 150), slice(150, 150), slice(150, 200)],
+        ([None] * 3, threading.Barrier(3), threading.Lock()),
+    )
+
+    def work(rank):
+        rows = spans[rank]
+        with shared[2]:
+            return quantiles(
+                place, values[:, rows], groups[:, rows], 4, masses[rows], levels, 200, Meeting(rank, *shared)
+            )
+
+    whole = quantiles(place, values, groups, 4, masses, levels, 200, Reducer())
+    with ThreadPoolExecutor(3) as pool:
+        for found in pool.map(work, range(3)):
+            np.testing.assert_array_equal(found, whole)
+
+
+@pytest.mark.parametrize("sizes", [(1, 2, 31, 32, 33, 100), (9000, 3)])
+def test_rows_are_ranked_by_query_then_score_then_row(place, sizes):
+    random = np.random.default_rng(0)
+    ids = random.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    scores = random.integers(-9, 9, len(ids)) * random.choice([-1.0, 1.0], len(ids))
+    primitives = place.loss_primitives()
+    outcomes = Outcomes(place.asarray(scores[None]), None, None, place.asarray(ids), primitives, Reducer())
+    ranked = primitives.rank_rows(place.asarray(scores), outcomes.queries)
+    np.testing.assert_array_equal(to_host(ranked), np.lexsort((-scores, ids)))
