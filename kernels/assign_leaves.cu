@@ -4,28 +4,51 @@
 // A thread takes rows a grid apart. The first `max_cached` nodes have their tests and their sums in shared memory.
 #include "route.cuh"
 
-constexpr int THREADS = 1024;
+constexpr int THREADS = 512;
 enum SumWord { ROWS, GRADIENT_LOW, GRADIENT_HIGH, HESSIAN_LOW, HESSIAN_HIGH, SUM_WORDS };
 
-// A numeric test of a narrow feature, in one 8-byte load. Any other test has no place, and is read from its node.
+// A node's test in one 8-byte load. One that does not fit is UNPACKED, and is read from the node's record.
 struct __align__(8) Test {
-  int left;
-  uint16 place;
-  uint8 last_left_bin;
-  uint8 missing_left_bin;  // The missing bin if it goes left, and otherwise bin 0, which goes left anyway.
+  uint16 left;  // 0 at a leaf.
+  uint16 place;  // Below the flags.
+  uint16 bin;  // The last that goes left. For categories, the missing bin.
+  uint16 missing;  // The missing bin if it goes left, or else bin 0, which does anyway. For categories, whether it does.
 };
-constexpr int NO_PLACE = 0xffff;
+constexpr int IS_WIDE = 1 << 15, IS_CATEGORICAL = 1 << 14, PLACES = IS_CATEGORICAL, UNPACKED = 0xffff;
 
 __device__ inline Test test_at(const Work& work, const Table& table, int id) {
   int left = own_nodes(work)[id].left;
-  if (left < 0) return {left};
+  if (left < 0) return {};
   Route route = route_at(work, table, id);
-  if (route.storage != NARROW || route.level_bits || route.place >= NO_PLACE) return {left, NO_PLACE};
-  // A feature that fills all 256 bins has no missing bin, and its number wraps around to 0.
-  return {left, (uint16)route.place, (uint8)route.last_left_bin, (uint8)(route.missing_left * route.missing_bin)};
+  if (route.storage == SPARSE || route.place >= PLACES || left >= UNPACKED) return {UNPACKED};
+  uint16 place = route.place | (route.storage == WIDE) * IS_WIDE;
+  if (route.level_bits)
+    return {(uint16)left, (uint16)(place | IS_CATEGORICAL), (uint16)route.missing_bin, route.missing_left};
+  return {(uint16)left, place, (uint16)route.last_left_bin, (uint16)(route.missing_left * route.missing_bin)};
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+__device__ inline int find_leaf(const Work& work, const Table& table, const Test* tests, int cached, int64 row) {
+  const uint8* bins = table.rows + row * table.row_bytes;
+  int id = 0;
+  while (id < cached) {
+    Test test = tests[id];
+    if (test.left == 0) return id;
+    if (test.left == UNPACKED) break;
+    int bin = test.place & IS_WIDE ? __ldg(table.wide_columns + test.place % PLACES * table.n_rows + row)
+                                   : __ldg(bins + test.place % PLACES);
+    bool goes_left = bin <= test.bin || bin == test.missing;
+    if (test.place & IS_CATEGORICAL)
+      goes_left = bin == test.bin ? test.missing : __ldg(category_bits(work, id) + bin / 32) >> bin % 32 & 1;
+    id = test.left + !goes_left;
+  }
+  while (own_nodes(work)[id].left >= 0) {
+    Route route = route_at(work, table, id);
+    id = own_nodes(work)[id].left + !route.goes_left(route.bin_of(table, row));
+  }
+  return id;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 3)
     assign_leaves(Work work, Table table, int* leaves, int max_cached, int sums_leaves) {
   Node* nodes = own_nodes(work);
   int cached = min(max_cached, (int)own_tree(work).size);
@@ -41,20 +64,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   for (int64 row = grid_thread(); row < table.n_rows; row += grid_threads()) {
     int64 index = blockIdx.y * table.n_rows + row;
     Derivatives own = sums_leaves ? Derivatives{__ldcs(work.gradients + index), __ldcs(work.hessians + index)} : Derivatives{};
-    const uint8* bins = table.rows + row * table.row_bytes;
-    int id = 0;
-    while (true) {
-      Test test = id < cached ? tests[id] : Test{(int)nodes[id].left, NO_PLACE};
-      if (test.left < 0) break;
-      if (test.place != NO_PLACE) {
-        int bin = __ldg(bins + test.place);
-        id = test.left + (bin > test.last_left_bin && bin != test.missing_left_bin);
-      } else {
-        Route route = route_at(work, table, id);
-        id = test.left + !route.goes_left(route.storage == NARROW ? bins[route.place] : route.bin_of(table, row));
-      }
-    }
-    leaves[index] = id;
+    int id = leaves[index] = find_leaf(work, table, tests, cached, row);
     if (!sums_leaves || !is_sampled(work, sampling_key, row)) continue;
     int64 gradient = wide_gradient(own.gradient, gradient_scale), hessian = wide_hessian(own.hessian, hessian_scale);
     if (id < cached) {

@@ -1,4 +1,4 @@
-// Sums one run of a node's rows by feature and bin, for one group of 32 narrow features.
+// Sums one run of a node's rows by feature and bin, for one group of 32 byte columns or one wide feature.
 //
 // The shared table is [bin][2 words][32 columns] of 32 bits, the only width whose atomics are native. A thread
 // loads one 16-byte strip of a row, and visits its bytes in an order of its own, so that a warp's 32 adds fall
@@ -12,6 +12,7 @@
 constexpr int GROUP = 2 * STRIP;
 constexpr int BIN_WORDS = 2 * GROUP;
 constexpr int THREADS = 512;
+constexpr int BLOCKS_PER_MULTIPROCESSOR = 3;
 constexpr int ROWS_IN_FLIGHT = 2;
 
 enum Pass { WIDE_GRADIENT, WIDE_HESSIAN, COUNT, NARROW_BOTH };
@@ -44,6 +45,11 @@ __device__ inline int64 wide_value(const Work& work, int pass, uint32 row) {
   return wide_hessian(__ldg(work.hessians + own_rows(work) + row), scale_of(reals.wide_hessian_unit));
 }
 
+__device__ inline void add_narrow(uint32* gradient, uint32* hessian, uint32 derivatives) {
+  atomicAdd(gradient, (uint32)((int)derivatives >> 16));
+  atomicAdd(hessian, derivatives & 0xffff);
+}
+
 // Calls `add` with the first word of each of the strip's 16 cells. Step s visits byte s ^ (lane / 2).
 template <typename Add>
 __device__ inline void visit_strip(uint4 strip, Add add) {
@@ -70,79 +76,134 @@ template <bool IS_NARROW>
 __device__ inline void sum_run(const Work& work, const Table& table, const Run& run, int group, int strips, int pass) {
   const uint8* bins = table.rows + group * GROUP + threadIdx.x % strips * STRIP;
   int stride = THREADS / strips;
+  if (run.rows == 0) return;
+  // Entries are loaded one turn ahead of their rows, which keeps the two waits from adding up.
+  uint2 upcoming[ROWS_IN_FLIGHT];
+  auto load_entries = [&](int first) {
+#pragma unroll
+    for (int step = 0; step < ROWS_IN_FLIGHT; ++step)
+      upcoming[step] = __ldg(run.entries + min(first + step * stride, run.rows - 1));
+  };
+  load_entries(threadIdx.x / strips);
   for (int first = threadIdx.x / strips; first < run.rows; first += ROWS_IN_FLIGHT * stride) {
-    uint2 entries[ROWS_IN_FLIGHT];
+    uint32 carried[ROWS_IN_FLIGHT];  // Narrow derivatives, or the row whose wide ones are wanted.
     uint4 loaded[ROWS_IN_FLIGHT];
 #pragma unroll
-    for (int step = 0; step < ROWS_IN_FLIGHT; ++step)
-      entries[step] = __ldg(run.entries + min(first + step * stride, run.rows - 1));
-#pragma unroll
-    for (int step = 0; step < ROWS_IN_FLIGHT; ++step)
-      loaded[step] = __ldg((const uint4*)(bins + (int64)entries[step].x * table.row_bytes));
+    for (int step = 0; step < ROWS_IN_FLIGHT; ++step) {
+      loaded[step] = __ldg((const uint4*)(bins + (int64)upcoming[step].x * table.row_bytes));
+      carried[step] = IS_NARROW ? upcoming[step].y : upcoming[step].x;
+    }
+    load_entries(first + ROWS_IN_FLIGHT * stride);
 #pragma unroll
     for (int step = 0; step < ROWS_IN_FLIGHT; ++step) {
       if (first + step * stride >= run.rows) break;
-      if (IS_NARROW) {
-        uint32 gradient = (int)entries[step].y >> 16, hessian = entries[step].y & 0xffff;
-        visit_strip(loaded[step], [&](uint32* cell) {
-          atomicAdd(cell, gradient);
-          atomicAdd(cell + GROUP, hessian);
-        });
-      } else {
-        int64 value = wide_value(work, pass, entries[step].x);
-        visit_strip(loaded[step], [&](uint32* cell) { add_to_shared(cell, cell + GROUP, value); });
-      }
+      int64 value = IS_NARROW ? 0 : wide_value(work, pass, carried[step]);
+      visit_strip(loaded[step], [&](uint32* cell) {
+        if (IS_NARROW) add_narrow(cell, cell + GROUP, carried[step]);
+        else add_to_shared(cell, cell + GROUP, value);
+      });
     }
   }
 }
+
+__device__ inline int64 word_sum(const uint32* words, int stride, int pass, int channel) {
+  return pass == NARROW_BOTH ? (int)words[channel * stride] : join_words(words[0], words[stride]);
+}
+
+// Writes one channel of a feature's sums to the run's histogram.
+struct Flusher {
+  int64* sums;
+  int stride, lanes;
+  bool is_alone;
+
+  __device__ Flusher(const Work& work, const Table& table, const Run& run, int feature, int pass, int channel)
+      : sums(run.histogram + (pass == COUNT ? 2 * work.n_cells + work.first_cells[feature]
+                                            : 2 * work.first_cells[feature] + channel)),
+        stride(pass == COUNT ? 1 : 2),
+        lanes(lanes_for(table.features[feature].bins)),
+        is_alone(run.is_alone) {}
+
+  __device__ void write(int bin, int64 sum) const {
+    if (is_alone) sums[cell_of(bin, lanes) * stride] = sum;
+    else add_to_global(sums + cell_of(bin, lanes) * stride, sum);
+  }
+};
+
+__device__ inline bool has_channel(int pass, int channel) { return pass == NARROW_BOTH || channel == pass % 2; }
 
 // Four lanes write one 32-byte sector: both channels of two neighbouring cells.
-__device__ inline void flush(const Work& work, const Table& table, const Run& run, int group, int strips, int pass) {
-  int columns = strips * STRIP, channel = threadIdx.x % 2, column = threadIdx.x / 4 % columns;
-  if (group * GROUP + column >= table.n_narrow || (pass != NARROW_BOTH && channel != pass % 2)) return;
-  int feature = table.by_place[group * GROUP + column], bins = table.features[feature].bins, lanes = lanes_for(bins);
-  int64 first_cell = work.first_cells[feature];
-  int64* sums = run.histogram + (pass == COUNT ? 2 * work.n_cells + first_cell : 2 * first_cell + channel);
-  int teams = THREADS / (4 * columns);
-  for (int depth = threadIdx.x / (4 * columns); depth < LANE_BINS; depth += teams) {
-    for (int bin = threadIdx.x / 2 % 2 * LANE_BINS + depth; bin < bins; bin += 2 * LANE_BINS) {
-      int64 sum = 0;
-      for (int copy = column; copy < GROUP; copy += columns) {
-        const uint32* words = (const uint32*)dynamic_shared + bin * BIN_WORDS + copy;
-        sum += pass == NARROW_BOTH ? (int)words[channel * GROUP] : join_words(words[0], words[GROUP]);
-      }
-      int64* total = sums + cell_of(bin, lanes) * (pass == COUNT ? 1 : 2);
-      if (run.is_alone) *total = sum;
-      else add_to_global(total, sum);
+__device__ inline void flush_group(const Work& work, const Table& table, const Run& run, int group, int strips, int pass) {
+  int columns = strips * STRIP, channel = threadIdx.x % 2, own = threadIdx.x / 4 % columns;
+  if (group * GROUP + own >= table.n_row_columns || !has_channel(pass, channel)) return;
+  Column column = table.row_columns[group * GROUP + own];
+  Flusher flusher(work, table, run, column.feature, pass, channel);
+  for (int offset = threadIdx.x / (4 * columns); offset < LANE_BINS; offset += THREADS / (4 * columns)) {
+#pragma unroll 4
+    for (int bin = threadIdx.x / 2 % 2 * LANE_BINS + offset; bin < column.bins; bin += 2 * LANE_BINS) {
+      const uint32* words = (const uint32*)dynamic_shared + bin * BIN_WORDS + own;
+      int64 other_half = strips == 1 ? word_sum(words + STRIP, GROUP, pass, channel) : 0;
+      flusher.write(column.first_bin + bin, word_sum(words, GROUP, pass, channel) + other_half);
     }
   }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 3) build_histograms(Work work, Table table) {
-  int groups = divide_up(table.n_narrow, GROUP), group = blockIdx.x % groups;
-  Run run = find_run(work, blockIdx.x / groups);
-  if (!run.histogram) return;
-  int strips = table.n_narrow - group * GROUP > STRIP ? 2 : 1;
-  // The group's first feature has the most bins.
-  int vectors = table.features[table.by_place[group * GROUP]].bins * BIN_WORDS / 4;
+// Calls `sum` and `flush` for this block's passes, on a cleared table of `words` words.
+template <typename Sum, typename Flush>
+__device__ inline void run_passes(const Work& work, int words, Sum sum, Flush flush) {
   bool is_wide = own_tree(work).wide;
-
   for (int turn = blockIdx.z; turn < 1 + is_wide + work.counts_rows; turn += gridDim.z) {
     int pass = is_wide ? turn : turn == 0 ? NARROW_BOTH : COUNT;
-    for (int index = threadIdx.x; index < vectors; index += THREADS)
+    for (int index = threadIdx.x; index < divide_up(words, 4); index += THREADS)
       ((uint4*)dynamic_shared)[index] = make_uint4(0, 0, 0, 0);
     __syncthreads();
-    if (pass == NARROW_BOTH) sum_run<true>(work, table, run, group, strips, pass);
-    else sum_run<false>(work, table, run, group, strips, pass);
+    sum(pass);
     __syncthreads();
-    flush(work, table, run, group, strips, pass);
+    flush(pass);
     __syncthreads();
   }
 }
 
-// Wide and sparse features have too many bins for shared memory, so a thread adds its rows' cells straight to the
-// cleared histogram. The blocks along z share a run.
-extern "C" __global__ void __launch_bounds__(256) scatter_histograms(Work work, Table table) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) build_histograms(Work work, Table table) {
+  int groups = divide_up(table.n_row_columns, GROUP), group = blockIdx.x % groups;
+  Run run = find_run(work, blockIdx.x / groups);
+  if (!run.histogram) return;
+  int strips = table.n_row_columns - group * GROUP > STRIP ? 2 : 1;
+  auto sum = [&](int pass) {
+    if (pass == NARROW_BOTH) sum_run<true>(work, table, run, group, strips, pass);
+    else sum_run<false>(work, table, run, group, strips, pass);
+  };
+  run_passes(work, table.row_columns[group * GROUP].group_bins * BIN_WORDS, sum,
+             [&](int pass) { flush_group(work, table, run, group, strips, pass); });
+}
+
+// For the wide features from `first_place` on, whose bins fit in a shared table of [2 words][bin].
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
+    build_wide_histograms(Work work, Table table, int first_place, int n_places) {
+  int place = first_place + blockIdx.x % n_places, feature = table.wide_features[place], bins = table.features[feature].bins;
+  Run run = find_run(work, blockIdx.x / n_places);
+  if (!run.histogram) return;
+  uint32* words = (uint32*)dynamic_shared;
+  auto sum = [&](int pass) {
+#pragma unroll 4
+    for (int index = threadIdx.x; index < run.rows; index += THREADS) {
+      uint2 entry = __ldg(run.entries + index);
+      uint32* cell = words + __ldg(table.wide_columns + place * table.n_rows + entry.x);
+      if (pass == NARROW_BOTH) add_narrow(cell, cell + bins, entry.y);
+      else add_to_shared(cell, cell + bins, wide_value(work, pass, entry.x));
+    }
+  };
+  run_passes(work, 2 * bins, sum, [&](int pass) {
+    int channel = threadIdx.x % 2;
+    if (!has_channel(pass, channel)) return;
+    Flusher flusher(work, table, run, feature, pass, channel);
+    for (int bin = threadIdx.x / 2; bin < bins; bin += THREADS / 2)
+      flusher.write(bin, word_sum(words + bin, bins, pass, channel));
+  });
+}
+
+// Sparse features, and the first `n_places` wide ones, have too many bins for shared memory. A thread adds its rows'
+// cells straight to the cleared histogram. The blocks along z share a run.
+extern "C" __global__ void __launch_bounds__(256, 4) scatter_histograms(Work work, Table table, int n_places) {
   Run run = find_run(work, blockIdx.x);
   bool is_wide = own_tree(work).wide;
   for (int index = blockIdx.z * blockDim.x + threadIdx.x; index < run.rows; index += gridDim.z * blockDim.x) {
@@ -156,8 +217,8 @@ extern "C" __global__ void __launch_bounds__(256) scatter_histograms(Work work, 
       add_to_global(run.histogram + 2 * cell + 1, hessian);
       add_to_global(run.histogram + 2 * work.n_cells + cell, work.counts_rows);
     };
-    for (int place = 0; place < table.n_wide; ++place)
-      add(table.by_place[table.n_narrow + place], table.wide_columns[place * table.n_rows + row]);
+    for (int place = 0; place < n_places; ++place)
+      add(table.wide_features[place], table.wide_columns[place * table.n_rows + row]);
     if (table.row_starts)
       for (int64 stored = table.row_starts[row]; stored < table.row_starts[row + 1]; ++stored)
         add(table.sparse_features[stored], table.sparse_bins[stored]);

@@ -15,9 +15,19 @@ struct Feature {
   int64 place;
 };
 
+// One byte of a stored row: a narrow feature, or a slice of a wide one.
+struct __align__(16) Column {
+  int feature;
+  int first_bin;
+  int bins;
+  int group_bins;  // The most byte values that any of its group of 32 columns takes.
+};
+constexpr int OTHER_SLICE = 255;
+
 struct Table {
   const Feature* features;
-  const int* by_place;  // The narrow features in order of place, then the wide ones.
+  const Column* row_columns;
+  const int* wide_features;  // In order of place, which is from most bins to fewest.
   uint8* rows;
   uint8* columns;
   uint16* wide_columns;
@@ -28,6 +38,7 @@ struct Table {
   int row_bytes;
   int n_features;
   int n_narrow;
+  int n_row_columns;
   int n_wide;
 };
 

@@ -15,6 +15,12 @@ NARROW, WIDE, SPARSE = 0, 1, 2
 
 MAX_NARROW_BINS = 256
 
+SLICE_BINS, MAX_SLICES = 255, 3
+"""A wide feature of a few hundred bins also takes a byte of each row for every 255 of them.
+
+The byte holds the bin within that slice, or 255. Only the CUDA primitives write and read slices.
+"""
+
 STRIP = 16
 """Narrow rows are padded to one strip, or to whole pairs of them, for 16-byte loads."""
 
@@ -57,7 +63,7 @@ class BinnedTable:
     features: Records
     """On the host, with `FEATURE_FIELDS`."""
     rows: Array
-    """uint8 (rows, padded narrow features), which histograms read."""
+    """uint8 (rows, narrow features + slices + padding), which histograms read."""
     columns: Array
     """uint8 (narrow features, rows), which partitioning reads."""
     wide_columns: Array
@@ -76,11 +82,12 @@ class BinnedTable:
         """A table for `assign_bins` to fill, or one around the given sparse bins."""
         features = describe_features(bins, is_sparse=sparse is not None)
         n_narrow, n_wide = (int(np.sum(features["storage"] == storage)) for storage in (NARROW, WIDE))
-        padding = STRIP if n_narrow <= STRIP else 2 * STRIP
+        row_bytes = n_narrow + int(count_slices(features).sum())
+        padding = STRIP if row_bytes <= STRIP else 2 * STRIP
         return cls(
             bins,
             features,
-            xp.zeros((n_rows, -(-n_narrow // padding) * padding), dtype=xp.uint8, device=device),
+            xp.zeros((n_rows, -(-row_bytes // padding) * padding), dtype=xp.uint8, device=device),
             xp.empty((n_narrow, n_rows), dtype=xp.uint8, device=device),
             xp.empty((n_wide, n_rows), dtype=xp.uint16, device=device),
             sparse,
@@ -101,3 +108,8 @@ def describe_features(bins: Bins, is_sparse: bool) -> Records:
         members = order[features["storage"][order] == storage]
         features["place"][members] = np.arange(len(members))
     return features
+
+
+def count_slices(features: Records) -> np.ndarray:
+    slices = -(-features["bins"] // SLICE_BINS)
+    return np.where((features["storage"] == WIDE) & (slices <= MAX_SLICES), slices, 0)

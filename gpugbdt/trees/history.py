@@ -10,7 +10,7 @@ from gpugbdt.backends.workspace import Workspace
 from gpugbdt.compiling import compiled
 from gpugbdt.model.forest import Forest
 
-MAX_WAITING_NODES = 2**18
+BUFFER_BYTES = 2**23
 
 # The first fields of a node's record, which are all that a model needs.
 LEFT, FEATURE, BIN, MISSING_LEFT, COUNT = range(5)
@@ -20,35 +20,44 @@ GAIN, VALUE, COVER = range(3)
 class History:
     def __init__(self, work: Workspace) -> None:
         self.work = work
-        self.waiting: list[list[Array]] = []
+        self.buffers: list[Array] = []
+        self.waiting = 0
         self.parts: list[Forest] = []
 
     def record_round(self) -> None:
         work = self.work
         kept = [work.nodes.span("left", "leaf_count"), work.nodes.span("gain", "cover"), work.categories]
-        if self.waiting and (
-            self.waiting[0][0].shape != kept[0].shape
-            or len(self.waiting) * work.n_outputs * work.capacity >= MAX_WAITING_NODES
-        ):
+        if not self.buffers or self.buffers[0].shape[1:] != kept[0].shape:
             self._collect()
-        self.waiting.append([work.xp.asarray(array, copy=True) for array in kept])
+            rounds = max(1, BUFFER_BYTES // sum(8 * array.size for array in kept))
+            self.buffers = [
+                work.xp.empty((rounds, *array.shape), dtype=array.dtype, device=work.device) for array in kept
+            ]
+        elif self.waiting == self.buffers[0].shape[0]:
+            self._collect()
+        for buffer, array in zip(self.buffers, kept, strict=True):
+            buffer[self.waiting, ...] = array
+        self.waiting += 1
 
     def forest(self) -> Forest:
         """Every round so far, of which there must be one."""
-        if self.waiting:
-            self._collect()
+        self._collect()
         self.parts = [Forest.join(self.parts)]
         return self.parts[0]
 
     def _collect(self) -> None:
-        bins = self.work.table.bins
+        if not self.waiting:
+            return
+        bins, n_trees = self.work.table.bins, self.waiting * self.work.n_outputs
         integers, reals, categories = (
-            np.ascontiguousarray(to_host(self.work.xp.concat(arrays)))
-            for arrays in zip(*self.waiting, strict=True)
+            np.require(to_host(buffer[: self.waiting, ...]), requirements="CW").reshape(
+                n_trees, *buffer.shape[2:]
+            )
+            for buffer in self.buffers
         )
         words_of_feature = np.where(bins.categorical, -(-bins.value_bins // 32), 0)
         arrays = _collect_trees(integers, reals, categories, bins.edges, bins.first_edge, words_of_feature)
-        self.parts, self.waiting = [*self.parts, Forest(self.work.n_outputs, *arrays)], []
+        self.parts, self.waiting = [*self.parts, Forest(self.work.n_outputs, *arrays)], 0
 
 
 @compiled

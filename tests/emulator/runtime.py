@@ -67,8 +67,8 @@ class EmulatedRuntime:
         self.launches.append(Launch(kernel, grid, threads, shared_bytes, tuple(map(frozen_value, arguments))))
 
     def address(self, array):
-        if not self.holds(array) or not array.flags.c_contiguous:
-            raise TypeError("only a C-contiguous array has an address that a kernel can use")
+        if not self.holds(array):
+            raise TypeError("only an array on the device has an address that a kernel can use")
         return array.ctypes.data
 
     def holds(self, array):

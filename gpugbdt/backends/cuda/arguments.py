@@ -7,8 +7,11 @@ import numpy as np
 from gpugbdt.arrays import Array
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.cuda.source import pack_struct
-from gpugbdt.data.bins import BinnedTable
+from gpugbdt.data.bins import NARROW, SLICE_BINS, STRIP, WIDE, BinnedTable, count_slices
 from gpugbdt.data.table import SparseBlock
+
+GROUP = 2 * STRIP
+"""The columns that one block of the histogram kernel sums."""
 
 
 class Packed(NamedTuple):
@@ -30,7 +33,10 @@ def blocks_for(items: int, items_per_block: int) -> int:
 def pack_block(runtime: Runtime, block: Array | SparseBlock) -> Packed:
     """The block must be on the device."""
     is_sparse = isinstance(block, SparseBlock)
-    values = runtime.xp.ascontiguousarray(block.values) if is_sparse else block
+    values = block.values if is_sparse else block
+    # A view into packed records has strides that are no whole number of elements.
+    if is_sparse or any(step % values.itemsize for step in values.strides):
+        values = runtime.xp.ascontiguousarray(values)
     row_stride, column_stride = (0, 0) if is_sparse else (step // values.itemsize for step in values.strides)
     return pack(
         runtime,
@@ -46,15 +52,31 @@ def pack_block(runtime: Runtime, block: Array | SparseBlock) -> Packed:
     )
 
 
+def row_columns(table: BinnedTable) -> np.ndarray:
+    """int32 (columns, 4): a `Column` for each byte of a stored row."""
+    features, slices = table.features, count_slices(table.features)
+    order = np.lexsort((features["place"], features["storage"]))
+    taken = np.where(features["storage"] == NARROW, 1, slices)[order]
+    feature = np.repeat(order, taken)
+    first_bin = (np.arange(len(feature)) - np.repeat(np.cumsum(taken) - taken, taken)) * SLICE_BINS
+    is_slice, remaining = slices[feature] > 0, features["bins"][feature] - first_bin
+    bins = np.where(is_slice, np.minimum(remaining, SLICE_BINS), remaining)
+    group = np.arange(len(feature)) // GROUP
+    group_bins = np.zeros(len(feature), np.int64)
+    np.maximum.at(group_bins, group, np.where(is_slice, SLICE_BINS + 1, bins))
+    return np.stack([feature, first_bin, bins, group_bins[group]], axis=1).astype(np.int32)
+
+
 def pack_table(runtime: Runtime, table: BinnedTable) -> Packed:
-    sparse = table.sparse
+    sparse, columns = table.sparse, row_columns(table)
+    wide = np.flatnonzero(table.features["storage"] == WIDE)
     return pack(
         runtime,
         "Table",
         features=runtime.upload(table.features.integers),
-        by_place=runtime.upload(
-            np.lexsort((table.features["place"], table.features["storage"])).astype(np.int32)
-        ),
+        row_columns=runtime.upload(columns),
+        wide_features=runtime.upload(wide[np.argsort(table.features["place"][wide])].astype(np.int32)),
+        n_row_columns=len(columns),
         rows=table.rows,
         columns=table.columns,
         wide_columns=table.wide_columns,

@@ -35,7 +35,7 @@ def survey(runtime: Runtime, blocks: Iterable[Array], n_features: int, max_disti
 
 def assign_bins(runtime: Runtime, blocks: Iterable[Array], table: BinnedTable) -> None:
     packed_table, edges = pack_table(runtime, table), runtime.upload(table.bins.edges)
-    strips = sum(-(-stored.shape[0] // STRIP) for stored in (table.columns, table.wide_columns))
+    strips = sum(-(-packed_table.members[count] // STRIP) for count in ("n_row_columns", "n_wide"))
     first_row = 0
     for block in blocks:
         packed = pack_block(runtime, runtime.upload(block))

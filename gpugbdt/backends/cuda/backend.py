@@ -10,7 +10,7 @@ from gpugbdt.backends.cuda.losses import CudaLosses
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.cuda.shap_values import shap_values
 from gpugbdt.backends.cuda.trees import CudaTrees
-from gpugbdt.backends.cuda.walk_trees import pack_forest, walk_trees
+from gpugbdt.backends.cuda.walk_trees import TreeWalker
 from gpugbdt.backends.interface import Backend, Survey, TreePrimitives
 from gpugbdt.backends.loss_interface import LossPrimitives
 from gpugbdt.backends.workspace import Workspace
@@ -23,7 +23,7 @@ class CudaBackend(Backend):
     def __init__(self, runtime: Runtime, n_threads: int) -> None:
         self.runtime, self.n_threads = runtime, n_threads
         self.name, self.xp, self.device = runtime.name, runtime.xp, None
-        self._packed_forest = lru_cache(maxsize=1)(partial(pack_forest, runtime))
+        self._walker = lru_cache(maxsize=1)(partial(TreeWalker, runtime))
 
     def activate(self) -> AbstractContextManager[object]:
         return self.runtime.activate()
@@ -57,13 +57,11 @@ class CudaBackend(Backend):
         return CudaLosses(self.runtime)
 
     def add_trees(self, forest: Forest, trees: range, block: Array | SparseBlock, scores: Array) -> None:
-        walk_trees(self.runtime, self._packed_forest(forest), trees, self.asblock(block), scores=scores)
+        self._walker(forest).walk(trees, self.asblock(block), scores=scores)
 
     def walk_trees(self, forest: Forest, block: Array | SparseBlock) -> Array:
         leaves = self.xp.empty((block.shape[0], forest.n_trees), dtype=self.xp.int32)
-        walk_trees(
-            self.runtime,
-            self._packed_forest(forest),
+        self._walker(forest).walk(
             range(forest.n_trees),
             self.asblock(block),
             leaves=leaves,

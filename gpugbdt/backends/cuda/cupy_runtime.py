@@ -1,6 +1,7 @@
 """The runtime of a real GPU. Only this module imports CuPy."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 
@@ -10,14 +11,24 @@ import numpy as np
 
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.cuda.source import COMPILE_OPTIONS, kernel_source
+from gpugbdt.threads import thread_count
 
 MIN_CAPABILITY = 75
 """Older cards lack the 64 KB of shared memory that a block of the histogram kernel takes."""
 
 
-@cache
-def _module(file: str) -> cupy.RawModule:
-    return cupy.RawModule(code=kernel_source(file), options=COMPILE_OPTIONS)
+ROUND_FILES = (
+    *(
+        "score_splits",
+        "build_histograms",
+        "choose_splits",
+        "assign_leaves",
+        "quantize_gradients",
+        "partition_rows",
+    ),
+    *("expand_nodes", "plan_histograms", "update_scores", "survey", "walk_trees"),
+)
+"""What nearly every program needs, slowest first. They compile side by side while the table is binned."""
 
 
 class CupyRuntime:
@@ -33,13 +44,25 @@ class CupyRuntime:
         self.multiprocessors = device.attributes["MultiProcessorCount"]
         self.max_shared_bytes = device.attributes["MaxSharedMemoryPerBlockOptin"]
         self.kernels: dict[str, cupy.RawKernel] = {}
-        with self.activate():
-            # A missing compiler shows here, and not in the middle of a fit.
-            self._kernel("assign_bins")
+        compilers = ThreadPoolExecutor(thread_count(None))
+        self.modules = {file: compilers.submit(self._compile, file) for file in ("assign_bins", *ROUND_FILES)}
+        compilers.shutdown(wait=False)
+        # A missing compiler shows here, and not in the middle of a fit.
+        self.modules["assign_bins"].result()
+
+    def _compile(self, file: str) -> cupy.RawModule:
+        module = cupy.RawModule(code=kernel_source(file), options=COMPILE_OPTIONS)
+        with cupy.cuda.Device(self.number) as device:
+            # A new thread has no context until it makes a call that needs one.
+            device.use()
+            module.compile()
+        return module
 
     def _kernel(self, name: str) -> cupy.RawKernel:
         if name not in self.kernels:
-            kernel = _module(name.partition(".")[0]).get_function(name.rpartition(".")[2])
+            file = name.partition(".")[0]
+            module = self.modules[file].result() if file in self.modules else self._compile(file)
+            kernel = module.get_function(name.rpartition(".")[2])
             kernel.max_dynamic_shared_size_bytes = self.max_shared_bytes - kernel.shared_size_bytes
             self.kernels[name] = kernel
         return self.kernels[name]

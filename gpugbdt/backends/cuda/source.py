@@ -60,6 +60,8 @@ def pack_struct(runtime: Runtime, name: str, /, **values: Array) -> np.void:
         value = values.pop(field)
         if pointer and value is not None and kind in SCALAR_TYPES and value.dtype != SCALAR_TYPES[kind]:
             raise TypeError(f"{name}.{field} points to {kind}, but the array holds {value.dtype}")
+        if pointer and value is not None and kind != "void" and not value.flags.c_contiguous:
+            raise TypeError(f"{name}.{field} must point to a C-contiguous array")
         layout.append((field, np.uint64 if pointer else SCALAR_TYPES[kind]))
         members.append(value if not pointer else 0 if value is None else runtime.address(value))
     if values:

@@ -3,21 +3,21 @@
 import numpy as np
 
 from gpugbdt.arrays import Array, to_host
-from gpugbdt.backends.cuda.arguments import Packed, blocks_for, pack, pack_table
+from gpugbdt.backends.cuda.arguments import GROUP, Packed, blocks_for, pack, pack_table, row_columns
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.interface import FusedLoss, TreePrimitives
 from gpugbdt.backends.pool import ring_slots
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.data.bins import BinnedTable
+from gpugbdt.data.bins import WIDE, BinnedTable, count_slices
 from gpugbdt.fixed_point import MAX_RUN
 from gpugbdt.formulas import CATEGORY_BUCKETS
 
 # The shapes that the kernels are written for.
 WARP = 32
 ROW_THREADS, TILE_ROWS = 256, 2048
-HISTOGRAM_THREADS, GROUP, BIN_BYTES = 512, 32, 256
+HISTOGRAM_THREADS, BIN_BYTES, MAX_SHARED_BINS = 512, 256, 8192
 SCORE_WARPS, LANE_BINS = 4, 8
-LEAF_THREADS, CACHED_NODE_BYTES = 1024, 28
+LEAF_THREADS, CACHED_NODE_BYTES = 512, 28
 
 MAX_WIDTH = 512
 """Planning and ranking give each new node a thread of one block."""
@@ -76,9 +76,13 @@ class CudaTrees(TreePrimitives):
         }
         self.packed = self._pack_work()
 
-        n_narrow = table.columns.shape[0]
-        self.groups, self.scatters = -(-n_narrow // GROUP), n_narrow < n_features
-        self.table_bytes = BIN_BYTES * int(np.max(bins, where=bins <= 256, initial=0))
+        columns = row_columns(table)
+        self.groups, self.group_bytes = -(-len(columns) // GROUP), BIN_BYTES * columns[:, 3].max(initial=0)
+        unsliced = bins[(table.features["storage"] == WIDE) & (count_slices(table.features) == 0)]
+        self.scattered_places = np.sum(unsliced > MAX_SHARED_BINS)
+        self.shared_places = len(unsliced) - self.scattered_places
+        self.wide_bytes = 16 * -(-np.max(unsliced, where=unsliced <= MAX_SHARED_BINS, initial=0) // 2)
+        self.scatters = bool(self.scattered_places or table.sparse)
         self.bucket_bytes = (
             table.bins.categorical.any() * SCORE_WARPS * (CATEGORY_BUCKETS + 1) * 8 * (2 + work.counts_rows)
         )
@@ -120,7 +124,7 @@ class CudaTrees(TreePrimitives):
     ) -> None:
         if self.packed.members["capacity"] != self.work.capacity:
             self.packed = self._pack_work()
-        grid = (blocks, 1 if kernel.endswith("softmax") else self.work.n_outputs, layers)
+        grid = (int(blocks), 1 if kernel.endswith("softmax") else self.work.n_outputs, layers)
         self.runtime.launch(kernel, grid, threads, (self.packed.struct, *arguments), int(shared_bytes))
 
     def _share(self, per_multiprocessor: int, others: int = 1) -> int:
@@ -165,23 +169,28 @@ class CudaTrees(TreePrimitives):
         work, n_new = self.work, max(1, 2 * width)
         # A small table is always wide, and has multiprocessors to spare for each pass.
         layers = 2 + work.counts_rows if work.always_wide else 1
-        wanted_runs = self._share(RUNS_PER_MULTIPROCESSOR, max(1, self.groups) * layers)
+        wanted_runs = self._share(RUNS_PER_MULTIPROCESSOR, max(1, self.groups, self.shared_places) * layers)
         runs = n_new + max(min(wanted_runs, work.n_rows // MIN_RUN), work.n_rows // MAX_RUN)
         threads = max(256, _whole_warps(n_new))
         clearing = min(self._share(2), blocks_for(self.histograms.shape[2] * n_new, 8 * threads))
         self._launch("plan_histograms", clearing, threads, *np.int32([wanted_runs, MIN_RUN, self.scatters]))
-        if self.groups:
-            self._launch(
-                "build_histograms",
-                runs * self.groups,
-                HISTOGRAM_THREADS,
-                self.table.struct,
-                shared_bytes=self.table_bytes,
-                layers=layers,
-            )
+        table, places = self.table.struct, np.int32([self.scattered_places, self.shared_places])
+        for kernel, parts, arguments, shared_bytes in (
+            ("build_histograms", self.groups, (table,), self.group_bytes),
+            ("build_histograms.build_wide_histograms", self.shared_places, (table, *places), self.wide_bytes),
+        ):
+            if parts:
+                self._launch(
+                    kernel,
+                    runs * parts,
+                    HISTOGRAM_THREADS,
+                    *arguments,
+                    shared_bytes=shared_bytes,
+                    layers=layers,
+                )
         if self.scatters:
             kernel = "build_histograms.scatter_histograms"
-            self._launch(kernel, runs, ROW_THREADS, self.table.struct, layers=SCATTER_BLOCKS_PER_RUN)
+            self._launch(kernel, runs, ROW_THREADS, table, places[0], layers=SCATTER_BLOCKS_PER_RUN)
 
     def built_histograms(self) -> list[Array]:
         trees, nodes = self.work.trees, self.work.nodes
@@ -198,9 +207,9 @@ class CudaTrees(TreePrimitives):
     def score_splits(self, width: int) -> None:
         arguments = (self.table.struct, self.candidates)
         blocks = blocks_for(2 * max(1, width) * self.work.table.shape[1], SCORE_WARPS)
-        kernel = "score_splits.score_general" if self.is_general else "score_splits"
+        kernel = "score_general" if self.is_general else "score_splits"
         self._launch(kernel, blocks, SCORE_WARPS * WARP, *arguments, shared_bytes=self.bucket_bytes)
-        self._launch("score_splits.choose_splits", max(1, 2 * width), WARP, *arguments)
+        self._launch("choose_splits", max(1, 2 * width), WARP, *arguments)
 
     def assign_leaves(self) -> Array:
         return self._walk(self.table, self.leaves, sums_leaves=True)
@@ -213,7 +222,7 @@ class CudaTrees(TreePrimitives):
 
     def _walk(self, table: Packed, leaves: Array, sums_leaves: bool) -> Array:
         cached = min(self.work.capacity, MAX_CACHED_NODES)
-        blocks = min(blocks_for(leaves.shape[1], LEAF_THREADS), self._share(2))
+        blocks = min(blocks_for(leaves.shape[1], LEAF_THREADS), self._share(3))
         arguments = (table.struct, leaves, *np.int32([cached, sums_leaves]))
         self._launch(
             "assign_leaves", blocks, LEAF_THREADS, *arguments, shared_bytes=cached * CACHED_NODE_BYTES

@@ -1,5 +1,6 @@
-"""Launches `walk_trees.cu`."""
+"""Launches `walk_trees.cu`, which describes the packed nodes and their keys."""
 
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,62 +11,105 @@ from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.data.table import SparseBlock
 from gpugbdt.model.forest import Forest
 
-THREADS = 128
-MAX_STAGED_BYTES = 48 * 1024
-"""More would leave too few warps on a multiprocessor to hide the latency of a walk."""
-
-PACKED_NODE = np.dtype([("number", np.float64), ("to_left", np.int32), ("test", np.int32)])
 MISSING_LEFT, CATEGORICAL, FLAG_BITS = 1, 2, 2
+SMALL_NODE = np.dtype([("key", np.uint32), ("test", np.uint16), ("to_left", np.uint16)])
+LARGE_NODE = np.dtype([("key", np.uint64), ("test", np.int32), ("to_left", np.int32)])
 
-# Kept on the host, so that a model holds no device memory between calls.
-_packed_nodes: WeakKeyDictionary[Forest, np.ndarray] = WeakKeyDictionary()
-
-
-def _pack_nodes(forest: Forest) -> np.ndarray:
-    is_leaf, is_categorical = forest.left < 0, np.diff(forest.category_starts) > 0
-    own = np.arange(len(is_leaf)) - np.repeat(forest.tree_starts[:-1], np.diff(forest.tree_starts))
-    nodes = np.empty(len(is_leaf), PACKED_NODE)
-    nodes["number"] = np.select(
-        [is_leaf, is_categorical], [forest.value, forest.category_starts[:-1]], forest.threshold
-    )
-    nodes["to_left"] = np.where(is_leaf, 0, forest.left - own)
-    nodes["test"] = (
-        forest.feature << FLAG_BITS | forest.missing_left * MISSING_LEFT | is_categorical * CATEGORICAL
-    )
-    return nodes.view(np.int64)
+MAX_THREADS = 1024
+MAX_STAGED_BYTES = 192 * 1024
+"""Shared memory comes out of the cache, which must still hold a few trees."""
 
 
-def pack_forest(runtime: Runtime, forest: Forest) -> Packed:
-    if forest not in _packed_nodes:
-        _packed_nodes[forest] = _pack_nodes(forest)
-    return pack(
-        runtime,
-        "Forest",
-        nodes=runtime.upload(_packed_nodes[forest]),
-        tree_starts=runtime.upload(forest.tree_starts),
-        category_words=runtime.upload(forest.category_words),
-        n_outputs=forest.n_outputs,
-    )
+class _HostNodes:
+    """Kept on the host, so that a model holds no device memory between calls."""
+
+    def __init__(self, forest: Forest) -> None:
+        self.threshold, self.missing_left = forest.threshold, forest.missing_left
+        self.first_word, self.is_categorical = (
+            forest.category_starts[:-1],
+            np.diff(forest.category_starts) > 0,
+        )
+        self.is_leaf = forest.left < 0
+        own = np.arange(len(forest.left)) - np.repeat(forest.tree_starts[:-1], np.diff(forest.tree_starts))
+        self.to_left = np.where(self.is_leaf, 0, forest.left - own)
+
+        feature = np.maximum(forest.feature, 0)
+        visits = np.bincount(feature, np.where(self.is_leaf, 0, forest.count + 1))
+        by_visits = np.argsort(-visits, kind="stable")
+        self.features = by_visits[: max(1, np.count_nonzero(visits))].astype(np.int32)
+        flags = self.missing_left * MISSING_LEFT | self.is_categorical * CATEGORICAL
+        self.test = np.where(self.is_leaf, 0, np.argsort(by_visits)[feature] << FLAG_BITS | flags)
+        self.fit_small = max(self.test.max(), self.to_left.max()) < 2**16
+
+    @cached_property
+    def small(self) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            nearest = self.threshold.astype(np.float32)
+        return self._pack(
+            SMALL_NODE, np.where(nearest > self.threshold, np.nextafter(nearest, -np.inf), nearest)
+        )
+
+    @cached_property
+    def large(self) -> np.ndarray:
+        return self._pack(LARGE_NODE, self.threshold)
+
+    def _pack(self, layout: np.dtype, thresholds: np.ndarray) -> np.ndarray:
+        highest = layout["key"].type(np.iinfo(layout["key"]).max)
+        sign, magnitude = highest // 2 + 1, np.abs(thresholds).view(layout["key"])
+        nodes = np.empty(len(thresholds), layout)
+        nodes["key"] = np.where(thresholds < 0, sign - magnitude, sign + magnitude) + self.missing_left
+        nodes["key"][self.is_leaf] = highest
+        nodes["key"][self.is_categorical] = self.first_word[self.is_categorical]
+        nodes["test"], nodes["to_left"] = self.test, self.to_left
+        return nodes.view(np.int64)
 
 
-def walk_trees(
-    runtime: Runtime,
-    forest: Packed,
-    trees: range,
-    block: Array | SparseBlock,
-    scores: Array | None = None,
-    leaves: Array | None = None,
-) -> None:
-    staged_bytes = 4 * THREADS * block.shape[1]
-    is_staged = (
-        not isinstance(block, SparseBlock) and block.itemsize == 4 and staged_bytes <= MAX_STAGED_BYTES
-    )
-    packed, results = pack_block(runtime, block), pack(runtime, "Results", scores=scores, leaves=leaves)
-    arguments = (
-        forest.struct,
-        packed.struct,
-        results.struct,
-        *np.int32([trees.start, trees.stop, is_staged]),
-    )
-    grid = (blocks_for(block.shape[0], THREADS), forest.members["n_outputs"])
-    runtime.launch("walk_trees", grid, THREADS, arguments, staged_bytes * is_staged)
+_host_nodes: WeakKeyDictionary[Forest, _HostNodes] = WeakKeyDictionary()
+
+
+class TreeWalker:
+    """One forest on the device, for as many blocks as a call brings."""
+
+    def __init__(self, runtime: Runtime, forest: Forest) -> None:
+        if forest not in _host_nodes:
+            _host_nodes[forest] = _HostNodes(forest)
+        self.runtime, self.forest, self.nodes = runtime, forest, _host_nodes[forest]
+        self.uploaded: dict[bool, Packed] = {}
+
+    def _packed(self, is_small: bool) -> Packed:
+        if is_small not in self.uploaded:
+            arrays = {
+                "nodes": self.nodes.small if is_small else self.nodes.large,
+                "values": self.forest.value,
+                "tree_starts": self.forest.tree_starts,
+                "category_words": self.forest.category_words,
+                "features": self.nodes.features,
+            }
+            members = {name: self.runtime.upload(array) for name, array in arrays.items()}
+            self.uploaded[is_small] = pack(self.runtime, "Forest", n_outputs=self.forest.n_outputs, **members)
+        return self.uploaded[is_small]
+
+    def walk(
+        self,
+        trees: range,
+        block: Array | SparseBlock,
+        scores: Array | None = None,
+        leaves: Array | None = None,
+    ) -> None:
+        runtime, n_rows, n_tested = self.runtime, block.shape[0], len(self.nodes.features)
+        is_small = bool(not isinstance(block, SparseBlock) and block.itemsize == 4 and self.nodes.fit_small)
+        key_bytes = 4 if is_small else 8
+        keys = min(MAX_STAGED_BYTES, runtime.max_shared_bytes) // key_bytes
+        # Half a block, if that stages more features; and less, if the rows would not fill the device.
+        threads = MAX_THREADS if n_tested * MAX_THREADS <= keys else MAX_THREADS // 2
+        threads = min(
+            threads, 128 * blocks_for(n_rows * self.forest.n_outputs, 128 * runtime.multiprocessors)
+        )
+        n_staged = min(n_tested, keys // threads)
+        is_plain = n_staged == n_tested and not len(self.forest.category_words)
+
+        packed, results = pack_block(runtime, block), pack(runtime, "Results", scores=scores, leaves=leaves)
+        numbers = np.array([trees.start, trees.stop, n_staged, is_small, is_plain], np.int32)
+        arguments = (self._packed(is_small).struct, packed.struct, results.struct, *numbers)
+        grid = (blocks_for(n_rows, threads), self.forest.n_outputs)
+        runtime.launch("walk_trees", grid, threads, arguments, n_staged * threads * key_bytes)
