@@ -199,7 +199,7 @@ def credit_shape(forest: Forest, block: Array, interactions: bool) -> tuple[int,
 
 
 def arrange_credits(credits: Array, plan: Plan) -> Array:
-    """As (rows, features + 1, outputs), or (rows, features + 1, features + 1, outputs). It spoils `credits`."""
+    """As (rows, features + 1, outputs), with the middle axis twice for interactions. It spoils `credits`."""
     xp, on = array_namespace(credits), device(credits)
     credits[:, -1, -1, :] = xp.asarray(plan.expected, device=on)[:, None]
     if credits.shape[2] == 1:

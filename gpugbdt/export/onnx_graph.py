@@ -1,6 +1,7 @@
 """An ONNX graph in float64: one `TreeEnsemble`, and then the link."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -103,8 +104,8 @@ def _ensemble(model: Model) -> dict[str, Any]:
     n_splits = n_leaves = 0
     for tree in exported_trees(model, with_base=True):
         if len(tree.left) == 1:
-            leaves = {"left": np.array([1, -1, -1]), "value": tree.value.repeat(3)}
-            tree = tree._replace(**leaves, feature=np.zeros(1, int), threshold=np.zeros(1))
+            left, value = np.array([1, -1, -1]), tree.value.repeat(3)
+            tree = replace(tree, left=left, value=value, feature=np.zeros(1, int), threshold=np.zeros(1))
         is_leaf = tree.left < 0
         splits = np.flatnonzero(~is_leaf)
         numbers = np.where(is_leaf, n_leaves + np.cumsum(is_leaf), n_splits + np.cumsum(~is_leaf)) - 1
@@ -128,7 +129,7 @@ def _ensemble(model: Model) -> dict[str, Any]:
         }
         for name, array in arrays.items():
             parts.setdefault(name, []).append(array)
-        n_splits, n_leaves = n_splits + len(splits), n_leaves + is_leaf.sum()
+        n_splits, n_leaves = n_splits + len(splits), n_leaves + int(is_leaf.sum())
 
     attributes: dict[str, Any] = {"n_targets": model.forest.n_outputs}
     for name, pieces in parts.items():

@@ -68,5 +68,5 @@ def to_explanation(model: Explaining, X: Any) -> Any:
         data=encode(model, X),
         display_data=inspection.displayed_cells(fitted.schema, inspection.host_matrix(fitted.schema, X)),
         feature_names=inspection.feature_names(fitted),
-        output_names=inspection.output_names(fitted) if values.ndim == 3 else None,
+        output_names=list(map(str, inspection.output_labels(fitted))) if values.ndim == 3 else None,
     )

@@ -1,15 +1,17 @@
 """A model's trees in the terms that the formats share."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from gpugbdt.export.columns import exported_codes
+from gpugbdt.model.forest import NODE_ARRAYS
 from gpugbdt.model.model import Model
 
 
-class Tree(NamedTuple):
+@dataclass(frozen=True)
+class Tree:
     """The node arrays of `Forest`, for one tree."""
 
     output: int
@@ -40,7 +42,7 @@ def exported_trees(model: Model, *, with_base: bool) -> Iterator[Tree]:
             assert every_code is not None
             goes_left = np.isin(np.arange(len(every_code)), forest.left_codes(root + node))
             listed[node] = np.sort(every_code[goes_left != forest.missing_left[root + node]]).tolist()
-        arrays = {name: getattr(forest, name)[root:end] for name in Tree._fields[1:-1]}
+        arrays = {name: getattr(forest, name)[root:end] for name in NODE_ARRAYS}
         if with_base and tree < forest.n_outputs:
             arrays["value"] = arrays["value"] + model.base_scores[tree]
         yield Tree(tree % forest.n_outputs, **arrays, listed=listed)

@@ -189,9 +189,10 @@ def _levels(columns: Sequence[Sequence[Any] | None]) -> dict[str, Any]:
             keys = list(range(max(keys) + 1)) if are_own_codes(keys) else keys
             encodings.append({"type": INT64_LEVELS, "values": keys})
         else:
-            keys = [str(key).encode() for key in keys]
+            # XGBoost orders text by signed bytes.
+            keys = [np.frombuffer(str(key).encode(), np.int8).tolist() for key in keys]
             offsets = list(accumulate(map(len, keys), initial=0)) if keys else []
-            encodings.append({"offsets": offsets, "values": np.frombuffer(b"".join(keys), np.int8).tolist()})
+            encodings.append({"offsets": offsets, "values": [byte for key in keys for byte in key]})
         orders.append(sorted(range(len(keys)), key=keys.__getitem__))
     return {
         "enc": encodings,

@@ -17,11 +17,16 @@ def feature_names(model: Model) -> list[str]:
     return list(map(model.schema.name_of, range(model.schema.n_features)))
 
 
-def output_names(model: Model) -> list[str]:
-    """Of a model with several outputs: its classes, its quantiles, or the numbers of its targets."""
+def output_labels(model: Model) -> list[Any]:
+    """What each raw score is for: a class (the second of two), a quantile, or the number of a target."""
     if model.classes is not None:
-        return list(map(str, model.classes.tolist()))
-    return list(map(str, getattr(model.loss, "levels", range(model.forest.n_outputs))))
+        return model.classes.tolist()[-model.forest.n_outputs :]
+    return list(getattr(model.loss, "levels", range(model.forest.n_outputs)))
+
+
+def output_name(model: Model, label: Any) -> str:
+    noun = "class" if model.classes is not None else "quantile" if model.loss.name == "quantile" else "target"
+    return f"{noun} {label}"
 
 
 def host_matrix(schema: Schema, X: Any) -> np.ndarray:
