@@ -1,14 +1,8 @@
 // Every group's weighted quantile at once, by finding its bits from the top, a digit at a time.
 // blockIdx.y is the output. Masses add up to at most 2^62, so no count overflows.
+// `values` and `groups` are (outputs, rows), with -1 for a row in no group. `masses` is (rows), and is read
+// only if `is_weighted`.
 #include "loss_formulas.cuh"
-
-struct Grouped {
-  const double* values;  // (outputs, rows)
-  const int* groups;  // (outputs, rows), and -1 for a row in no group.
-  const int64* masses;  // (rows), or null for 1 each.
-  int64 n_rows;
-  int64 n_groups;
-};
 
 // What is known of one group's quantile. It starts as zeros.
 struct Search {
@@ -25,10 +19,6 @@ __device__ inline int64 key_of(double value) {
 
 __device__ inline double value_of(int64 key) {
   return key < 0 ? -__longlong_as_double(-key) : __longlong_as_double(key);
-}
-
-__device__ inline int64 mass_of(const Grouped& grouped, int64 row) {
-  return grouped.masses ? grouped.masses[row] : 1;
 }
 
 // Rows crowd into a few cells of a large table, so each block keeps the cells that it meets first in
@@ -75,29 +65,30 @@ __device__ inline void flush(CellCache& cache, int64* table) {
 // Adds to (outputs, groups, 2^bits) counts the mass of each next digit, among the rows that are still
 // candidates. `candidates` has a bit for each of those, in whole words for each output, so that the later
 // passes, in which almost none is left, read almost nothing. A warp owns every grid-th group of 32 words.
-extern "C" __global__ void count_digits(Grouped grouped, const Search* searches, int shift, int bits,
+extern "C" __global__ void count_digits(const double* values, const int* groups, const int64* masses, int is_weighted,
+                                        int64 n_rows, int64 n_groups, const Search* searches, int shift, int bits,
                                         uint32* candidates, int64* counts) {
   __shared__ CellCache cache;
   clear(cache);
   bool is_first = shift + bits == 64;
-  int64 n_words = divide_up<int64>(grouped.n_rows, WARP), first_cell = blockIdx.y * grouped.n_rows;
-  searches += blockIdx.y * grouped.n_groups;
+  int64 n_words = divide_up<int64>(n_rows, WARP), first_cell = blockIdx.y * n_rows;
+  searches += blockIdx.y * n_groups;
   candidates += blockIdx.y * n_words;
-  counts += blockIdx.y * grouped.n_groups << bits;
+  counts += blockIdx.y * n_groups << bits;
   for (int64 first_word = grid_thread() - lane(); first_word < n_words; first_word += grid_threads()) {
     bool has_word = first_word + lane() < n_words;
     uint32 own_word = !has_word ? 0 : is_first ? ALL_LANES : candidates[first_word + lane()];
     for (uint32 pending = __ballot_sync(ALL_LANES, own_word != 0); pending; pending &= pending - 1) {
       int source = __ffs(pending) - 1;
       int64 row = (first_word + source) * WARP + lane();
-      bool stays = (__shfl_sync(ALL_LANES, own_word, source) >> lane() & 1) && row < grouped.n_rows;
+      bool stays = (__shfl_sync(ALL_LANES, own_word, source) >> lane() & 1) && row < n_rows;
       if (stays) {
-        int group = grouped.groups[first_cell + row];
-        int64 top = key_of(grouped.values[first_cell + row]) >> shift;
+        int group = groups[first_cell + row];
+        int64 top = key_of(values[first_cell + row]) >> shift;
         uint64 lowest = is_first || group < 0 ? -(1LL << (bits - 1)) : searches[group].found;
         uint64 digit = (uint64)top - lowest;
         stays = group >= 0 && digit >> bits == 0;
-        if (stays) add(cache, counts, ((int64)group << bits) + digit, mass_of(grouped, row));
+        if (stays) add(cache, counts, ((int64)group << bits) + digit, is_weighted ? masses[row] : 1);
       }
       uint32 word = __ballot_sync(ALL_LANES, stays);
       if (lane() == source) own_word = word;
@@ -148,15 +139,16 @@ extern "C" __global__ void choose_digits(int64* counts, const double* levels, in
 }
 
 // Raises (outputs, groups) `negated` to minus the least key above each tied group's own.
-extern "C" __global__ void find_next(Grouped grouped, const Search* searches, int64* negated) {
-  for (int64 row = grid_thread(); row < grouped.n_rows; row += grid_threads()) {
-    int64 cell = blockIdx.y * grouped.n_rows + row, group = grouped.groups[cell];
+extern "C" __global__ void find_next(const double* values, const int* groups, const int64* masses, int is_weighted,
+                                     int64 n_rows, int64 n_groups, const Search* searches, int64* negated) {
+  for (int64 row = grid_thread(); row < n_rows; row += grid_threads()) {
+    int64 cell = blockIdx.y * n_rows + row, group = groups[cell];
     if (group < 0) continue;
-    group += blockIdx.y * grouped.n_groups;
+    group += blockIdx.y * n_groups;
     if (!searches[group].is_tie) continue;
-    int64 key = key_of(grouped.values[cell]);
+    int64 key = key_of(values[cell]);
     // A stale read only costs a needless atomic.
-    if (key > searches[group].found && -key > __ldcg(negated + group) && mass_of(grouped, row)) {
+    if (key > searches[group].found && -key > __ldcg(negated + group) && (!is_weighted || masses[row])) {
       atomicMax(negated + group, -key);
     }
   }
@@ -171,17 +163,18 @@ extern "C" __global__ void write_quantiles(const Search* searches, const int64* 
 }
 
 // Adds each row's clipped deviation from its group's centre to (outputs, groups) sums, in units of mass.
-extern "C" __global__ void clipped_sums(Grouped grouped, const double* centres, const double* bounds, double scale,
-                                        int64* sums) {
+extern "C" __global__ void clipped_sums(const double* values, const int* groups, const int64* masses, int is_weighted,
+                                        int64 n_rows, int64 n_groups, const double* centres, const double* bounds,
+                                        double scale, int64* sums) {
   __shared__ CellCache cache;
   clear(cache);
-  centres += blockIdx.y * grouped.n_groups;
-  sums += blockIdx.y * grouped.n_groups;
-  for (int64 row = grid_thread(); row < grouped.n_rows; row += grid_threads()) {
-    int64 cell = blockIdx.y * grouped.n_rows + row, group = grouped.groups[cell];
+  centres += blockIdx.y * n_groups;
+  sums += blockIdx.y * n_groups;
+  for (int64 row = grid_thread(); row < n_rows; row += grid_threads()) {
+    int64 cell = blockIdx.y * n_rows + row, group = groups[cell];
     if (group < 0) continue;
-    double share = clip((grouped.values[cell] - centres[group]) / bounds[blockIdx.y], 1.0);
-    add(cache, sums, group, __double2ll_rn(share * ((double)mass_of(grouped, row) * scale)));
+    double share = clip((values[cell] - centres[group]) / bounds[blockIdx.y], 1.0);
+    add(cache, sums, group, __double2ll_rn(share * ((is_weighted ? (double)masses[row] : 1.0) * scale)));
   }
   flush(cache, sums);
 }

@@ -19,7 +19,7 @@ from gpugbdt.losses.base import (
     one_hot,
 )
 from gpugbdt.losses.outcomes import Outcomes
-from gpugbdt.trees.leaf_values import newton_steps
+from gpugbdt.trees.leaf_values import is_grown, newton_steps
 
 MIN_PRIOR = 1e-15
 """Keeps the starting score of a class without weight finite."""
@@ -97,9 +97,10 @@ class WeightedVote(PointwiseObjective):
     def leaf_steps(self, leaves: Array) -> Array:
         xp, nodes = self.work.xp, self.work.nodes
         votes = 2 * xp.astype(newton_steps(self.work) > 0, xp.int64) - 1
+        is_leaf = is_grown(self.work) & (nodes["left"] < 0)
         # A row's |gradient| is its hessian, so both have the same unit.
         total, against = (
-            xp.astype(xp.sum(sums, axis=1, keepdims=True), xp.float64)
+            xp.astype(xp.sum(xp.where(is_leaf, sums, 0), axis=1, keepdims=True), xp.float64)
             for sums in (nodes["leaf_hessian"], votes * nodes["leaf_gradient"])
         )
         error = xp.minimum(xp.maximum(0.5 * (total + against) / xp.maximum(total, 1.0), MIN_ERROR), 0.5)

@@ -59,6 +59,11 @@ class CustomLoss(Loss):
         require(xp.abs(gradients) <= MAX_TARGET, gradients, "The gradient that loss returns", finite)
         is_valid = (hessians >= 0) & (hessians <= MAX_TARGET)
         require(is_valid, hessians, "The hessian that loss returns", f"non-negative, {finite}")
+        is_curved, has_slope = bool(xp.any(hessians > 0)), bool(xp.any(gradients != 0))
+        if not any(outcomes.reducer.gather(is_curved)) and any(outcomes.reducer.gather(has_slope)):
+            raise ValueError(
+                "The hessian that loss returns is 0 for every row. Return 1 for a loss without one"
+            )
         hessians = xp.where(hessians == 0, MIN_HESSIAN, hessians)
         return tuple(part[None, :] if part.ndim == 1 else part.T for part in (gradients, hessians))
 

@@ -9,6 +9,11 @@ from gpugbdt.formulas import bounded_step, newton_step
 from gpugbdt.trees.grower import MAX_PLANNED_DEPTH
 
 
+def is_grown(work: Workspace) -> Array:
+    """Which nodes belong to this round. The rest of the table may hold those of an earlier one."""
+    return work.xp.arange(work.capacity, device=work.device) < work.trees["size"][:, None]
+
+
 def leaf_sums(work: Workspace) -> tuple[Array, Array]:
     """Each leaf's gradient and hessian, as float64 (outputs, nodes). It also records their cover."""
     xp, nodes = work.xp, work.nodes
@@ -38,7 +43,7 @@ def monotone_steps(work: Workspace, steps: Array, directions: Array) -> Array:
     xp, nodes = work.xp, work.nodes
     height = work.rules.max_depth
     if height > MAX_PLANNED_DEPTH:
-        height = int(xp.max(nodes["depth"]))
+        height = int(xp.max(xp.where(is_grown(work), nodes["depth"], 0)))
     # Positions in the flattened table, whose gathers are cheaper than those along an axis.
     roots = xp.arange(work.n_outputs, device=work.device)[:, None] * work.capacity
     ids, left, parent = (
@@ -46,7 +51,9 @@ def monotone_steps(work: Workspace, steps: Array, directions: Array) -> Array:
         for node in (xp.arange(work.capacity, device=work.device), nodes["left"], nodes["parent"])
     )
     right = xp.minimum(left + 1, ids.shape[0] - 1)
-    is_split, cover = (xp.reshape(field, (-1,)) for field in (nodes["left"] > 0, nodes["cover"]))
+    is_split, cover = (
+        xp.reshape(field, (-1,)) for field in (is_grown(work) & (nodes["left"] > 0), nodes["cover"])
+    )
 
     sums = xp.stack([xp.reshape(steps, (-1,)) * cover, cover])
     for _ in range(height):

@@ -5,7 +5,6 @@ import numpy as np
 from gpugbdt.arrays import Array
 from gpugbdt.backends.cuda.arguments import blocks_for
 from gpugbdt.backends.cuda.runtime import Runtime
-from gpugbdt.backends.cuda.source import pack_struct
 from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, Function, Grouped, Pointwise, Queries
 from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.backends.workspace import Workspace
@@ -29,16 +28,17 @@ class CudaLosses(ReferenceLosses):
             kernel, (min(blocks_for(shape[1], THREADS), filling), shape[0]), THREADS, arguments
         )
 
-    def _struct(self, grouped: Grouped) -> np.void:
+    def _rows(self, grouped: Grouped) -> tuple[Array, ...]:
+        """The first arguments of the kernels that read grouped rows."""
         values, groups, n_groups, masses, _ = grouped
-        return pack_struct(
-            self.runtime,
-            "Grouped",
-            values=values,
-            groups=groups,
-            masses=masses,
-            n_rows=values.shape[1],
-            n_groups=n_groups,
+        read = self.xp.empty(1, dtype=np.int64) if masses is None else masses
+        return (
+            values,
+            groups,
+            read,
+            np.int32(masses is not None),
+            np.int64(values.shape[1]),
+            np.int64(n_groups),
         )
 
     def apply(self, function: Function, values: Array) -> Array:
@@ -63,7 +63,7 @@ class CudaLosses(ReferenceLosses):
         return sampled
 
     def quantiles(self, grouped: Grouped, levels: Array, reducer: Reducer) -> Array:
-        xp, launch, bits, rows = self.xp, self.runtime.launch, grouped.digit_bits, self._struct(grouped)
+        xp, launch, bits, rows = self.xp, self.runtime.launch, grouped.digit_bits, self._rows(grouped)
         (n_outputs, n_rows), n_groups = grouped.values.shape, grouped.n_groups
         searches = xp.zeros((n_outputs, n_groups, SEARCH_WORDS), dtype=np.int64)
         counts = xp.zeros((n_outputs, n_groups, 2**bits), dtype=np.int64)
@@ -72,7 +72,7 @@ class CudaLosses(ReferenceLosses):
         for shift in range(64 - bits, -1, -bits):
             digit = np.int32(shift), np.int32(bits)
             self._over_rows(
-                "quantiles.count_digits", candidates.shape, rows, searches, *digit, candidates, counts
+                "quantiles.count_digits", candidates.shape, *rows, searches, *digit, candidates, counts
             )
             reducer.sum(counts)
             launch(
@@ -83,7 +83,7 @@ class CudaLosses(ReferenceLosses):
             )
 
         negated = xp.full((n_outputs, n_groups), -(2**63 - 1), dtype=np.int64)
-        self._over_rows("quantiles.find_next", grouped.values.shape, rows, searches, negated)
+        self._over_rows("quantiles.find_next", grouped.values.shape, *rows, searches, negated)
         reducer.max(negated)
         quantiles = xp.empty(negated.shape, dtype=np.float64)
         arguments = searches, negated, np.int64(negated.size), quantiles
@@ -92,7 +92,7 @@ class CudaLosses(ReferenceLosses):
 
     def clipped_sums(self, grouped: Grouped, centres: Array, bounds: Array, scale: float) -> Array:
         sums = self.xp.zeros(centres.shape, dtype=np.int64)
-        arguments = self._struct(grouped), centres, bounds, np.float64(scale), sums
+        arguments = *self._rows(grouped), centres, bounds, np.float64(scale), sums
         self._over_rows("quantiles.clipped_sums", grouped.values.shape, *arguments)
         return sums
 
