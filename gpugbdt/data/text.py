@@ -12,7 +12,13 @@ MAX_MARKS = 5
 MAX_NUMBERED_LEVELS = 32
 """Up to this many numbers beside a word ("2", "3", "4", "5more") may well be a category."""
 
+_OTHERWISE = "If it is a category, list it in categorical_features."
+
 _COMMA_NUMBER = re.compile(r"\s*[-+]?\d[\d. ]*(,\d+)+(\.\d+)?([eE][-+]?\d+)?\s*")
+_LOOKALIKES = {
+    "dates": re.compile(r"(\d{1,4}[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]|[A-Za-z]{3,9} \d\d?,? )\d{1,4}([ T].*)?"),
+    "amounts": re.compile(r"[-+(]?[$€£¥₹]? ?-?\d[\d,. ]*[$€£¥₹%]?\)?"),
+}
 _ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 
 
@@ -30,6 +36,19 @@ def _parses(text: str, kind: str) -> bool:
 
 def _listed(marks: Sequence[str]) -> str:
     return ", ".join(map(repr, sorted(marks)[:MAX_MARKS]))
+
+
+def _warn_of_lookalikes(texts: Sequence[str], name: str) -> None:
+    """As a category they lose their order, but their format cannot be known."""
+    for what, pattern in _LOOKALIKES.items():
+        if all(pattern.fullmatch(text.strip()) or is_mark_of_missing(text) for text in texts):
+            finding = f"seems to hold {what}, such as {_listed(texts[:2])}. Convert them to keep their order."
+            _warn(name, f"is read as a category, but it {finding}")
+            return
+
+
+def _warn(name: str, finding: str) -> None:
+    warnings.warn(f"Column {name!r} {finding} {_OTHERWISE}", ColumnWarning, 2)
 
 
 def kind_of_text(texts: Sequence[str], n_numbers: int, name: str) -> str | None:
@@ -51,6 +70,7 @@ def kind_of_text(texts: Sequence[str], n_numbers: int, name: str) -> str | None:
         else:
             (commas if _COMMA_NUMBER.fullmatch(text) else words).append(text)
             if len(words) > MAX_MARKS:
+                _warn_of_lookalikes(texts, name)
                 return None
     count = n_numbers + len(numbers) + len(commas)
     if count <= len(words):
@@ -59,21 +79,17 @@ def kind_of_text(texts: Sequence[str], n_numbers: int, name: str) -> str | None:
     if not (n_numbers or gaps or commas or words) and all(text.isdigit() for text in numbers):
         return None
 
-    otherwise = "If it is a category, list it in categorical_features."
     if commas:
         raise ValueError(
             f"it holds numbers with a comma, such as {_listed(commas)}, which may mark decimals or "
-            f'thousands. Say which when you read the file (pandas: decimal=","). {otherwise}'
+            f'thousands. Say which when you read the file (pandas: decimal=","). {_OTHERWISE}'
         )
     if words:
         finding = f"holds numbers but for {_listed(words + gaps)}. Replace those with numbers or with gaps."
         if count > MAX_NUMBERED_LEVELS:
-            raise ValueError(f"it {finding} {otherwise}")
-        warnings.warn(
-            f"Column {name!r} is read as a category, but it {finding} {otherwise}", ColumnWarning, 2
-        )
+            raise ValueError(f"it {finding} {_OTHERWISE}")
+        _warn(name, f"is read as a category, but it {finding}")
         return None
     if gaps:
-        finding = f"holds numbers but for {_listed(gaps)}, so it is read as numbers with those as missing."
-        warnings.warn(f"Column {name!r} {finding} {otherwise}", ColumnWarning, 2)
+        _warn(name, f"holds numbers but for {_listed(gaps)}, so it is read as numbers with those as missing.")
     return NUMBER

@@ -54,6 +54,21 @@ def test_plain_categories_raise_no_alarm(texts):
     assert Schema.infer({"k": texts}).levels == (tuple(texts),)
 
 
+@pytest.mark.parametrize(
+    ("form", "what"),
+    [
+        ("${}.50", "amounts"),
+        ("{} %", "amounts"),
+        ("0{}/02/2024", "dates"),
+        ("{}.2.2024", "dates"),
+        ("{} Jun 2024", "dates"),
+    ],
+)
+def test_amounts_and_dates_of_unknown_format_are_pointed_out(form, what):
+    with pytest.warns(ColumnWarning, match=f"'k' is read as a category, but it seems to hold {what}"):
+        Schema.infer({"k": [form.format(number) for number in range(1, 9)]})
+
+
 def test_numbers_and_iso_dates_that_came_as_text():
     X = {
         "a": [" 1.5", "-2e3"],
