@@ -95,6 +95,10 @@ class LossPrimitives(ABC):
         """
 
     @abstractmethod
+    def equal_ranges(self, ordered: Array, probes: Array) -> tuple[Array, Array]:
+        """For each probe, how many values are below it, and how many are not above. Both arrays ascend."""
+
+    @abstractmethod
     def rank_rows(self, scores: Array, queries: Queries) -> Array:
         """`queries.rows` with each query in order of falling score, and then of row."""
 

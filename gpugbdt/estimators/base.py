@@ -76,7 +76,7 @@ class GBDTEstimator(Explaining, Persistence):
 
     def _keep(self, training: Training, parameters: dict[str, Any]) -> Self:
         model, results = training.model(), copy_results(training)
-        vars(self).update(
+        self.__dict__.update(
             model_=model,
             parameters_=parameters,
             device_=training.problem.backend.name,

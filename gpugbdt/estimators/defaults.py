@@ -17,7 +17,7 @@ def resolve_parameters(
     given: dict[str, Any], outcomes: Outcomes, loss: Loss, has_eval_set: bool
 ) -> dict[str, Any]:
     hessian = _typical_hessian(outcomes, loss)
-    defaults = {
+    defaults: dict[str, Any] = {
         "n_estimators": 100,
         "learning_rate": 0.1,
         "reg_lambda": hessian,

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from array_api_compat import array_namespace
 
 from gpugbdt.arrays import Array, to_host
-from gpugbdt.backends.loss_interface import Function
+from gpugbdt.backends.loss_interface import Function, LossPrimitives
 from gpugbdt.fixed_point import exact_sum
 from gpugbdt.loss_formulas import MAX_MARGIN, clip
 from gpugbdt.losses.base import Link, Loss, sum_in_order
@@ -57,17 +58,44 @@ def accuracy(loss: Loss, outcomes: Outcomes) -> Measure:
     return measure
 
 
-def _area_under_roc(positive: Array, negative: Array) -> Array:
-    """Each argument holds the mass below a row's score, that up to and with it, and the whole."""
-    return 0.5 * (negative[0] + negative[1]) / negative[2]
+class _Side:
+    """The rows of one class, or the rest, in order of score."""
+
+    def __init__(self, rows: Array, scores: Array, masses: Array | None, primitives: LossPrimitives) -> None:
+        self.xp = xp = array_namespace(scores)
+        self.primitives, self.masses, scores = primitives, None, xp.take(scores, rows)
+        if masses is None:
+            self.scores, self.whole = xp.sort(scores, stable=False), float(rows.shape[0])
+            return
+        order = xp.argsort(scores, stable=False)
+        self.scores, self.masses = xp.take(scores, order), xp.take(masses, xp.take(rows, order))
+        self.running = xp.cumulative_sum(self.masses, include_initial=True)
+        self.whole = xp.astype(self.running[-1, ...], xp.float64)
+
+    def mass_around(self, probes: Array) -> list[Array]:
+        """The mass below each ascending score, and that up to and with it."""
+        xp, places = self.xp, self.primitives.equal_ranges(self.scores, probes)
+        return [
+            xp.astype(place if self.masses is None else xp.take(self.running, place), xp.float64)
+            for place in places
+        ]
+
+    def mean(self, terms: Array) -> Array:
+        terms = terms if self.masses is None else terms * self.xp.astype(self.masses, self.xp.float64)
+        return exact_sum(terms, terms.shape[0], Reducer()) / self.whole
 
 
-def _precision(positive: Array, negative: Array) -> Array:
-    found = positive[2] - positive[0]
-    return found / (found + (negative[2] - negative[0]) + 1e-300)
+def _area_under_roc(positives: _Side, negatives: _Side) -> Array:
+    below, through = negatives.mass_around(positives.scores)
+    return positives.mean(below + through) / (2.0 * negatives.whole)
 
 
-def _mean_over_positives(term: Callable[[Array, Array], Array], loss: Loss, outcomes: Outcomes) -> Measure:
+def _average_precision(positives: _Side, negatives: _Side) -> Array:
+    found, mistaken = (side.whole - side.mass_around(positives.scores)[0] for side in (positives, negatives))
+    return positives.mean(found / (found + mistaken))
+
+
+def _by_class(of_sides: Callable[[_Side, _Side], Array], loss: Loss, outcomes: Outcomes) -> Measure:
     """With more than two classes, the plain mean of each class that has rows against the rest."""
     xp = outcomes.xp
 
@@ -78,22 +106,18 @@ def _mean_over_positives(term: Callable[[Array, Array], Array], loss: Loss, outc
         return xp.asarray(np.concatenate(outcomes.reducer.gather(to_host(values))), device=outcomes.device)
 
     targets = everywhere(outcomes.targets[0, :])
-    masses = xp.ones_like(targets, dtype=xp.int64) if outcomes.masses is None else everywhere(outcomes.masses)
+    masses = None if outcomes.masses is None else everywhere(outcomes.masses)
     present = sorted(int(code) for code in to_host(xp.unique_values(targets)))
     if len(present) < 2:
         raise ValueError("AUC and average precision need rows of at least two classes, but there is only one")
 
+    sides = {
+        code: (xp.nonzero(targets == code)[0], xp.nonzero(targets != code)[0])
+        for code in (present if loss.n_outputs > 1 else [1])
+    }
+
     def of_class(scores: Array, code: int) -> Array:
-        order = xp.argsort(scores, stable=False)
-        ordered, mass = xp.take(scores, order), xp.take(masses, order)
-        positive = xp.where(xp.take(targets, order) == code, mass, 0)
-        bounds = [xp.searchsorted(ordered, ordered, side=side) for side in ("left", "right")]
-        sides = []
-        for part in (positive, mass - positive):
-            running = xp.astype(xp.cumulative_sum(part, include_initial=True), xp.float64)
-            sides.append((*(xp.take(running, bound) for bound in bounds), running[-1]))
-        terms = term(*sides) * xp.astype(positive, xp.float64)
-        return exact_sum(terms, outcomes.total_rows, Reducer()) / sides[0][2]
+        return of_sides(*(_Side(rows, scores, masses, outcomes.primitives) for rows in sides[code]))
 
     def measure(scored: Scored) -> Array:
         if loss.n_outputs == 1:
@@ -104,5 +128,5 @@ def _mean_over_positives(term: Callable[[Array, Array], Array], loss: Loss, outc
     return measure
 
 
-auc = partial(_mean_over_positives, _area_under_roc)
-average_precision = partial(_mean_over_positives, _precision)
+auc = partial(_by_class, _area_under_roc)
+average_precision = partial(_by_class, _average_precision)

@@ -6,35 +6,32 @@ from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.losses.ranking import normalised_gains
 from gpugbdt.metrics.base import Measure, Scored
 
-DISCOUNT_SCALE = 2.0**36
+GAIN_SCALE = 2.0**40
+"""A normalised gain is at most 1. Running totals may wrap around, but their differences are exact."""
 
 
 def ndcg(top: int, loss: Loss, outcomes: Outcomes) -> Measure:
-    """The mean over queries. Tied rows share their discounts, and a query with nothing relevant scores 1."""
-    xp, queries = outcomes.xp, outcomes.queries
-    places = xp.arange(outcomes.n_rows, device=outcomes.device)
-    rank = places - xp.take(queries.starts, queries.query_at)
-    discounts = xp.where(rank < top, xp.take(queries.discounts, rank), 0.0)
-    running = xp.cumulative_sum(
-        xp.astype(xp.round(discounts * DISCOUNT_SCALE), xp.int64), include_initial=True
-    )
+    """The mean over queries. Tied rows share their gains, and a query with nothing relevant scores 1."""
+    xp, queries, primitives = outcomes.xp, outcomes.queries, outcomes.primitives
+    rank = xp.arange(outcomes.n_rows, device=outcomes.device) - xp.take(queries.starts, queries.query_at)
+    counted, is_first = xp.nonzero(rank < top)[0], rank == 0
+    gains = xp.astype(xp.round(normalised_gains(outcomes, top) * GAIN_SCALE), xp.int64)
 
-    gains = normalised_gains(outcomes, top)
-    relevant = xp.cumulative_sum(xp.astype(xp.take(gains, queries.rows) > 0, xp.int64), include_initial=True)
-    is_empty = xp.take(relevant, queries.starts[1:]) == xp.take(relevant, queries.starts[:-1])
-    weights = xp.ones_like(gains) if outcomes.weights is None else outcomes.weights
+    weights = xp.ones_like(gains, dtype=xp.float64) if outcomes.weights is None else outcomes.weights
     query_weights = xp.take(weights, xp.take(queries.rows, queries.starts[:-1]))
-    given, whole = outcomes.total(xp.where(is_empty, query_weights, 0.0)), outcomes.total(query_weights)
-    gains = gains * weights * (1.0 / DISCOUNT_SCALE)
+    totals = xp.take(xp.cumulative_sum(xp.take(gains, queries.rows), include_initial=True), queries.starts)
+    given = outcomes.total(xp.where(totals[1:] == totals[:-1], query_weights, 0.0))
+    whole = outcomes.total(query_weights)
+    worths = xp.take(queries.discounts, xp.take(rank, counted)) * (1.0 / GAIN_SCALE)
+    worths *= xp.take(query_weights, xp.take(queries.query_at, counted))
 
     def measure(scored: Scored) -> Array:
-        ranked = outcomes.primitives.rank_rows(scored.scores[0, :], queries)
+        ranked = primitives.rank_rows(scored.scores[0, :], queries)
         scores = xp.take(scored.scores[0, :], ranked)
-        tie = xp.cumulative_sum(xp.astype((rank == 0) | (scores != xp.roll(scores, 1)), xp.int64))
-        first, end = (xp.searchsorted(tie, tie, side=side) for side in ("left", "right"))
+        tie = xp.cumulative_sum(xp.astype(is_first | (scores != xp.roll(scores, 1)), xp.int64))
+        first, end = primitives.equal_ranges(tie, xp.take(tie, counted))
+        running = xp.cumulative_sum(xp.take(gains, ranked), include_initial=True)
         shared = xp.astype(xp.take(running, end) - xp.take(running, first), xp.float64)
-        return (
-            outcomes.total(xp.take(gains, ranked) * shared / xp.astype(end - first, xp.float64)) + given
-        ) / whole
+        return (outcomes.total(worths * shared / xp.astype(end - first, xp.float64)) + given) / whole
 
     return measure

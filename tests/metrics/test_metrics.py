@@ -80,6 +80,13 @@ def test_classification(backend, loss):
     assert found == pytest.approx({name: expected[name] for name in names}, rel=1e-9)
 
 
+def test_order_metrics_without_weights(backend):
+    model, X, y, _ = case("log_loss", eval_metric=["auc", "average_precision"], **backend)
+    results, scores = model.fit(X, y).evals_result_["training"], model.decision_function(X)
+    assert results["auc"][-1] == pytest.approx(metrics.roc_auc_score(y, scores))
+    assert results["average_precision"][-1] == pytest.approx(metrics.average_precision_score(y, scores))
+
+
 def test_ndcg(backend):
     found, model, rows = reported("lambdarank", ["ndcg", "ndcg@3", "ndcg@10"], backend)
     scores, queries = model.predict(rows.X), [rows.qid == query for query in np.unique(rows.qid)]

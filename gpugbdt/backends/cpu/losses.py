@@ -87,9 +87,9 @@ class CpuLosses(ReferenceLosses):
             np.zeros((len(spans), *shape, 2**bits), np.int64),
             np.empty((len(spans), n_outputs), np.int64),
         )
-        parts = [(*span, counts[part], sizes[part]) for part, span in enumerate(spans)]
+        parts: list[Any] = [(*span, counts[part], sizes[part]) for part, span in enumerate(spans)]
         for shift in range(64 - bits, -1, -bits):
-            arguments = *rows, found, shift, bits, candidates
+            arguments: Any = *rows, found, shift, bits, candidates
             if len(parts) > 1 and (shift + bits == 64 or sizes.sum() >= MIN_THREAD_ROWS):
                 self._each(parts, quantiles.count_digits, *arguments)
             else:
@@ -114,6 +114,9 @@ class CpuLosses(ReferenceLosses):
         return np.add.reduce(
             self._each(self._spans(grouped.values.shape[1]), quantiles.clipped_sums, *arguments)
         )
+
+    def equal_ranges(self, ordered: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return _equal_ranges(ordered, probes)
 
     def _query_spans(self, queries: Queries) -> list[tuple[int, int]]:
         """Of queries, with about the same number of rows in each."""
@@ -223,3 +226,18 @@ def _sampled_leaves(
         for row in range(len(own)):
             leaf = own[row]
             kept[row] = leaf if hashing.row_hash(key, first_row + first + row) < below else -1
+
+
+@compiled
+def _equal_ranges(ordered: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A merge, since both ascend."""
+    firsts, ends = np.empty(len(probes), np.int64), np.empty(len(probes), np.int64)
+    first = end = 0
+    for place in range(len(probes)):
+        while first < len(ordered) and ordered[first] < probes[place]:
+            first += 1
+        end = max(end, first)
+        while end < len(ordered) and ordered[end] == probes[place]:
+            end += 1
+        firsts[place], ends[place] = first, end
+    return firsts, ends

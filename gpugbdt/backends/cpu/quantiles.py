@@ -55,9 +55,8 @@ def count_digits(
             for place in range(sizes[output]):
                 row = rows[place]
                 rows[np.uint64(size)] = row
-                size += np.uint64(
-                    (key_of(pattern[row]) >> shift) - lowest[np.uint32(group_of[row])]
-                ) < np.uint64(radix)
+                digit = (key_of(pattern[row]) >> shift) - lowest[np.uint32(group_of[row])]
+                size += digit >> bits == 0
         sizes[output] = size
         for place in range(size):
             row = rows[place]
@@ -89,8 +88,8 @@ def choose_digits(
                 for digit in range(radix):
                     total += own[digit]
                 share = levels[output] * total
-                rank = min(max(np.int64(np.ceil(share)), 1), total)
-                ties[output, group] = min(np.int64(np.floor(share) + 1.0), total) > rank
+                rank = min(max(int(np.ceil(share)), 1), total)
+                ties[output, group] = min(int(np.floor(share) + 1.0), total) > rank
             if rank == 0:
                 found[output, group] = 0
                 continue

@@ -81,7 +81,7 @@ def write_pair_derivatives(
                 pulls[rank] = pull if is_worse else -pull
             top_gradient = top_hessian = 0
             for rank in range(np.uint64(above + 1), np.uint64(size)):
-                units, curvature = np.int64(pulls[rank]), np.int64(curvatures[rank])
+                units, curvature = int(pulls[rank]), int(curvatures[rank])
                 gradient[rank] += units
                 hessian[rank] += curvature
                 top_gradient, top_hessian, total = (

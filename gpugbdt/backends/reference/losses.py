@@ -54,6 +54,10 @@ class ReferenceLosses(LossPrimitives):
         terms = xp.round(shares * (xp.astype(_masses(grouped), xp.float64) * scale))
         return _sum_groups(grouped, xp.astype(terms, xp.int64))[..., 0]
 
+    def equal_ranges(self, ordered: Array, probes: Array) -> tuple[Array, Array]:
+        xp = array_namespace(ordered)
+        return xp.searchsorted(ordered, probes, side="left"), xp.searchsorted(ordered, probes, side="right")
+
     def rank_rows(self, scores: Array, queries: Queries) -> Array:
         xp = array_namespace(scores)
         places = xp.argsort(0.0 - xp.take(scores, queries.rows), stable=True)
