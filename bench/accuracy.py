@@ -7,6 +7,7 @@ import argparse
 import sys
 
 import numpy as np
+from scipy import stats
 
 from bench.peers import Gpugbdt, Settings, XGBoost, held_out_loss, installed
 from bench.tables import data_folder, read_table, split
@@ -29,7 +30,7 @@ def main():
         return "This needs XGBoost, and GPUGBDT_DATA to name a folder of tables."
 
     settings = Settings(options.trees, options.depth, device=options.device, threads=options.threads)
-    print(f"{settings}\n\n| Table | Loss | gpugbdt | XGBoost | Ratio |\n| --- | --- | --- | --- | --- |")
+    print(f"{settings}\n\n| Table | Loss | gpugbdt | XGBoost | Ratio | Its standard error |\n|{' --- |' * 6}")
     ratios = []
     for name in options.tables:
         table = read_table(name, numeric_only=True)
@@ -39,8 +40,9 @@ def main():
         ]
         ours, theirs = np.mean(losses, axis=0)
         ratios.append(ours / theirs)
+        error = stats.sem(np.divide(*np.transpose(losses)))
         loss = "log loss" if table.classes else "squared error"
-        print(f"| {name} | {loss} | {ours:.5g} | {theirs:.5g} | {ratios[-1]:.4f} |", flush=True)
+        print(f"| {name} | {loss} | {ours:.5g} | {theirs:.5g} | {ratios[-1]:.4f} | {error:.4f} |", flush=True)
     return int(max(ratios) > MAX_RATIO)
 
 
