@@ -66,7 +66,8 @@ def primitive_stages(fit, machine):
 
         def tree_primitives(work):
             primitives = make_primitives(work)
-            for stage in TreePrimitives.__abstractmethods__:
+            # A backend may build and score histograms together, in `find_splits`.
+            for stage in (*TreePrimitives.__abstractmethods__, "find_splits"):
                 setattr(primitives, stage, watch.wrap(stage, getattr(primitives, stage)))
             return primitives
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from gpugbdt.arrays import to_host
 from gpugbdt.hashing import mix
+from gpugbdt.threads import map_in_threads, thread_count
 
 TEST_ROWS = 200_000
 INFORMATIVE_COLUMNS = 24
@@ -61,9 +62,12 @@ def generate(shape, xp=np, seed=0, first_row=0):
     recipe = _Recipe(shape, xp, seed)
     X, y = xp.empty((shape.rows, shape.columns), xp.float32), xp.empty(shape.rows, xp.float32)
     step = max(1, (HOST_CHUNK_CELLS if xp is np else DEVICE_CHUNK_CELLS) // shape.columns)
-    for start in range(0, shape.rows, step):
+
+    def fill(start):
         stop = min(start + step, shape.rows)
         X[start:stop], y[start:stop] = recipe.rows(first_row + start, first_row + stop)
+
+    map_in_threads(fill, range(0, shape.rows, step), thread_count(None) if xp is np else 1)
     return Table(X, y, shape.classes, tuple(range(len(shape.levels))))
 
 
