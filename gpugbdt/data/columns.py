@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from gpugbdt.arrays import Array, to_host
+from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.data.cells import KINDS, NUMBER, as_level, as_number, interpret, is_missing, seconds, ticks_of
 from gpugbdt.data.coding import Coder
 from gpugbdt.data.table import float_type, row_spans
@@ -40,10 +40,8 @@ class Numbers:
         return self.values[rows] if self.unit is None else seconds(self.values[rows], self.unit)
 
     def is_empty(self) -> bool:
-        absent = self.values != self.values
-        return bool(
-            array_namespace(absent).all(absent if self.is_missing is None else absent | self.is_missing)
-        )
+        is_present = self.values == self.values
+        return not any_true(is_present if self.is_missing is None else is_present & ~self.is_missing)
 
     def tally(self, masses: Array | None) -> Tally:
         return tally(self.plain(), self.is_missing, masses)

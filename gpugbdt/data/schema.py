@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from array_api_compat import array_namespace
 
-from gpugbdt.arrays import Array
+from gpugbdt.arrays import Array, any_true
 from gpugbdt.data.cells import NUMBER, Level, as_number
 from gpugbdt.data.coding import Coder
 from gpugbdt.data.columns import ColumnTable, Labels, Numbers
@@ -46,7 +46,7 @@ class Schema:
         if weights is not None and (listed or source.matrix is None):
             xp = array_namespace(weights)
             masses = as_masses(weights, xp.max(weights))
-            lightest, has_every_row = int(xp.min(masses[masses > 0])), bool(xp.all(masses > 0))
+            lightest, has_every_row = int(xp.min(masses[masses > 0])), not any_true(masses == 0)
         for feature in examined:
             with blank._about(feature):
                 kinds[feature], counted = _examine(source, feature, blank, feature in listed, masses)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace
 
-from gpugbdt.arrays import Array, to_host
+from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.data.coding import Coder
 from gpugbdt.data.table import SparseBlock, block_rows, float_type
 
@@ -26,7 +26,7 @@ def as_csr(X: Any) -> Any:
     matrix = X.tocsr()
     # The libraries build a matrix from any indices without looking at them, and kernels trust them.
     starts, features = matrix.indptr, matrix.indices
-    if (starts[1:] < starts[:-1]).any() or int(starts[-1]) > features.shape[0]:
+    if any_true(starts[1:] < starts[:-1]) or int(starts[-1]) > features.shape[0]:
         raise ValueError("X is a damaged sparse matrix: its row pointers do not ascend within its values")
     if features.shape[0] and not 0 <= int(features.min()) <= int(features.max()) < matrix.shape[1]:
         raise ValueError(f"X is a damaged sparse matrix: it has values outside its {matrix.shape[1]} columns")

@@ -102,10 +102,10 @@ def _count(values: Array, masses: Array | None) -> tuple[np.ndarray, np.ndarray]
     last = xp.asarray([values.shape[0] - 1], device=device(values))
     ends = xp.concat([xp.nonzero(ordered[1:] != ordered[:-1])[0], last])
     if masses is None:
-        passed = ends + 1
+        passed = to_host(ends) + 1
     else:
-        passed = xp.take(xp.cumulative_sum(xp.take(masses[is_present], order)), ends)
-    return to_host(xp.take(ordered, ends)), np.diff(to_host(passed), prepend=0)
+        passed = to_host(xp.take(xp.cumulative_sum(xp.take(masses[is_present], order)), ends))
+    return to_host(xp.take(ordered, ends)), np.diff(passed, prepend=0)
 
 
 @compiled
