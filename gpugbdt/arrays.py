@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
-from array_api_compat import is_cupy_array, is_numpy_array
+from array_api_compat import array_namespace, is_cupy_array, is_numpy_array
 
 Array: TypeAlias = Any
 """An array of any array-API namespace."""
@@ -16,3 +16,9 @@ def to_host(array: Array) -> np.ndarray:
     if is_numpy_array(array):
         return np.asarray(array)
     return array.get() if is_cupy_array(array) else np.from_dlpack(array, device="cpu")
+
+
+def any_true(mask: Array) -> bool:
+    """`xp.any`, which CuPy takes five seconds to compile where it has a maximum ready."""
+    xp = array_namespace(mask)
+    return bool(mask.size and xp.max(xp.astype(mask, xp.uint8)))

@@ -4,7 +4,7 @@
 // A thread takes rows a grid apart. The first `max_cached` nodes have their tests and their sums in shared memory.
 #include "route.cuh"
 
-constexpr int THREADS = 512;
+constexpr int THREADS = 640;
 enum SumWord { ROWS, GRADIENT_LOW, GRADIENT_HIGH, HESSIAN_LOW, HESSIAN_HIGH, SUM_WORDS };
 
 // A node's test in one 8-byte load. One that does not fit is UNPACKED, and is read from the node's record.
@@ -27,8 +27,8 @@ __device__ inline Test test_at(const Work& work, const Table& table, int id) {
   return {(uint16)left, place, (uint16)route.last_left_bin, (uint16)(route.missing_left * route.missing_bin)};
 }
 
-__device__ inline int find_leaf(const Work& work, const Table& table, const Test* tests, int cached, int64 row) {
-  const uint8* bins = table.rows + row * table.row_bytes;
+__device__ inline int find_leaf(const Work& work, const Table& table, const Test* tests, int cached, uint32 row) {
+  const uint8* bins = table.rows + (int64)row * table.row_bytes;
   int id = 0;
   while (id < cached) {
     Test test = tests[id];
@@ -48,7 +48,7 @@ __device__ inline int find_leaf(const Work& work, const Table& table, const Test
   return id;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 3)
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
     assign_leaves(Work work, Table table, int* leaves, int max_cached, int sums_leaves) {
   Node* nodes = own_nodes(work);
   int cached = min(max_cached, (int)own_tree(work).size);
@@ -61,7 +61,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 3)
   double hessian_scale = scale_of(own_tree_reals(work).wide_hessian_unit);
   __syncthreads();
 
-  for (int64 row = grid_thread(); row < table.n_rows; row += grid_threads()) {
+  for (uint32 row = grid_thread(); row < table.n_rows; row += gridDim.x * THREADS) {
     int64 index = blockIdx.y * table.n_rows + row;
     Derivatives own = sums_leaves ? Derivatives{__ldcs(work.gradients + index), __ldcs(work.hessians + index)} : Derivatives{};
     int id = leaves[index] = find_leaf(work, table, tests, cached, row);

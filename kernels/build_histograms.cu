@@ -11,9 +11,6 @@
 
 constexpr int GROUP = 2 * STRIP;
 constexpr int BIN_WORDS = 2 * GROUP;
-constexpr int THREADS = 512;
-constexpr int BLOCKS_PER_MULTIPROCESSOR = 3;
-constexpr int ROWS_IN_FLIGHT = 2;
 
 enum Pass { WIDE_GRADIENT, WIDE_HESSIAN, COUNT, NARROW_BOTH };
 
@@ -74,8 +71,9 @@ __device__ inline void visit_strip(uint4 strip, Add add) {
 
 template <bool IS_NARROW>
 __device__ inline void sum_run(const Work& work, const Table& table, const Run& run, int group, int strips, int pass) {
+  constexpr int ROWS_IN_FLIGHT = IS_NARROW ? 3 : 2;  // As many as the registers hold.
   const uint8* bins = table.rows + group * GROUP + threadIdx.x % strips * STRIP;
-  int stride = THREADS / strips;
+  int stride = blockDim.x / strips;
   if (run.rows == 0) return;
   // Entries are loaded one turn ahead of their rows, which keeps the two waits from adding up.
   uint2 upcoming[ROWS_IN_FLIGHT];
@@ -137,7 +135,7 @@ __device__ inline void flush_group(const Work& work, const Table& table, const R
   if (group * GROUP + own >= table.n_row_columns || !has_channel(pass, channel)) return;
   Column column = table.row_columns[group * GROUP + own];
   Flusher flusher(work, table, run, column.feature, pass, channel);
-  for (int offset = threadIdx.x / (4 * columns); offset < LANE_BINS; offset += THREADS / (4 * columns)) {
+  for (int offset = threadIdx.x / (4 * columns); offset < LANE_BINS; offset += blockDim.x / (4 * columns)) {
 #pragma unroll 4
     for (int bin = threadIdx.x / 2 % 2 * LANE_BINS + offset; bin < column.bins; bin += 2 * LANE_BINS) {
       const uint32* words = (const uint32*)dynamic_shared + bin * BIN_WORDS + own;
@@ -153,7 +151,7 @@ __device__ inline void run_passes(const Work& work, int words, Sum sum, Flush fl
   bool is_wide = own_tree(work).wide;
   for (int turn = blockIdx.z; turn < 1 + is_wide + work.counts_rows; turn += gridDim.z) {
     int pass = is_wide ? turn : turn == 0 ? NARROW_BOTH : COUNT;
-    for (int index = threadIdx.x; index < divide_up(words, 4); index += THREADS)
+    for (int index = threadIdx.x; index < divide_up(words, 4); index += blockDim.x)
       ((uint4*)dynamic_shared)[index] = make_uint4(0, 0, 0, 0);
     __syncthreads();
     sum(pass);
@@ -163,7 +161,7 @@ __device__ inline void run_passes(const Work& work, int words, Sum sum, Flush fl
   }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR) build_histograms(Work work, Table table) {
+extern "C" __global__ void __launch_bounds__(1024, 1) build_histograms(Work work, Table table) {
   int groups = divide_up(table.n_row_columns, GROUP), group = blockIdx.x % groups;
   Run run = find_run(work, blockIdx.x / groups);
   if (!run.histogram) return;
@@ -177,7 +175,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
 }
 
 // For the wide features from `first_place` on, whose bins fit in a shared table of [2 words][bin].
-extern "C" __global__ void __launch_bounds__(THREADS, 2)
+extern "C" __global__ void __launch_bounds__(1024, 1)
     build_wide_histograms(Work work, Table table, int first_place, int n_places) {
   int place = first_place + blockIdx.x % n_places, feature = table.wide_features[place], bins = table.features[feature].bins;
   Run run = find_run(work, blockIdx.x / n_places);
@@ -185,7 +183,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
   uint32* words = (uint32*)dynamic_shared;
   auto sum = [&](int pass) {
 #pragma unroll 4
-    for (int index = threadIdx.x; index < run.rows; index += THREADS) {
+    for (int index = threadIdx.x; index < run.rows; index += blockDim.x) {
       uint2 entry = __ldg(run.entries + index);
       uint32* cell = words + __ldg(table.wide_columns + place * table.n_rows + entry.x);
       if (pass == NARROW_BOTH) add_narrow(cell, cell + bins, entry.y);
@@ -196,7 +194,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
     int channel = threadIdx.x % 2;
     if (!has_channel(pass, channel)) return;
     Flusher flusher(work, table, run, feature, pass, channel);
-    for (int bin = threadIdx.x / 2; bin < bins; bin += THREADS / 2)
+    for (int bin = threadIdx.x / 2; bin < bins; bin += blockDim.x / 2)
       flusher.write(bin, word_sum(words + bin, bins, pass, channel));
   });
 }

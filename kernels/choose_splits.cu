@@ -30,7 +30,7 @@ extern "C" __global__ void __launch_bounds__(WARP) choose_splits(Work work, Tabl
   const Feature& described = table.features[feature];
   if (!described.categorical) return;
   Histogram<true> histogram = search.histogram(table, feature);
-  histogram.kept = nullptr;
+  histogram.kept = {};
   if (described.storage == SPARSE) histogram.settle(described, search.total);
   Buckets buckets(search, histogram);
   for (int word = 0; word < divide_up(histogram.value_bins, WARP); ++word) {

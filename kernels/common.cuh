@@ -23,6 +23,8 @@ template <typename T>
 __device__ inline T divide_up(T count, T size) { return (count + size - 1) / size; }
 
 __device__ inline void add_to_global(int64* total, int64 value) {
+  // Without this the compiler adds a path for shared memory, which is a compare-and-swap loop.
+  __builtin_assume(__isGlobal(total));
   if (value != 0) atomicAdd((uint64*)total, (uint64)value);
 }
 

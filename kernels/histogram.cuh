@@ -7,8 +7,8 @@
 
 constexpr int LANE_BINS = 8;
 
-__device__ inline int lanes_for(int bins) { return divide_up(bins, LANE_BINS); }
-__device__ inline int cell_of(int bin, int lanes) { return bin % LANE_BINS * lanes + bin / LANE_BINS; }
+__device__ inline int lanes_for(int bins) { return divide_up<uint32>(bins, LANE_BINS); }
+__device__ inline int cell_of(uint32 bin, int lanes) { return bin % LANE_BINS * lanes + bin / LANE_BINS; }
 
 __device__ inline int64* histogram_at(const Work& work, int64 slot) {
   return work.histograms + (blockIdx.y * (int64)work.slots + slot) * work.slot_words;

@@ -2,20 +2,34 @@
 //
 // A block takes one tile of one node. Left rows fill the node's span from its start and right rows from its
 // end, so no count is needed beforehand. The order of tiles varies between runs, which integer sums hide.
+//
+// Deep nodes use one byte of each sector of a column that they gather from. So tiles are taken in phases, each a
+// like part of every node: the blocks that run together then read nearby rows, and share sectors through the cache.
 #include "route.cuh"
+
+constexpr int PHASE_TILES = 256;
 
 extern "C" __global__ void __launch_bounds__(TILE_THREADS) partition_rows(Work work, Table table) {
   constexpr int WARPS = TILE_THREADS / WARP;
   __shared__ int warp_lefts[WARPS];
   __shared__ uint64 moved;
   Expansion* expansions = own_expansions(work);
-  int n_expanded = (own_tree(work).size - own_tree(work).first_new) / 2;
-  if (blockIdx.x >= expansions[n_expanded].first_tile) return;
-  Expansion& expansion =
-      expansions[find_owner(blockIdx.x, n_expanded, [&](int index) { return expansions[index].first_tile; })];
+  int n_expanded = (own_tree(work).size - own_tree(work).first_new) / 2, n_tiles = expansions[n_expanded].first_tile;
+  uint32 phases = divide_up(n_tiles, PHASE_TILES), phase = blockIdx.x / PHASE_TILES;
+  int ticket = blockIdx.x % PHASE_TILES * phases + phase;
+  if (phase >= phases || ticket >= n_tiles) return;
+  int owner = find_owner(ticket, n_expanded, [&](int index) { return expansions[index].first_tile; });
+  Expansion& expansion = expansions[owner];
+
+  // The node's tickets are drawn by phase, and this one's turn among them picks the tile.
+  uint32 first = expansion.first_tile, end = expansions[owner + 1].first_tile;
+  auto in_earlier_phases = [&](uint32 tickets) { return tickets / phases * phase + min(tickets % phases, phase); };
+  int turn = in_earlier_phases(end) - in_earlier_phases(first) + (ticket - first) / phases;
+  // A right child was filled from its end, so its rows descend.
+  int tile = expansion.parent > 0 && expansion.parent % 2 == 0 ? end - first - 1 - turn : turn;
 
   const Node& node = own_nodes(work)[expansion.parent];
-  int n_rows = node.local_count, tile_start = (blockIdx.x - expansion.first_tile) * TILE_ROWS;
+  int n_rows = node.local_count, tile_start = tile * TILE_ROWS;
   int tile_rows = min(TILE_ROWS, n_rows - tile_start), warp_start = warp() * WARP * ROWS_PER_THREAD;
   const uint2* source = (const uint2*)row_list(work, node.depth) + node.start + tile_start;
   uint2* target = (uint2*)row_list(work, node.depth + 1) + node.start;

@@ -33,9 +33,11 @@ extern "C" __global__ void __launch_bounds__(1024)
     }
   }
 
-  int total_rows;
-  block_scan(is_built ? rows : 0, total_rows);
-  int run_rows = min(MAX_RUN, max(min_run, divide_up(total_rows, wanted_runs)));
+  int64 built;
+  block_scan(is_built ? 1LL << 32 | rows : 0, built);
+  // Each node's last run is rounded up, and a run too many would wait for a wave of its own.
+  int whole_runs = max(wanted_runs - (int)(built >> 32) + 1, divide_up(wanted_runs, 2));
+  int run_rows = min(MAX_RUN, max(min_run, (int)divide_up<uint32>(built, whole_runs)));
   int runs = is_built ? max(1, divide_up(rows, run_rows)) : 0;
   bool is_cleared = is_built && (runs > 1 || clears_all);
   int64 totals, before = block_scan((int64)is_cleared << 32 | runs, totals);

@@ -34,53 +34,77 @@ struct Sums {
   }
 };
 
+// One feature's cells in one slot.
+struct Cells {
+  longlong2* pairs;
+  int64* counts;  // Null unless rows are counted.
+
+  template <bool GENERAL>
+  __device__ Sums load(int cell) const {
+    longlong2 pair = pairs[cell];
+    return {pair.x, pair.y, GENERAL && counts ? counts[cell] : 0};
+  }
+};
+
 // One feature's bins in one node.
 template <bool GENERAL>
 struct Histogram {
-  const int64* summed;
-  const int64* parent;  // If not null, `summed` is the sibling's, to be subtracted from this.
-  int64* kept;  // If not null, differences are stored here as they are read, for the node's children.
-  int64 first_cell;
-  int64 counts;  // Where the counts start in a slot, or 0.
+  Cells summed;
+  Cells parent;  // If present, `summed` is the sibling's, to be subtracted from this.
+  Cells kept;  // If present, differences are stored here as they are read, for the node's children.
   int value_bins;
   int bins;
   int zero_bin = -1;
   Sums absent = {};  // The rows that a sparse feature does not store.
 
-  __device__ Sums load(const int64* slot, int64 cell) const {
-    longlong2 pair = ((const longlong2*)slot)[cell];
-    return {pair.x, pair.y, GENERAL && counts ? slot[counts + cell] : 0};
+  // A cell past the last bin holds nothing that was written.
+  __device__ Sums finish(int bin, Sums stored) const {
+    return bin >= bins ? Sums{} : GENERAL && bin == zero_bin ? stored + absent : stored;
   }
 
   __device__ Sums at(int bin) const {
     if (bin >= bins) return {};
-    int64 cell = first_cell + cell_of(bin, lanes_for(bins));
-    Sums sums = parent ? load(parent, cell) - load(summed, cell) : load(summed, cell);
-    return GENERAL && bin == zero_bin ? sums + absent : sums;
+    int cell = cell_of(bin, lanes_for(bins));
+    Sums sums = summed.load<GENERAL>(cell);
+    return finish(bin, parent.pairs ? parent.load<GENERAL>(cell) - sums : sums);
   }
 
-  __device__ void keep(int bin, Sums sums) const {
-    if (!kept || bin >= bins) return;
-    int64 cell = first_cell + cell_of(bin, lanes_for(bins));
-    ((longlong2*)kept)[cell] = make_longlong2(sums.gradient, sums.hessian);
-    if (GENERAL && counts) kept[counts + cell] = sums.count;
+  // The LANE_BINS bins from `first` on, with all of their loads in flight at once.
+  __device__ void read(int first, Sums (&own)[LANE_BINS]) const {
+    int lanes = lanes_for(bins), cell = min(first / LANE_BINS, lanes - 1);
+#pragma unroll
+    for (int index = 0; index < LANE_BINS; ++index) own[index] = summed.load<GENERAL>(cell + index * lanes);
+    if (parent.pairs) {
+#pragma unroll
+      for (int index = 0; index < LANE_BINS; ++index) own[index] = parent.load<GENERAL>(cell + index * lanes) - own[index];
+    }
+    if (kept.pairs && first < bins) {
+#pragma unroll
+      for (int index = 0; index < LANE_BINS; ++index) {
+        kept.pairs[cell + index * lanes] = make_longlong2(own[index].gradient, own[index].hessian);
+        if (GENERAL && kept.counts) kept.counts[cell + index * lanes] = own[index].count;
+      }
+    }
+#pragma unroll
+    for (int index = 0; index < LANE_BINS; ++index) own[index] = finish(first + index, own[index]);
   }
 
   // Calls `visit` for this lane's share of the bins.
   template <typename Visit>
   __device__ void each_bin(Visit visit) const {
-    for (int first = lane() * LANE_BINS; first < bins; first += WARP * LANE_BINS)
-      for (int bin = first; bin < min(first + LANE_BINS, bins); ++bin) visit(bin, at(bin));
+    for (int first = lane() * LANE_BINS; first < bins; first += WARP * LANE_BINS) {
+      Sums own[LANE_BINS];
+      read(first, own);
+#pragma unroll
+      for (int index = 0; index < LANE_BINS; ++index) visit(first + index, own[index]);
+    }
   }
 
   // A pass of its own for keeping, which also finds the absent rows.
   __device__ void settle(const Feature& feature, Sums total) {
     Sums stored = {};
-    each_bin([&](int bin, Sums sums) {
-      keep(bin, sums);
-      stored = stored + sums;
-    });
-    kept = nullptr;
+    each_bin([&](int, Sums sums) { stored = stored + sums; });
+    kept = {};
     if (GENERAL && feature.storage == SPARSE) {
       absent = total - stored.map<GENERAL>([](int64 part) { return warp_sum(part); });
       zero_bin = feature.zero_bin;
@@ -107,12 +131,14 @@ struct Search {
   __device__ bool can_split() const { return node.depth < work.max_depth && node.count >= work.min_samples_split; }
 
   __device__ Histogram<GENERAL> histogram(const Table& table, int feature) const {
+    auto cells = [&](int64 slot) -> Cells {
+      int64 *words = histogram_at(work, slot), first = work.first_cells[feature];
+      return {(longlong2*)words + first, GENERAL && work.counts_rows ? words + 2 * work.n_cells + first : nullptr};
+    };
     bool is_derived = !node.built;
-    return {histogram_at(work, node.slot ^ is_derived),
-            is_derived ? histogram_at(work, own_nodes(work)[node.parent].slot) : nullptr,
-            is_derived && node.depth + 1 < work.max_depth ? histogram_at(work, node.slot) : nullptr,
-            work.first_cells[feature],
-            work.counts_rows ? 2 * work.n_cells : 0,
+    return {cells(node.slot ^ is_derived),
+            is_derived ? cells(own_nodes(work)[node.parent].slot) : Cells{},
+            is_derived && node.depth + 1 < work.max_depth ? cells(node.slot) : Cells{},
             (int)table.features[feature].value_bins,
             (int)table.features[feature].bins};
   }
@@ -167,13 +193,9 @@ struct Search {
     for (int tile = 0; tile < histogram.bins; tile += WARP * LANE_BINS) {
       int first = tile + lane() * LANE_BINS;
       Sums own[LANE_BINS], lane_sum = {};
+      histogram.read(first, own);
 #pragma unroll
-      for (int index = 0; index < LANE_BINS; ++index) own[index] = histogram.at(first + index);
-#pragma unroll
-      for (int index = 0; index < LANE_BINS; ++index) {
-        histogram.keep(first + index, own[index]);
-        lane_sum = lane_sum + own[index];
-      }
+      for (int index = 0; index < LANE_BINS; ++index) lane_sum = lane_sum + own[index];
       Sums through = passed + lane_sum.map<GENERAL>([](int64 part) { return warp_scan(part); }), left = through - lane_sum;
       passed = through.map<GENERAL>([](int64 part) { return __shfl_sync(ALL_LANES, part, WARP - 1); });
 #pragma unroll
@@ -236,7 +258,8 @@ struct Buckets {
       if (sums.count) atomicAdd(slot + 2 * BUCKET_CELLS + cell, (uint64)sums.count);
     });
     __syncwarp();
-    return {(int64*)slot, nullptr, nullptr, 0, search.work.counts_rows * 2 * BUCKET_CELLS, CATEGORY_BUCKETS, BUCKET_CELLS};
+    int64* counts = search.work.counts_rows ? (int64*)slot + 2 * BUCKET_CELLS : nullptr;
+    return {{(longlong2*)slot, counts}, {}, {}, CATEGORY_BUCKETS, BUCKET_CELLS};
   }
 };
 
@@ -266,7 +289,7 @@ __device__ inline void score_feature(const Work& work, const Table& table, Candi
   Histogram<GENERAL> histogram = search.histogram(table, feature);
   const Feature& described = table.features[feature];
   bool is_open = search.is_open(table, feature);
-  if ((!is_open && histogram.kept) || (GENERAL && (described.categorical || described.storage == SPARSE)))
+  if ((!is_open && histogram.kept.pairs) || (GENERAL && described.storage == SPARSE))
     histogram.settle(described, search.total);
   Candidate best = {};
   if (is_open) {
@@ -274,6 +297,7 @@ __device__ inline void score_feature(const Work& work, const Table& table, Candi
     if constexpr (GENERAL) {
       if (described.categorical) {
         Buckets buckets(search, histogram);
+        histogram.kept = {};
         histogram = buckets.gather(histogram);
         cost = max(buckets.levels - 2, 0) * own_tree_reals(work).level_cost;
       }

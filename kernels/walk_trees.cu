@@ -3,14 +3,14 @@
 //
 // A thread takes one row and the output blockIdx.y, and walks several trees at once to overlap their waits. A large
 // block makes each node that reaches the cache serve many rows. Its rows' most tested features are first copied to
-// shared memory as [feature][thread], where no two lanes share a bank whatever they test.
+// shared memory as [warp][feature][lane], where no two lanes share a bank whatever they test.
 //
 // Values are compared as keys: unsigned integers in the same order, with NaN the highest. Adding 1 wraps NaN around to
 // the lowest, which is how a node sends it left. A leaf's key is the highest, so a walk that has ended stays there.
 #include "table.cuh"
 
 constexpr int TREES_IN_FLIGHT = 4;
-constexpr int MISSING_LEFT = 1, CATEGORICAL = 2, FLAG_BITS = 2;
+constexpr int MISSING_LEFT = 1, CATEGORICAL = 2, FLAG_BITS = 2, FLAGS = MISSING_LEFT | CATEGORICAL;
 
 struct Forest {
   const void* nodes;
@@ -68,13 +68,13 @@ __device__ inline void walk(const Forest& forest, const Block& block, const Resu
   typedef typename Node::Key Key;
   int64 row = grid_thread();
   if (row >= block.n_rows) return;
-  Key* staged = (Key*)dynamic_shared + threadIdx.x;
+  Key* staged = (Key*)dynamic_shared + warp() * n_staged * WARP + lane();
 #pragma unroll 4
-  for (int rank = 0; rank < n_staged; ++rank) staged[rank * blockDim.x] = Node::key_at(block, row, forest.features[rank]);
+  for (int rank = 0; rank < n_staged; ++rank) staged[rank * WARP] = Node::key_at(block, row, forest.features[rank]);
 
   auto goes_right = [&](Node node) {
     int rank = node.test() >> FLAG_BITS;
-    Key key = IS_PLAIN || rank < n_staged ? staged[rank * blockDim.x] : Node::key_at(block, row, forest.features[rank]);
+    Key key = IS_PLAIN || rank < n_staged ? staged[(node.test() & ~FLAGS) * (WARP >> FLAG_BITS)] : Node::key_at(block, row, forest.features[rank]);
     if (IS_PLAIN || !(node.test() & CATEGORICAL)) return key + (node.test() & MISSING_LEFT) > node.key;
     if (key == ~(Key)0) return !(node.test() & MISSING_LEFT);
     int code = Node::code_of(key);
@@ -84,7 +84,7 @@ __device__ inline void walk(const Forest& forest, const Block& block, const Resu
   const Node* nodes = (const Node*)forest.nodes;
   double score = results.scores ? results.scores[row * forest.n_outputs + blockIdx.y] : 0.0;
   for (int first = first_tree + blockIdx.y; first < end_tree; first += TREES_IN_FLIGHT * forest.n_outputs) {
-    uint32 ids[TREES_IN_FLIGHT];
+    int ids[TREES_IN_FLIGHT];
 #pragma unroll
     for (int walk = 0; walk < TREES_IN_FLIGHT; ++walk)
       ids[walk] = __ldg(forest.tree_starts + min(first + walk * forest.n_outputs, end_tree - 1));
@@ -92,10 +92,13 @@ __device__ inline void walk(const Forest& forest, const Block& block, const Resu
       Node reached[TREES_IN_FLIGHT];
       int is_moving = 0;
 #pragma unroll
-      for (int walk = 0; walk < TREES_IN_FLIGHT; ++walk) is_moving |= (reached[walk] = nodes[ids[walk]]).to_left();
+      for (int walk = 0; walk < TREES_IN_FLIGHT; ++walk) is_moving |= (reached[walk] = nodes[(uint32)ids[walk]]).to_left();
       if (!is_moving) break;
 #pragma unroll
-      for (int walk = 0; walk < TREES_IN_FLIGHT; ++walk) ids[walk] += reached[walk].to_left() + goes_right(reached[walk]);
+      for (int walk = 0; walk < TREES_IN_FLIGHT; ++walk) {
+        ids[walk] += reached[walk].to_left();
+        if (goes_right(reached[walk])) ++ids[walk];
+      }
     }
 #pragma unroll
     for (int walk = 0; walk < TREES_IN_FLIGHT; ++walk) {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpugbdt.arrays import Array
+from gpugbdt.arrays import Array, any_true
 from gpugbdt.backends.interface import TreePrimitives
 from gpugbdt.trees.pruning import prune
 
@@ -62,7 +62,7 @@ class Grower:
             widths = [min(limit, most_leaves << step) for step in range(STEPS_PER_CHECK)]
             work.reserve_nodes(size + 2 * sum(widths))
             yield from widths
-            if not xp.any(trees["size"] > trees["first_new" if work.rules.max_splits else "cursor"]):
+            if not any_true(trees["size"] > trees["first_new" if work.rules.max_splits else "cursor"]):
                 return
             size = int(xp.max(trees["size"]))
             most_leaves = (size + 1) // 2

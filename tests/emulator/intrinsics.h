@@ -16,6 +16,8 @@
 #define blockDim (static_cast<const emulator::Index&>(emulator::block_size))
 #define gridDim (static_cast<const emulator::Index&>(emulator::grid_size))
 
+#define __builtin_assume(condition)
+
 #define CALLER int line = __builtin_LINE()
 
 extern "C" int printf(const char*, ...);

@@ -14,10 +14,10 @@ from gpugbdt.formulas import CATEGORY_BUCKETS
 
 # The shapes that the kernels are written for.
 WARP = 32
-ROW_THREADS, TILE_ROWS = 256, 2048
-HISTOGRAM_THREADS, BIN_BYTES, MAX_SHARED_BINS = 512, 256, 8192
+ROW_THREADS, TILE_ROWS, PHASE_TILES = 256, 2048, 256
+HISTOGRAM_THREADS, BIN_BYTES, MAX_SHARED_BINS = 1024, 256, 8192
 SCORE_WARPS, LANE_BINS = 4, 8
-LEAF_THREADS, CACHED_NODE_BYTES = 512, 28
+LEAF_THREADS, CACHED_NODE_BYTES = 640, 28
 
 MAX_WIDTH = 512
 """Planning and ranking give each new node a thread of one block."""
@@ -25,8 +25,7 @@ MAX_WIDTH = 512
 MAX_POOL_BYTES = 2**31 + 2**28
 MAX_CACHED_NODES = 2047
 
-RUNS_PER_MULTIPROCESSOR = 3
-MIN_RUN = 1024
+MIN_RUN = 512
 """A run must be worth clearing and flushing a shared table for."""
 SCATTER_BLOCKS_PER_RUN = 4
 
@@ -163,13 +162,19 @@ class CudaTrees(TreePrimitives):
         )
 
     def partition_rows(self, width: int) -> None:
-        self._launch("partition_rows", self.work.n_rows // TILE_ROWS + width, ROW_THREADS, self.table.struct)
+        tiles = self.work.n_rows // TILE_ROWS + width
+        blocks = tiles if tiles < PHASE_TILES else blocks_for(tiles, PHASE_TILES) * PHASE_TILES
+        self._launch("partition_rows", blocks, ROW_THREADS, self.table.struct)
 
     def build_histograms(self, width: int) -> None:
         work, n_new = self.work, max(1, 2 * width)
         # A small table is always wide, and has multiprocessors to spare for each pass.
         layers = 2 + work.counts_rows if work.always_wide else 1
-        wanted_runs = self._share(RUNS_PER_MULTIPROCESSOR, max(1, self.groups, self.shared_places) * layers)
+        parts = max(1, self.groups, self.shared_places)
+        # Each run ends in a costly flush, so a multiprocessor gets one large block. If the nodes make more
+        # runs than that anyway, two half blocks let one's flush overlap the other's sums.
+        halves = 2 if max(width, work.n_rows // MAX_RUN // 2) * parts * layers > self._share(1) else 1
+        wanted_runs = self._share(halves, parts * layers)
         runs = n_new + max(min(wanted_runs, work.n_rows // MIN_RUN), work.n_rows // MAX_RUN)
         threads = max(256, _whole_warps(n_new))
         clearing = min(self._share(2), blocks_for(self.histograms.shape[2] * n_new, 8 * threads))
@@ -183,7 +188,7 @@ class CudaTrees(TreePrimitives):
                 self._launch(
                     kernel,
                     runs * parts,
-                    HISTOGRAM_THREADS,
+                    HISTOGRAM_THREADS // halves,
                     *arguments,
                     shared_bytes=shared_bytes,
                     layers=layers,
@@ -222,7 +227,7 @@ class CudaTrees(TreePrimitives):
 
     def _walk(self, table: Packed, leaves: Array, sums_leaves: bool) -> Array:
         cached = min(self.work.capacity, MAX_CACHED_NODES)
-        blocks = min(blocks_for(leaves.shape[1], LEAF_THREADS), self._share(3))
+        blocks = min(blocks_for(leaves.shape[1], LEAF_THREADS), self._share(2))
         arguments = (table.struct, leaves, *np.int32([cached, sums_leaves]))
         self._launch(
             "assign_leaves", blocks, LEAF_THREADS, *arguments, shared_bytes=cached * CACHED_NODE_BYTES
