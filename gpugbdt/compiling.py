@@ -1,8 +1,10 @@
 """How this package hands functions to Numba."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -11,20 +13,60 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Numba's cache notices an edit to a function's own file only. These hold what compiled code calls.
-_CALLEES = ("elementwise.py", "formulas.py", "hashing.py")
-_CALLEE_DIGEST = hashlib.sha256(
-    b"".join((Path(__file__).parent / name).read_bytes() for name in _CALLEES)
-).hexdigest()[:8]
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(r"^from gpugbdt([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+@cache
+def _read(path: Path) -> tuple[str, set[Path]]:
+    """A module's source, and the modules of this package that it imports."""
+    source = path.read_text(encoding="utf-8")
+    candidates = {
+        _PACKAGE.joinpath(*module.split("."), name)
+        for module, names in _IMPORT.findall(source)
+        for name in ("", *re.findall(r"\w+", names))
+    }
+    return source, {file for stem in candidates if (file := stem.with_suffix(".py")).is_file()}
+
+
+@cache
+def source_digest(path: Path) -> str:
+    """Changes with a module and with all that it imports, directly or not, from this package."""
+    reached, waiting = set(), {path}
+    while waiting:
+        reached |= waiting
+        waiting = {imported for file in waiting for imported in _read(file)[1]} - reached
+    return hashlib.sha256("".join(_read(file)[0] for file in sorted(reached)).encode()).hexdigest()[:8]
+
+
+def _cached(function: Function, **options: bool) -> Function:
+    # Numba names its cache files after the function, and watches only the function's own file.
+    function.__qualname__ += f"_{source_digest(Path(function.__code__.co_filename))}"
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
 
 
 def compiled(function: Function) -> Function:
     """Compile on the first call, release the GIL, and keep the machine code where a folder is writable."""
-    function.__qualname__ += f"_{_CALLEE_DIGEST}"
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
-    with suppress(RuntimeError):
-        dispatcher.enable_caching()
-    return cast(Function, dispatcher)
+    return _cached(function)
+
+
+def kernel(function: Function) -> Function:
+    """As `compiled`, for code that allocates nothing, so that threads need not count references to arrays."""
+    return _cached(function, _nrt=False)
+
+
+def subroutine(function: Function) -> Function:
+    """A part of a kernel, which Python never calls."""
+    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A subroutine of a hot loop, where a call would cost more than its body."""
+    return cast(Function, register_jitable(error_model="numpy", forceinline=True, _nrt=False)(function))
 
 
 def formula(function: Function) -> Function:

@@ -1,16 +1,54 @@
-import array_api_compat.numpy
+"""The primitives in Numba."""
 
+from collections.abc import Iterable
+
+import array_api_compat.numpy
+import numpy as np
+
+from gpugbdt.arrays import Array, to_host
+from gpugbdt.backends.cpu.assign_bins import assign_bins
 from gpugbdt.backends.cpu.losses import CpuLosses
 from gpugbdt.backends.cpu.shap_values import shap_values
-from gpugbdt.backends.reference.backend import ReferenceBackend
+from gpugbdt.backends.cpu.survey import survey
+from gpugbdt.backends.cpu.trees import CpuTrees
+from gpugbdt.backends.cpu.walk_trees import walk_trees
+from gpugbdt.backends.interface import Backend, Survey, TreePrimitives
+from gpugbdt.backends.loss_interface import LossPrimitives
+from gpugbdt.backends.workspace import Workspace
+from gpugbdt.data.bins import BinnedTable
+from gpugbdt.data.table import SparseBlock
+from gpugbdt.model.forest import Forest
 
 
-class CpuBackend(ReferenceBackend):
-    def __init__(self, n_threads):
-        super().__init__("cpu", array_api_compat.numpy, "cpu", n_threads)
+class CpuBackend(Backend):
+    name = device = "cpu"
+    xp = array_api_compat.numpy
 
-    def loss_primitives(self):
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads = n_threads
+
+    def asarray(self, array: Array) -> np.ndarray:
+        return array if type(array) is np.ndarray else to_host(array)
+
+    def survey(self, blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:
+        return Survey(*survey(map(self.asarray, blocks), n_features, max_distinct, self.n_threads))
+
+    def assign_bins(self, blocks: Iterable[Array], table: BinnedTable) -> None:
+        assign_bins(map(self.asarray, blocks), table, self.n_threads)
+
+    def tree_primitives(self, work: Workspace) -> TreePrimitives:
+        return CpuTrees(work, self.n_threads)
+
+    def loss_primitives(self) -> LossPrimitives:
         return CpuLosses(self.n_threads)
 
-    def shap_values(self, forest, block, interactions):
+    def add_trees(self, forest: Forest, trees: range, block: Array | SparseBlock, scores: Array) -> None:
+        walk_trees(forest, trees, self.asblock(block), self.n_threads, scores=scores)
+
+    def walk_trees(self, forest: Forest, block: Array | SparseBlock) -> Array:
+        leaves = np.empty((block.shape[0], forest.n_trees), np.int32)
+        walk_trees(forest, range(forest.n_trees), self.asblock(block), self.n_threads, leaves=leaves)
+        return leaves
+
+    def shap_values(self, forest: Forest, block: Array, interactions: bool) -> Array:
         return shap_values(forest, self.asarray(block), interactions, self.n_threads)

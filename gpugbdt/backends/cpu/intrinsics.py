@@ -1,0 +1,98 @@
+"""The machine operations that Numba lacks, as portable LLVM. None of them checks its bounds."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+INT32, INT64 = ir.IntType(32), ir.IntType(64)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Of `array[index]` in a contiguous array, or of `record[name]`, from the first two arguments."""
+    holder, key = signature.args[:2]
+    if isinstance(holder, types.Record):
+        return cgutils.get_record_member(builder, arguments[0], holder.offset(key.literal_value), INT64)
+    data = context.make_array(holder)(context, builder, arguments[0]).data
+    return builder.gep(data, [context.cast(builder, arguments[1], key, types.int64)])
+
+
+def _atomic(operation: str) -> Callable[..., int]:
+    """Update an int64 element or field in one indivisible step, and return what it held."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, arguments), INT64.as_pointer())
+        return builder.atomic_rmw(operation, address, arguments[2], "acq_rel")
+
+    def atomic(typing: Any, holder: Any, key: Any, value: Any) -> Any:
+        return types.int64(holder, key, types.int64), generate
+
+    return intrinsic(prefer_literal=True)(atomic)
+
+
+atomic_add, atomic_max, atomic_swap = map(_atomic, ("add", "max", "xchg"))
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to load an element that will be read soon."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, every_cache, of_data = INT32(0), INT32(3), INT32(1)
+        builder.call(function, [address, for_reading, every_cache, of_data])
+
+    return types.void(array, index), generate
+
+
+@intrinsic
+def add_lanes(typing: Any, array: Any, index: Any, addends: Any) -> Any:
+    """Add a tuple of int64 to the elements from `index` on, with one vector instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = cgutils.unpack_tuple(builder, arguments[2])
+        vector = lanes[0] if len(lanes) == 1 else ir.VectorType(INT64, len(lanes))(None)
+        for lane, value in enumerate(lanes if len(lanes) > 1 else ()):
+            vector = builder.insert_element(vector, value, INT32(lane))
+        address = builder.bitcast(_address(context, builder, signature, arguments), vector.type.as_pointer())
+        builder.store(builder.add(builder.load(address, align=8), vector), address, align=8)
+
+    return types.void(array, index, types.UniTuple(types.int64, len(addends))), generate
+
+
+@intrinsic(prefer_literal=True)
+def local_array(typing: Any, size: Any, dtype: Any) -> Any:
+    """An unset array of constant size on the stack. A small one ends up in registers."""
+    array_type = types.Array(dtype.dtype, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        element = context.get_data_type(dtype.dtype)
+        data = cgutils.alloca_once(builder, element, size=size.literal_value)
+        array, width = context.make_array(array_type)(context, builder), context.get_abi_sizeof(element)
+        populate_array(array, data, [INT64(size.literal_value)], [INT64(width)], width, None)
+        return array._getvalue()
+
+    return array_type(size, dtype), generate
+
+
+@intrinsic
+def read_address(typing: Any, address: Any, dtype: Any) -> Any:
+    """The number at an address, which need not be aligned."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.inttoptr(arguments[0], context.get_data_type(dtype.dtype).as_pointer())
+        return builder.load(pointer, align=1)
+
+    return dtype.dtype(types.int64, dtype), generate
+
+
+@intrinsic
+def float_bits(typing: Any, value: Any) -> Any:
+    """A float64 read as an int64. These order positive floats, and loops that maximise them vectorise."""
+    return types.int64(types.float64), lambda _, builder, __, arguments: builder.bitcast(arguments[0], INT64)

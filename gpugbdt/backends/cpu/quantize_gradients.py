@@ -1,0 +1,146 @@
+"""Sampling rows, rounding their derivatives, and starting the trees from the totals.
+
+A sampled row travels down its tree as one int64 entry: from the top, its narrow gradient in 16 bits, its
+narrow hessian in 16, and its number in 32. Wide values are rounded afresh wherever they are needed.
+"""
+
+import math
+
+import numpy as np
+
+from gpugbdt import hashing
+from gpugbdt.backends.cpu.intrinsics import atomic_add
+from gpugbdt.backends.cpu.tasks import is_mine
+from gpugbdt.backends.cpu.views import Sample, Trees
+from gpugbdt.backends.workspace import Rules
+from gpugbdt.compiling import inlined, kernel, subroutine
+from gpugbdt.fixed_point import MAX_NARROW_RATIO, MIN_EXPONENT, NARROW_BITS, NARROW_MAX
+
+TASK_ROWS = 8192
+UNSAMPLED = -1
+"""No entry has these bits, since a row's number is below 2^31."""
+
+
+@inlined
+def entry_row(entry: int) -> np.uint32:
+    return np.uint32(entry)
+
+
+@inlined
+def narrow_values(entry: int) -> tuple[int, int]:
+    return entry >> 48, (entry >> 32) & 0xFFFF
+
+
+@inlined
+def wide_values(gradient: float, hessian: float, per_gradient: float, per_hessian: float) -> tuple[int, int]:
+    """Units are powers of two, so multiplying by a reciprocal gives the same bits as dividing."""
+    return np.int64(np.rint(gradient * per_gradient)), max(np.int64(np.rint(hessian * per_hessian)), 1)
+
+
+@inlined
+def is_sampled(key: int, sample_below: int, first_row: int, weights: np.ndarray, row: int) -> bool:
+    """`weights` is empty unless some are 0."""
+    if len(weights) and not weights[row] > 0:
+        return False
+    return sample_below >= hashing.HASH_RANGE or hashing.row_hash(key, first_row + row) < sample_below
+
+
+@subroutine
+def _unit_for(largest: float, bits: int) -> float:
+    bounded = max(largest, 2.0 ** (MIN_EXPONENT - 1)) if largest < 2.0**1022 else 2.0**1022
+    return math.ldexp(1.0, math.frexp(bounded)[1] - bits)
+
+
+@kernel
+def quantize_gradients(
+    thread: int,
+    turns: np.ndarray,
+    trees: Trees,
+    rules: Rules,
+    sample: Sample,
+    weights: np.ndarray,
+    first_row: int,
+    wide_bits: int,
+    n_sampled: np.ndarray,
+) -> None:
+    """Fill each tree's first list, and count this worker's entries in `n_sampled`, which starts at 0."""
+    n_outputs, n_rows = sample.gradients.shape
+    takes_all = rules.sample_below >= hashing.HASH_RANGE and not len(weights)
+    for output in range(n_outputs):
+        tree, scale = trees.heads[output], trees.scales[output]
+        key = hashing.tree_key(rules.seed, tree.round, output)
+        sampling, rounding = hashing.derive(key, hashing.SAMPLING), hashing.derive(key, hashing.ROUNDING)
+        per_narrow_gradient = 1.0 / _unit_for(scale.max_gradient, np.int64(NARROW_BITS))
+        per_narrow_hessian = 1.0 / _unit_for(scale.max_hessian, np.int64(NARROW_BITS))
+        per_gradient = 1.0 / _unit_for(scale.max_gradient, wide_bits)
+        per_hessian = 1.0 / _unit_for(scale.max_hessian, wide_bits)
+        for first in range(0, n_rows, TASK_ROWS):
+            if not is_mine(thread, turns):
+                continue
+            entries = sample.lists[0 if takes_all else 1, output, first : first + TASK_ROWS]
+            gradients, hessians = sample.gradients[output, first:], sample.hessians[output, first:]
+            weight, offset = weights[first:], first_row + first
+            count = narrow_gradient = narrow_hessian = magnitude = square = wide_gradient = wide_hessian = 0
+            for row in range(len(entries)):
+                kept = -np.int64(is_sampled(sampling, rules.sample_below, offset, weight, row))
+                noise = hashing.row_hash(rounding, offset + row)
+                gradient = _dither(gradients[row] * per_narrow_gradient, noise & 0xFFFF) & kept
+                hessian = _dither(hessians[row] * per_narrow_hessian, noise >> 16) & kept
+                wide = wide_values(gradients[row], hessians[row], per_gradient, per_hessian)
+                entries[row] = gradient << 48 | (hessian & 0xFFFF) << 32 | (first + row) | ~kept
+                count -= kept
+                narrow_gradient += gradient
+                narrow_hessian += hessian
+                magnitude += abs(gradient)
+                square += gradient * gradient
+                wide_gradient += wide[0] & kept
+                wide_hessian += wide[1] & kept
+            atomic_add(tree, "rows", count)
+            atomic_add(tree, "narrow_gradient", narrow_gradient)
+            atomic_add(tree, "narrow_hessian", narrow_hessian)
+            atomic_add(tree, "narrow_magnitude", magnitude)
+            atomic_add(tree, "narrow_square", square)
+            atomic_add(tree, "wide_gradient", wide_gradient)
+            atomic_add(tree, "wide_hessian", wide_hessian)
+            packed = sample.lists[0, output, atomic_add(n_sampled, output, count) :]
+            read = written = 0
+            while written < count and not takes_all:
+                packed[np.uint64(written)] = entry = entries[np.uint64(read)]
+                read, written = read + 1, written + (entry != UNSAMPLED)
+
+
+@inlined
+def _dither(units: float, noise: int) -> int:
+    return min(np.int64(np.floor(units + noise * 2.0**-16)), NARROW_MAX)
+
+
+@kernel
+def plant_roots(trees: Trees, rules: Rules, wide_bits: int, always_wide: bool, n_sampled: np.ndarray) -> None:
+    """The node table must be all zeros."""
+    for output in range(len(trees.heads)):
+        tree, scale, nodes = trees.heads[output], trees.scales[output], trees.nodes[output]
+        for number in range(len(nodes)):
+            node, real = nodes[number], trees.reals[output, number]
+            node.left = node.feature = node.parent = node.rank = -1
+            real.lower, real.upper = -rules.max_step, rules.max_step
+
+        typical = min(tree.narrow_magnitude, tree.narrow_hessian)
+        tree.wide = always_wide or typical < tree.rows * (2**NARROW_BITS // MAX_NARROW_RATIO)
+        tree.key = hashing.tree_key(rules.seed, tree.round, output)
+        bits = wide_bits if tree.wide else NARROW_BITS
+        scale.gradient_unit = _unit_for(scale.max_gradient, bits)
+        scale.hessian_unit = _unit_for(scale.max_hessian, bits)
+        scale.wide_gradient_unit = _unit_for(scale.max_gradient, wide_bits)
+        scale.wide_hessian_unit = _unit_for(scale.max_hessian, wide_bits)
+        narrow_unit = _unit_for(scale.max_gradient, np.int64(NARROW_BITS))
+        squares = tree.narrow_square * narrow_unit * narrow_unit
+        hessian = max(tree.wide_hessian, 1) * scale.wide_hessian_unit
+        scale.level_cost = rules.category_penalty * (squares / hessian)
+
+        root = nodes[0]
+        root.key = hashing.derive(tree.key, hashing.ROOT)
+        root.count, root.local_count, root.built = tree.rows, n_sampled[output], 1
+        root.gradient = tree.wide_gradient if tree.wide else tree.narrow_gradient
+        root.hessian = tree.wide_hessian if tree.wide else tree.narrow_hessian
+        tree.round += 1
+        tree.size = 1

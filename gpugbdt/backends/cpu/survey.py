@@ -1,0 +1,72 @@
+"""Each column's gaps, and its distinct values while they are few."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from gpugbdt.backends.cpu.intrinsics import float_bits
+from gpugbdt.backends.cpu.tasks import is_mine, launch
+from gpugbdt.backends.cpu.views import Dense, dense_view, read_cell
+from gpugbdt.compiling import kernel
+
+TILE_ROWS, TILE_FEATURES = 128, 16
+"""A tile stays in the cache while its columns are read in turn, whatever the block's strides."""
+
+EMPTY = -1
+"""The bits of a NaN, which no set holds."""
+
+GOLDEN_RATIO = 0x61C8864680B583EB
+
+
+def survey(
+    blocks: Iterable[np.ndarray], n_features: int, max_distinct: int, n_threads: int
+) -> tuple[list[np.ndarray | None], np.ndarray]:
+    set_bits = (2 * max_distinct + 1).bit_length()
+    sets = np.full((n_features, 2**set_bits), EMPTY)
+    sizes, has_missing = np.zeros(n_features, np.int64), np.zeros(n_features, bool)
+    for block in blocks:
+        found = (sets, set_bits, sizes, max_distinct, has_missing)
+        launch(_survey, n_threads, 2 * block.size, dense_view(block), len(block), *found)
+    return [
+        np.sort(bits[bits != EMPTY].view(np.float64)) if size <= max_distinct else None
+        for bits, size in zip(sets, sizes, strict=True)
+    ], has_missing
+
+
+@kernel
+def _survey(
+    thread: int,
+    turns: np.ndarray,
+    block: Dense,
+    n_rows: int,
+    sets: np.ndarray,
+    set_bits: int,
+    sizes: np.ndarray,
+    max_distinct: int,
+    has_missing: np.ndarray,
+) -> None:
+    """`sets` holds an open-addressed hash set for each feature, which is at most half full."""
+    mask = (1 << set_bits) - 1
+    for first_feature in range(0, len(sets), TILE_FEATURES):
+        if not is_mine(thread, turns):
+            continue
+        for first_row in range(0, n_rows, TILE_ROWS):
+            for feature in range(first_feature, min(first_feature + TILE_FEATURES, len(sets))):
+                known, size, is_missing = sets[feature], sizes[feature], has_missing[feature]
+                if size > max_distinct and is_missing:
+                    continue
+                for row in range(first_row, min(first_row + TILE_ROWS, n_rows)):
+                    value = read_cell(block, row, feature)
+                    if value != value:
+                        is_missing = True
+                    elif size <= max_distinct:
+                        bits = float_bits(value + 0.0)
+                        place = ((bits ^ (bits >> 32)) * GOLDEN_RATIO >> (64 - set_bits)) & mask
+                        while known[place] != bits:
+                            if known[place] == EMPTY:
+                                known[place] = bits
+                                size += 1
+                            else:
+                                place = (place + 1) & mask
+                if size != sizes[feature] or is_missing != has_missing[feature]:
+                    sizes[feature], has_missing[feature] = size, is_missing

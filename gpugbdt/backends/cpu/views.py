@@ -1,0 +1,91 @@
+"""The workspace and its tables as compiled code sees them: few types, so that little is compiled.
+
+Hot loops index with `np.uint64` or `np.uint32`, which spares them Numba's test for a negative index.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpugbdt.backends.cpu.intrinsics import read_address
+from gpugbdt.compiling import inlined
+
+Record: TypeAlias = Any
+"""One element of a structured array, whose fields compiled code reads as attributes."""
+
+
+def structs(array: np.ndarray, names: Any) -> np.ndarray:
+    """A view of one half of a `Records`, with its last axis as named fields."""
+    return array.view(_struct_type(array.dtype, tuple(names)))[..., 0]
+
+
+@cache
+def _struct_type(dtype: np.dtype, names: tuple[str, ...]) -> np.dtype:
+    """Numba recognises a type quickly only if it is the same object as before."""
+    return np.dtype([(name, dtype) for name in names], align=True)
+
+
+def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """Contiguous and read-only, whatever it was."""
+    view = np.require(array, dtype, "CA").view()
+    view.flags.writeable = False
+    return view
+
+
+class Trees(NamedTuple):
+    """The trees of this round. Each array has the output as its first axis."""
+
+    heads: np.ndarray
+    """The integers of `TREE_FIELDS`."""
+    scales: np.ndarray
+    """Its reals."""
+    nodes: np.ndarray
+    """The integers of `NODE_FIELDS`."""
+    reals: np.ndarray
+
+
+class Sample(NamedTuple):
+    lists: np.ndarray
+    """int64 (2, outputs, rows). A node's rows lie from its `start` on in the list `depth % 2`, as entries."""
+    gradients: np.ndarray
+    hessians: np.ndarray
+
+
+class Sparse(NamedTuple):
+    """The arrays of a `SparseBlock`."""
+
+    row_starts: np.ndarray
+    features: np.ndarray
+    values: np.ndarray
+
+
+def sparse_view(block: Any, dtype: Any) -> Sparse | None:
+    if block is None:
+        return None
+    return Sparse(
+        frozen(block.row_starts, np.int64), frozen(block.features, np.int32), frozen(block.values, dtype)
+    )
+
+
+class Dense(NamedTuple):
+    """A raw block by its address, so that one compilation serves every layout. Keep the block alive."""
+
+    address: int
+    row_stride: int
+    feature_stride: int
+    item_size: int
+
+
+def dense_view(block: np.ndarray) -> Dense:
+    if block.dtype != np.float64 and block.dtype != np.float32:
+        raise TypeError(f"A block must hold float32 or float64, not {block.dtype}")
+    return Dense(block.ctypes.data, block.strides[0], block.strides[1], block.itemsize)
+
+
+@inlined
+def read_cell(block: Dense, row: int, feature: int) -> float:
+    address = block.address + row * block.row_stride + feature * block.feature_stride
+    if block.item_size == 4:
+        return np.float64(read_address(address, np.float32))
+    return read_address(address, np.float64)

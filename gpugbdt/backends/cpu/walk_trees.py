@@ -1,0 +1,203 @@
+"""Sending raw rows down fitted trees.
+
+A tile of rows is first copied into slots, one for each feature and side of its missing values that the
+forest uses. A slot holds an integer that orders like the value, with a missing value at one extreme.
+A step down a tree is then one comparison without a branch, and a row walks several trees at once.
+"""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from gpugbdt.backends.cpu.intrinsics import float_bits, local_array
+from gpugbdt.backends.cpu.tasks import is_mine, launch
+from gpugbdt.backends.cpu.views import Dense, Sparse, dense_view, frozen, read_cell, sparse_view
+from gpugbdt.compiling import inlined, kernel
+from gpugbdt.data.table import SparseBlock
+from gpugbdt.model.forest import Forest
+
+LANES = 8
+"""The trees that a row walks at once. More would not fit in the registers."""
+
+UNCHECKED_LEVELS = 8
+"""Below this depth, it pays to check whether every lane has reached a leaf."""
+
+TILE_SLOTS, MAX_TILE_ROWS = 2**15, 256
+LOWEST, HIGHEST = -(2**63), 2**63 - 1
+
+STEP = np.dtype([("threshold", np.int64), ("slot", np.uint32), ("left", np.uint32)], align=True)
+"""A leaf is its own left child, with the highest threshold."""
+
+SLOT = np.dtype([("feature", np.int64), ("missing", np.int64), ("is_categorical", np.int64)], align=True)
+TREE = np.dtype([("root", np.int64), ("depth", np.int64)], align=True)
+
+
+class Plan(NamedTuple):
+    """A forest, arranged for walking."""
+
+    steps: np.ndarray
+    values: np.ndarray
+    trees: np.ndarray
+    slots: np.ndarray
+    """Numeric slots first, and each kind by ascending feature."""
+    words: np.ndarray | None
+    """The category bits. A categorical step's threshold is its first word, and its slot holds the code."""
+    n_numeric: int
+
+
+_plans: WeakKeyDictionary[Forest, Plan] = WeakKeyDictionary()
+
+
+def _plan(forest: Forest) -> Plan:
+    is_split, is_categorical = forest.left >= 0, np.diff(forest.category_starts) > 0
+    kinds = is_categorical.astype(np.int64) << 33 | np.maximum(forest.feature, 0).astype(np.int64) << 1
+    # A leaf reads the slot of this kind, which is there even if the forest has no numeric split.
+    kinds = np.where(is_split, kinds | forest.missing_left, 0)
+    used, slot_of_node = np.unique(kinds, return_inverse=True)
+    slots = np.empty(len(used), SLOT)
+    slots["feature"], slots["is_categorical"] = used >> 1 & 0xFFFFFFFF, used >> 33
+    slots["missing"] = np.where(used & 1, LOWEST, HIGHEST)
+
+    steps, trees = np.empty(len(kinds), STEP), np.empty(forest.n_trees, TREE)
+    trees["root"] = forest.tree_starts[:-1]
+    roots = np.repeat(trees["root"], np.diff(forest.tree_starts))
+    steps["slot"], steps["left"] = (
+        slot_of_node,
+        np.where(is_split, roots + forest.left, np.arange(len(kinds))),
+    )
+    keys = _ordered((forest.threshold + 0.0).view(np.int64))
+    steps["threshold"] = np.where(
+        is_categorical, forest.category_starts[:-1], np.where(is_split, keys, HIGHEST)
+    )
+    _measure_depths(steps, trees, np.zeros(len(steps), np.int32))
+    words = frozen(forest.category_words) if is_categorical.any() else None
+    return Plan(steps, frozen(forest.value), trees, slots, words, int(np.sum(used >> 33 == 0)))
+
+
+@kernel
+def _measure_depths(steps: np.ndarray, trees: np.ndarray, heights: np.ndarray) -> None:
+    for node in range(len(steps) - 1, -1, -1):
+        if steps[node].left != node:
+            heights[node] = 1 + max(heights[steps[node].left], heights[steps[node].left + 1])
+    for tree in range(len(trees)):
+        trees[tree].depth = heights[trees[tree].root]
+
+
+@inlined
+def _ordered(bits: int) -> int:
+    """From a float's bits, an integer that orders as the float does."""
+    return bits ^ ((bits >> 63) & HIGHEST)
+
+
+_NO_SCORES, _NO_LEAVES = np.empty((0, 1)), np.empty((0, 1), np.int32)
+_NO_BLOCK = Dense(0, 0, 0, 0)
+
+
+def walk_trees(
+    forest: Forest,
+    trees: range,
+    block: np.ndarray | SparseBlock,
+    n_threads: int,
+    scores: np.ndarray = _NO_SCORES,
+    leaves: np.ndarray = _NO_LEAVES,
+) -> None:
+    """Add the trees' values to `scores`, or else write each row's leaves to `leaves`."""
+    if (plan := _plans.get(forest)) is None:
+        plan = _plans[forest] = _plan(forest)
+    n_rows, n_slots = block.shape[0], len(plan.slots)
+    if isinstance(block, SparseBlock):
+        source = _NO_BLOCK, sparse_view(block, np.float64)
+    else:
+        source = dense_view(block), None
+    tile_rows = min(MAX_TILE_ROWS, TILE_SLOTS // n_slots, n_rows // n_threads) or 1
+    tiles = np.empty((n_threads, tile_rows, n_slots), np.int64)
+    cost = n_rows * (16 * len(trees) + 4 * n_slots)
+    launch(_walk, n_threads, cost, *plan, trees.start, trees.stop, *source, n_rows, tiles, scores, leaves)
+
+
+@kernel
+def _walk(
+    thread: int,
+    turns: np.ndarray,
+    steps: np.ndarray,
+    values: np.ndarray,
+    trees: np.ndarray,
+    slots: np.ndarray,
+    words: np.ndarray | None,
+    n_numeric: int,
+    first_tree: int,
+    last_tree: int,
+    dense: Dense,
+    sparse: Sparse | None,
+    n_rows: int,
+    tiles: np.ndarray,
+    scores: np.ndarray,
+    leaves: np.ndarray,
+) -> None:
+    tile, at = tiles[thread], local_array(LANES, np.uint64)
+    roots, outputs = local_array(LANES, np.uint64), local_array(LANES, np.uint64)
+    for first_row in range(0, n_rows, len(tile)):
+        if not is_mine(thread, turns):
+            continue
+        size = min(len(tile), n_rows - first_row)
+        for row in range(size):
+            _fill_slots(slots, dense, sparse, first_row + row, tile[row])
+        for group in range(first_tree, last_tree, LANES):
+            n_lanes, depth = min(LANES, last_tree - group), 0
+            for lane in range(LANES):
+                # Spare lanes repeat the last tree.
+                tree = group + min(lane, n_lanes - 1)
+                roots[lane], outputs[lane] = trees[tree].root, tree % scores.shape[1]
+                depth = max(depth, trees[tree].depth)
+            for row in range(size):
+                keys, target = tile[row], np.uint64(first_row + row)
+                for lane in range(LANES):
+                    at[lane] = roots[lane]
+                for level in range(depth):
+                    for lane in range(LANES):
+                        step = steps[at[lane]]
+                        at[lane] = step.left + np.uint64(_goes_right(step, keys[step.slot], words, n_numeric))
+                    if level >= UNCHECKED_LEVELS and _are_leaves(steps, at):
+                        break
+                for lane in range(LANES):
+                    if lane < n_lanes and len(scores):
+                        scores[target, outputs[lane]] += values[at[lane]]
+                    elif lane < n_lanes:
+                        leaves[target, group + lane] = at[lane] - roots[lane]
+
+
+@inlined
+def _fill_slots(slots: np.ndarray, dense: Dense, sparse: Sparse | None, row: int, keys: np.ndarray) -> None:
+    stored = 0
+    for index in range(len(slots)):
+        slot = slots[index]
+        if sparse is None:
+            value = read_cell(dense, row, slot.feature)
+        else:
+            if index == 0 or slot.feature < slots[index - 1].feature:
+                stored = sparse.row_starts[row]
+            while stored < sparse.row_starts[row + 1] and sparse.features[stored] < slot.feature:
+                stored += 1
+            is_stored = stored < sparse.row_starts[row + 1] and sparse.features[stored] == slot.feature
+            value = sparse.values[stored] if is_stored else 0.0
+        key = np.int64(value) if slot.is_categorical else _ordered(float_bits(value + 0.0))
+        keys[index] = key if value == value else slot.missing
+
+
+@inlined
+def _goes_right(step: np.ndarray, key: int, words: np.ndarray | None, n_numeric: int) -> bool:
+    if words is None:
+        return key > step.threshold
+    # Both answers are worked out, since a branch between them could not be guessed.
+    is_level = (step.slot >= n_numeric) & (np.uint64(key) < np.uint64(2**16))
+    word = words[np.uint64(min((step.threshold + (key >> 5)) * is_level, len(words) - 1))]
+    return (is_level & ((word >> (key & 31)) & 1 == 0)) | (~is_level & (key > step.threshold))
+
+
+@inlined
+def _are_leaves(steps: np.ndarray, at: np.ndarray) -> bool:
+    moves = np.uint64(0)
+    for lane in range(LANES):
+        moves |= steps[at[lane]].left ^ at[lane]
+    return moves == 0
