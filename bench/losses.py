@@ -76,7 +76,14 @@ def cases(n_columns):
             {"objective": "reg:quantileerror", "quantile_alpha": LEVELS},
             None,
         ),
-        "poisson": loss_case("positive", "poisson", "count:poisson", "poisson", True),
+        # By default both peers double Poisson's hessians, which halves their rate.
+        "poisson": Case(
+            "positive",
+            {"loss": "poisson"},
+            {"objective": "count:poisson", "max_delta_step": 0},
+            {"objective": "poisson", "poisson_max_delta_step": 1e-12},
+            {"loss": "poisson"},
+        ),
         "gamma": loss_case("positive", "gamma", "reg:gamma", "gamma", True),
         "tweedie": loss_case("positive", "tweedie", "reg:tweedie", "tweedie"),
         "several_targets": Case("pair", {}, {}, None),
@@ -134,6 +141,7 @@ def fit_ours(case, rows, watched, settings):
         max_bin=256,
         reg_lambda=1.0,
         min_child_weight=1.0,
+        max_delta_step=0.0,
         subsample=1.0,
         max_features=1.0,
         device=settings.device,
@@ -182,7 +190,8 @@ def fit_lightgbm(case, rows, watched, settings):
         return lightgbm.Dataset(rows.X, rows.y, init_score=rows.offset, group=sizes, **reference)
 
     classes = n_classes(case, rows)
-    share = classes / (classes - 1) / 2  # Its softmax hessians are this share of ours.
+    # Its hessians for softmax and for pairs are this share of ours and XGBoost's.
+    share = 0.5 if case.target == "relevance" else classes / (classes - 1) / 2
     parameters = {
         "learning_rate": settings.rate * share,
         "lambda_l2": share,
@@ -343,11 +352,11 @@ def mean_test_losses(name, loss, measure, settings, n_splits=5):
 def report_accuracy(options, settings):
     if tables.data_folder() is None:
         raise SystemExit("Set GPUGBDT_DATA to the folder of real tables.")
-    print(f"{settings}; mean test loss of five splits")
+    print(f"{settings}; mean test loss of {options.splits} splits")
     print(f"| Table | Loss | gpugbdt | XGBoost | LightGBM | Beyond the better peer |\n{'| --- ' * 6}|")
     for name, loss, measure in REAL_TABLES:
         if not options.only or {name, loss} & set(options.only):
-            ours, *peers = losses = mean_test_losses(name, loss, measure, settings)
+            ours, *peers = losses = mean_test_losses(name, loss, measure, settings, options.splits)
             cells = " | ".join(f"{value:.5g}" for value in losses)
             print(f"| {name} | {loss} | {cells} | {ours / min(peers) - 1:+.2%} |", flush=True)
 
@@ -363,6 +372,7 @@ def main():
         "trees": 100,
         "depth": 6,
         "repeats": 3,
+        "splits": 5,
         "threads": thread_count(None),
     }.items():
         parser.add_argument(f"--{name}", type=int, default=default)

@@ -93,10 +93,11 @@ def pair_derivatives(
 
     `swap` is the change in NDCG if they traded places, and odds are exp(score - the query's best score).
     Pairs whose scores are close count for more, unless every score of the query is the same.
+    The hessian is doubled, as softmax's is, because both rows move at once.
     """
     wrong = worse_odds / (better_odds + worse_odds)
     pull = PAIR_SCALE * abs(swap) * wrong / where(is_spread, abs(score_gap) + MIN_SCORE_GAP, 1.0)
-    return pull + 0.5, pull * (1.0 - wrong) + 0.5
+    return pull + 0.5, 2.0 * pull * (1.0 - wrong) + 0.5
 
 
 @formula

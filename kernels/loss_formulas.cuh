@@ -53,7 +53,7 @@ __device__ inline Derivatives pair_derivatives(double swap, double score_gap, do
                                                double worse_odds, bool is_spread) {
   double wrong = worse_odds / (better_odds + worse_odds);
   double pull = PAIR_SCALE * fabs(swap) * wrong / (is_spread ? fabs(score_gap) + MIN_SCORE_GAP : 1.0);
-  return {pull + 0.5, pull * (1.0 - wrong) + 0.5};
+  return {pull + 0.5, 2.0 * pull * (1.0 - wrong) + 0.5};
 }
 
 __device__ inline double query_scale(double total_pull) {

@@ -89,7 +89,7 @@ def pair_derivatives(scores, relevance):
         pull = wrong * (gain[better] - gain[worse]) * abs(discount[better] - discount[worse]) / best
         pull /= 0.01 + abs(gap)
         gradient[[better, worse]] += -pull, pull
-        hessian[[better, worse]] += pull * (1 - wrong)
+        hessian[[better, worse]] += 2 * pull * (1 - wrong)
         total += 2 * pull
     return np.array([gradient, hessian]) * np.log2(1 + total) / total
 
@@ -148,3 +148,15 @@ def test_class_weights_are_sample_weights(class_weight):
         assert found.shape == expected.shape and found[:, 1].max() < 1e-12
     else:
         np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_lambdamart_equals_xgboost():
+    xgboost = pytest.importorskip("xgboost")
+    X, y, _ = blocky()
+    relevance, qid = np.digitize(y, [1.6, 2.8, 4]), np.arange(800) // 40
+    shared = {"n_estimators": 4, "max_depth": 2, "learning_rate": 0.5, "base_score": 0, "device": "cpu"}
+    theirs = xgboost.XGBRanker(**shared, reg_lambda=0, min_child_weight=0, n_jobs=1).fit(
+        X, relevance, qid=qid
+    )
+    ours = GBDTRanker(**EXACT | shared).fit(X, relevance, qid=qid)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-5)
