@@ -10,7 +10,16 @@ PACKAGE := .venv/has-package
 TOOLS := .venv/has-tools
 endif
 
-.PHONY: demo test lint
+# Rehearse gpu-check without a GPU by giving REHEARSE=1.
+ifdef REHEARSE
+SANITIZE = $(PYTHON) -m tests.emulator
+GPU_BENCH_ARGS ?= --machine emulator --scale 0.0001 --trees 2 --shapes notebook higgs airline
+else
+SANITIZE = compute-sanitizer --tool $(1) --error-exitcode 1 $(PYTHON)
+GPU_BENCH_ARGS ?= --trees 100
+endif
+
+.PHONY: demo test lint gpu-check gpu-tests gpu-sanitize gpu-bench
 
 demo: $(PACKAGE)
 	PYTHONPATH=. $(PYTHON) examples/demo.py
@@ -22,6 +31,22 @@ lint: $(TOOLS)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
+
+# On a GPU, PYTHON must have CuPy and an XGBoost with CUDA. One part failing does not stop the others.
+gpu-check:
+	mkdir -p results
+	bash -o pipefail -c '$(MAKE) --keep-going gpu-tests gpu-sanitize gpu-bench 2>&1 | tee results/gpu-check.txt'
+
+gpu-tests:
+	$(if $(REHEARSE),,$(PYTHON) -c "import cupy; print(cupy.cuda.runtime.getDeviceCount(), 'GPUs')")
+	$(PYTHON) -m pytest $(PYTEST_ARGS)
+
+gpu-sanitize:
+	$(call SANITIZE,memcheck) -m tests.backends.cuda.sanitized_fits
+	$(call SANITIZE,racecheck) -m tests.backends.cuda.sanitized_fits
+
+gpu-bench:
+	$(PYTHON) -m bench.gpu --repeats 1 --predict --output results/gpu.json $(GPU_BENCH_ARGS)
 
 .venv/has-package: pyproject.toml
 	$(BASE_PYTHON) -m venv .venv
