@@ -28,11 +28,26 @@ def to_onnx(model: Explaining) -> Any:
 
     fitted = model_of(model)
     warn_of_recoded_numbers(fitted.schema)
-    steps, constants, outputs = _link(fitted)
+    last_steps, constants, outputs = _link(fitted)
     ensemble = {
         name: numpy_helper.from_array(value, name) if isinstance(value, np.ndarray) else value
         for name, value in _ensemble(fitted).items()
     }
+    is_categorical = fitted.schema.level_counts > 0
+    steps: list[Any] = []
+    if is_categorical.any():
+        # A fraction is an unseen level, but ONNX Runtime would truncate it to a code.
+        constants |= {"is_categorical": is_categorical, "missing": np.array(np.nan)}
+        steps = [
+            ("Floor", "X", "whole", {}),
+            ("Greater", "X whole", "is_fraction", {}),
+            ("And", "is_fraction is_categorical", "is_unseen", {}),
+            ("Where", "is_unseen missing X", "cells", {}),
+        ]
+    steps += [
+        ("TreeEnsemble", "cells" if steps else "X", "raw", {"domain": "ai.onnx.ml", **ensemble}),
+        *last_steps,
+    ]
 
     def declare(name: str, dtype: Any, *shape: int) -> Any:
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
@@ -40,11 +55,8 @@ def to_onnx(model: Explaining) -> Any:
 
     graph = helper.make_graph(
         [
-            helper.make_node("TreeEnsemble", ["X"], ["raw"], domain="ai.onnx.ml", **ensemble),
-            *(
-                helper.make_node(kind, reads.split(), writes.split(), **rest)
-                for kind, reads, writes, rest in steps
-            ),
+            helper.make_node(kind, reads.split(), writes.split(), **rest)
+            for kind, reads, writes, rest in steps
         ],
         "gpugbdt",
         [declare("X", np.float64, fitted.schema.n_features)],

@@ -4,7 +4,7 @@ from typing import Any
 
 from gpugbdt.estimators.explaining import Explaining, model_of
 from gpugbdt.export.columns import warn_of_recoded_numbers
-from gpugbdt.export.trees import Tree, exported_trees
+from gpugbdt.export.trees import Tree, exported_link, exported_trees
 from gpugbdt.extras import from_extra
 from gpugbdt.losses.base import Link
 
@@ -23,12 +23,7 @@ def to_treelite(model: Explaining, *, raw: bool = False) -> Any:
         from treelite.model_builder import Metadata, ModelBuilder, PostProcessorFunc, TreeAnnotation
 
     fitted = model_of(model)
-    forest, link = fitted.forest, Link.IDENTITY if raw else fitted.loss.link
-    if link is Link.SORT:
-        raise ValueError(
-            "Treelite cannot put several quantiles in order, as this model does. Pass raw=True and sort each "
-            "row of its predictions, or export with to_onnx"
-        )
+    forest, link = fitted.forest, exported_link(fitted, raw)
     warn_of_recoded_numbers(fitted.schema)
     task, postprocessor = _TASKS_AND_POSTPROCESSORS[link]
     outputs, zeros = list(range(forest.n_outputs)) * forest.n_rounds, [0] * forest.n_trees

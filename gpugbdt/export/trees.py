@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpugbdt.export.columns import exported_codes
+from gpugbdt.losses.base import Link
 from gpugbdt.model.forest import NODE_ARRAYS
 from gpugbdt.model.model import Model
 
@@ -28,6 +29,16 @@ class Tree:
 
     Listing that side makes any other tool treat an unseen level as missing.
     """
+
+
+def exported_link(model: Model, raw: bool) -> Link:
+    """For a format that cannot ask for a sort. XGBoost 3.4 sorts quantiles unasked, but 3.2 does not."""
+    if model.loss.link is Link.SORT and not raw:
+        raise ValueError(
+            "This format cannot put several quantiles in order, as the model does. Pass raw=True and sort "
+            "each row of its predictions, or export with to_onnx"
+        )
+    return Link.IDENTITY if raw else model.loss.link
 
 
 def exported_trees(model: Model, *, with_base: bool) -> Iterator[Tree]:

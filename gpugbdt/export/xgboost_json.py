@@ -10,7 +10,7 @@ import numpy as np
 
 from gpugbdt.estimators.explaining import Explaining, model_of
 from gpugbdt.export.columns import are_own_codes, warn_of_recoded_numbers
-from gpugbdt.export.trees import Tree, exported_trees
+from gpugbdt.export.trees import Tree, exported_link, exported_trees
 from gpugbdt.losses.base import Link
 from gpugbdt.model.files import write_whole
 from gpugbdt.model.inspection import host_matrix
@@ -33,7 +33,7 @@ def to_xgboost(model: Explaining, path: str | os.PathLike[str], *, X: Any = None
     """
     fitted = model_of(model)
     schema, forest = fitted.schema, fitted.forest
-    link = Link.IDENTITY if raw else fitted.loss.link
+    link = exported_link(fitted, raw)
     _check_thresholds(fitted, None if X is None else host_matrix(schema, X))
     # A base score in float32 and in the units of the link would be coarse, so the first leaves carry it.
     neutral = {Link.LOG: 1.0, Link.LOGIT: 0.5, Link.HALF_LOGIT: 0.5}.get(link, 0.0)
@@ -76,11 +76,6 @@ def _objective(loss: Any, link: Link) -> dict[str, Any]:
         return {"name": "multi:softprob", "softmax_multiclass_param": {"num_class": str(loss.n_outputs)}}
     if link in (Link.LOGIT, Link.HALF_LOGIT):
         return {"name": "binary:logistic", **plain}
-    if link is Link.SORT:
-        return {
-            "name": "reg:quantileerror",
-            "quantile_loss_param": {"quantile_alpha": json.dumps(loss.levels)},
-        }
     if link is Link.IDENTITY:
         return {"name": "reg:squarederror", **plain}
     power = {"poisson": 1, "gamma": 2}.get(loss.name) or loss.power

@@ -45,6 +45,7 @@ def test_drawn_forests(seed):
     schema = Schema(None, (None, tuple(range(N_LEVELS)), tuple(range(N_LEVELS))))
     model = cases.with_forest(draw_forest(seed, 3, 8, categorical=(1, 2)), schema)
     X = draw_rows(seed, 300, 3, (1, 2))
+    X[::5, 1] += 0.5
     np.testing.assert_allclose(runner(to_onnx(model))(X)["raw"], raw_scores(model, X), rtol=0, atol=1e-13)
 
 

@@ -26,14 +26,18 @@ def load(tmp_path):
 @every_case
 def test_it_predicts_alike_in_a_batch_and_row_by_row(load, case):
     model = fitted(case)
-    booster, X = load(model), probes(model, np.float32)
-    expected = predictions(model, X)
-    np.testing.assert_allclose(columns(booster.predict(xgboost.DMatrix(X, nthread=1))), expected, **FLOAT32)
-    alone = [booster.inplace_predict(row[None, :]).ravel() for row in X[::10]]
-    np.testing.assert_allclose(alone, expected[::10], **FLOAT32)
+    X = probes(model, np.float32)
     np.testing.assert_allclose(
         columns(load(model, raw=True).inplace_predict(X)), raw_scores(model, X), **FLOAT32
     )
+    if case == "quantiles":
+        with pytest.raises(ValueError, match="cannot put several quantiles in order"):
+            load(model)
+        return
+    booster, expected = load(model), predictions(model, X)
+    np.testing.assert_allclose(columns(booster.predict(xgboost.DMatrix(X, nthread=1))), expected, **FLOAT32)
+    alone = [booster.inplace_predict(row[None, :]).ravel() for row in X[::10]]
+    np.testing.assert_allclose(alone, expected[::10], **FLOAT32)
 
 
 @pytest.mark.parametrize("case", ["squared_error", "log_loss", "classes"])
@@ -68,6 +72,7 @@ def test_covers_beyond_float32_keep_their_ratios(load, weight):
 
 
 def test_a_frame_is_read_by_names_and_levels(load):
+    pytest.importorskip("xgboost", minversion="3.4", reason="3.2 misreads levels that are not ASCII")
     frame, y = cases.awkward_frame()
     model = GBDTRegressor(**SETTINGS).fit(frame, y)
     with pytest.warns(UserWarning, match=r"levels of '\$x_1\$' are not"):
@@ -76,7 +81,7 @@ def test_a_frame_is_read_by_names_and_levels(load):
     np.testing.assert_allclose(booster.inplace_predict(encode(model, frame)), model.predict(frame), **FLOAT32)
     theirs = frame.assign(a_b=frame["a_b"].dt.total_seconds())
     for name in theirs.select_dtypes("category"):
-        theirs[name] = theirs[name].cat.reorder_categories(theirs[name].cat.categories[::-1])
+        theirs[name] = theirs[name].cat.reorder_categories(theirs[name].cat.categories.tolist()[::-1])
     np.testing.assert_allclose(booster.inplace_predict(theirs), model.predict(frame), **FLOAT32)
 
 

@@ -15,7 +15,7 @@ from gpugbdt.backends.shap_plan import (
     credit_shape,
     plan_tours,
 )
-from gpugbdt.compiling import compiled, formula
+from gpugbdt.compiling import inlined, kernel
 from gpugbdt.model.forest import Forest
 from gpugbdt.threads import map_in_threads
 
@@ -50,7 +50,7 @@ def shap_values(forest: Forest, block: np.ndarray, interactions: bool, n_threads
     return result
 
 
-@formula
+@inlined
 def _trusts_and_rates(places: Four, share: float) -> tuple[Four, Four]:
     t0, t1, t2, t3 = places
     if share == 1.0:
@@ -61,7 +61,7 @@ def _trusts_and_rates(places: Four, share: float) -> tuple[Four, Four]:
     return (t0 * i0, t1 * i1, t2 * i2, t3 * i3), rates
 
 
-@compiled
+@kernel
 def _tour(
     splits: np.ndarray,
     steps: np.ndarray,
@@ -72,7 +72,7 @@ def _tour(
     slots: np.ndarray,
     credits: np.ndarray,
 ) -> None:
-    """One function, since Numba would count references to every array at each call of another."""
+    """Add every tour to the credits of one tile."""
     n_rows, interactions = min(columns.shape[1], TILE), credits.shape[2] > 1
     for tour in range(len(tours)):
         output, rule = tours[tour, 2], points[tours[tour, 3]]
