@@ -165,7 +165,9 @@ def main():
         run("polars", as_table(pl.from_pandas(X), y), as_table(pl.from_pandas(X_test), y_test))
         compare_serving(run("pandas", as_table(X, y), as_table(X_test, y_test)), X_test, options.repeats)
     if options.only != "frames":
-        run("sparse", as_table(*sparse_matrix(n_rows, 1)), as_table(*sparse_matrix(n_rows // 10, 2)))
+        train, test = as_table(*sparse_matrix(n_rows, 1)), as_table(*sparse_matrix(n_rows // 10, 2))
+        fewer = settings._replace(trees=max(1, settings.trees // 10))  # The peers take seconds for each.
+        run(f"10,000 sparse columns, {fewer.trees} trees", train, test, settings=fewer)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from tests.data.reading import exact_tree
 from tests.models import assert_same_model
 
 PLAIN = {"learning_rate": 0.3, "max_depth": 3, "subsample": 1.0, "max_features": 1.0, "reg_lambda": 1.0}
+PLAIN |= {"category_smoothing": 10.0, "min_child_weight": 1.0}
 
 
 def least_error(groups, y, weights):
