@@ -1,7 +1,7 @@
 """The rows that are kept from the trees, to judge when to stop."""
 
 from gpugbdt import hashing
-from gpugbdt.arrays import Array
+from gpugbdt.arrays import Array, any_true
 from gpugbdt.losses.outcomes import Outcomes
 
 HOLDING_OUT = -1
@@ -25,7 +25,7 @@ def held_out_rows(outcomes: Outcomes, fraction: float, n_classes: int | None, se
     grouped = outcomes.grouped(hashes[None, :], classes[None, :], n_classes or 1)._replace(masses=None)
     limits = outcomes.primitives.quantiles(grouped, outcomes.asarray([fraction]), reducer)[0, :]
     is_held = hashes < xp.take(limits, classes)
-    if not any(reducer.gather(bool(xp.any(is_held)))):
+    if not any(reducer.gather(any_true(is_held))):
         raise ValueError(
             f"validation_fraction={fraction} holds out nothing from {sum(reducer.gather(count))} "
             f"{'queries' if is_ranking else 'sample(s)'}. Raise it, or pass eval_set"

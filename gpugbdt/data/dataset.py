@@ -4,9 +4,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace
 
-from gpugbdt.arrays import Array, to_host
+from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.backends.interface import Backend
 from gpugbdt.data.binning import apply_bins, choose_bins
 from gpugbdt.data.bins import BinnedTable
@@ -60,7 +59,7 @@ class Examples:
 
     def _set_weights(self, weights: Array | None) -> None:
         self.weights, self.kept_rows = weights, None
-        if weights is not None and array_namespace(weights).any(weights == 0):
+        if weights is not None and any_true(weights == 0):
             self.kept_rows = np.flatnonzero(to_host(weights > 0))
 
     def scale_weights(self, factors: Array, name: str) -> None:

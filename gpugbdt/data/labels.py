@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from gpugbdt.arrays import Array, to_host
+from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.data.vectors import holds_numbers, is_absent, require
 from gpugbdt.reduce import Reducer
 
@@ -27,7 +27,7 @@ def check_labels(y: Array) -> None:
 def find_classes(labels: Array, reducer: Reducer) -> np.ndarray:
     """The distinct labels of every worker, sorted."""
     if holds_numbers(labels):
-        distinct = to_host(array_namespace(labels).unique_values(labels))
+        distinct = _distinct_numbers(labels)
     else:
         distinct = _distinct_objects(labels) if labels.dtype == object else np.unique(labels)
     try:
@@ -64,6 +64,16 @@ def listed_class_weights(class_weight: Mapping[Any, float], classes: np.ndarray)
     if strays and len(class_weight) - len(strays) < len(labels):
         raise ValueError(f"class_weight lists {strays[0]!r}, but the classes are {labels}")
     return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
+
+
+def _distinct_numbers(labels: Array) -> np.ndarray:
+    """Two classes, the common case, are found without a sort."""
+    xp = array_namespace(labels)
+    numbers = xp.astype(labels, xp.uint8) if labels.dtype == xp.bool else labels
+    lowest, highest = xp.min(numbers, keepdims=True), xp.max(numbers, keepdims=True)
+    if any_true((numbers != lowest) & (numbers != highest)):
+        return to_host(xp.unique_values(labels))
+    return np.concatenate([to_host(lowest), to_host(highest)]).astype(to_host(labels[:1]).dtype)
 
 
 def _distinct_objects(labels: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace, is_array_api_obj
 
-from gpugbdt.arrays import Array, to_host
+from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.data.sources import adopt
 
 MAX_TARGET = 1e60
@@ -40,7 +40,7 @@ def per_row(values: Any, name: str, n_rows: int, max_dimensions: int = 1) -> Arr
 
 def require(is_valid: Array, values: Array, name: str, requirement: str) -> None:
     """Refuse the values unless all are valid, naming the first that is not."""
-    if not array_namespace(is_valid).all(is_valid):
+    if any_true(~is_valid):
         position = tuple(np.argwhere(~to_host(is_valid))[0])
         place = "".join(f"{axis} {index}" for axis, index in zip(("row", ", column"), position, strict=False))
         raise ValueError(f"{name} must be {requirement}, but {place or 'it'} is {to_host(values)[position]}")
@@ -60,7 +60,7 @@ def as_reals(array: Array, name: str) -> Array:
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from error
     # Two reductions decide it without a temporary array, and NaN fails both.
-    if 0 not in reals.shape and not (xp.min(reals) >= -MAX_TARGET and xp.max(reals) <= MAX_TARGET):
+    if 0 not in reals.shape and not -MAX_TARGET <= float(xp.min(reals)) <= float(xp.max(reals)) <= MAX_TARGET:
         requirement = f"finite (no NaN or infinity) and within ±{MAX_TARGET:g}"
         require(xp.abs(reals) <= MAX_TARGET, reals, name, requirement)
     return reals
@@ -85,7 +85,7 @@ def as_weights(values: Any, n_rows: int) -> Array:
 def check_weight_range(weights: Array, name: str) -> None:
     in_range = (weights == 0) | ((weights >= MIN_WEIGHT) & (weights <= MAX_WEIGHT))
     require(in_range, weights, name, f"0 or between {MIN_WEIGHT:g} and {MAX_WEIGHT:g}")
-    if not array_namespace(weights).any(weights > 0):
+    if not any_true(weights > 0):
         raise ValueError(f"{name} is zero for every row, so there is nothing to learn from")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from gpugbdt.arrays import Array
+from gpugbdt.arrays import Array, any_true
 from gpugbdt.boosting.training import Rows, by_output
 from gpugbdt.data.dataset import Dataset, Examples
 from gpugbdt.data.vectors import as_reals
@@ -92,7 +92,7 @@ class Ranking(Task):
         if outcomes.weights is not None:
             queries = outcomes.queries
             weights = xp.take(outcomes.weights, queries.rows)
-            if xp.any(weights != xp.take(weights, xp.take(queries.starts, queries.query_at))):
+            if any_true(weights != xp.take(weights, xp.take(queries.starts, queries.query_at))):
                 raise ValueError(
                     "sample_weight weighs a whole query, so its rows must have the same weight, or 0"
                 )

@@ -31,6 +31,9 @@ MIN_ERROR = 1e-10
 def class_shares(outcomes: Outcomes, codes: range) -> np.ndarray:
     """Of the weight. One class at a time, so that memory does not grow with their number."""
     xp, targets = outcomes.xp, outcomes.targets[0, :]
+    if outcomes.weights is None:
+        counts = np.array([int(xp.sum(xp.astype(targets == code, xp.int64))) for code in codes])
+        return np.sum(outcomes.reducer.gather(counts), axis=0) / outcomes.total_rows
     return np.array([float(outcomes.mean(xp.astype(targets == code, xp.float64))) for code in codes])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace, is_array_api_obj
 
-from gpugbdt.arrays import Array
+from gpugbdt.arrays import Array, any_true
 from gpugbdt.backends.reference.losses import write_weighted
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.data.vectors import MAX_TARGET, require
@@ -59,7 +59,7 @@ class CustomLoss(Loss):
         require(xp.abs(gradients) <= MAX_TARGET, gradients, "The gradient that loss returns", finite)
         is_valid = (hessians >= 0) & (hessians <= MAX_TARGET)
         require(is_valid, hessians, "The hessian that loss returns", f"non-negative, {finite}")
-        is_curved, has_slope = bool(xp.any(hessians > 0)), bool(xp.any(gradients != 0))
+        is_curved, has_slope = any_true(hessians > 0), any_true(gradients != 0)
         if not any(outcomes.reducer.gather(is_curved)) and any(outcomes.reducer.gather(has_slope)):
             raise ValueError(
                 "The hessian that loss returns is 0 for every row. Return 1 for a loss without one"

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from gpugbdt.arrays import Array
 from gpugbdt.losses.base import Loss
 from gpugbdt.losses.custom import for_user, query_argument
@@ -48,7 +50,7 @@ def as_list(eval_metric: Any) -> list[Any]:
         []
         if eval_metric is None
         else list(eval_metric)
-        if isinstance(eval_metric, list | tuple)
+        if isinstance(eval_metric, list | tuple | np.ndarray)
         else [eval_metric]
     )
 

@@ -1,6 +1,6 @@
 """Metrics for real targets."""
 
-from gpugbdt.arrays import Array
+from gpugbdt.arrays import Array, any_true
 from gpugbdt.backends.loss_interface import Function
 from gpugbdt.loss_formulas import MAX_LOG_MEAN, clip
 from gpugbdt.losses.base import Link, Loss
@@ -52,7 +52,7 @@ def huber(level: float, loss: Loss, outcomes: Outcomes) -> Measure:
 def deviance(power: float, loss: Loss, outcomes: Outcomes) -> Measure:
     """Twice the loss at the predictions, less twice its least value, which it has at the targets."""
     xp, targets, apply = outcomes.xp, outcomes.targets, outcomes.primitives.apply
-    if xp.any(targets <= 0 if power == 2 else targets < 0):
+    if any_true(targets <= 0 if power == 2 else targets < 0):
         Tweedie(power=power).check_targets(targets[0, :] if targets.shape[0] == 1 else targets.T)
 
     def losses(logs: Array) -> Array:
