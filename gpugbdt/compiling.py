@@ -13,6 +13,9 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_njit: Any = numba.njit
+"""Its stub lacks the options that leave out unused wrappers and reference counts."""
+
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(r"^from gpugbdt([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -42,7 +45,7 @@ def source_digest(path: Path) -> str:
 def _cached(function: Function, **options: bool) -> Function:
     # Numba names its cache files after the function, and watches only the function's own file.
     function.__qualname__ += f"_{source_digest(Path(function.__code__.co_filename))}"
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    dispatcher = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     with suppress(RuntimeError):
         dispatcher.enable_caching()
     return cast(Function, dispatcher)
@@ -61,7 +64,7 @@ def kernel(function: Function) -> Function:
 def subroutine(function: Function) -> Function:
     """A part of a kernel, which Python never calls."""
     options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    return cast(Function, _njit(error_model="numpy", **options)(function))
 
 
 def inlined(function: Function) -> Function:

@@ -7,7 +7,7 @@ and no row waits for another. The row lists are not needed, which frees them to 
 import numpy as np
 
 from gpugbdt import hashing
-from gpugbdt.backends.cpu.intrinsics import add_lanes, local_array
+from gpugbdt.backends.cpu.intrinsics import add_lanes, int64, local_array
 from gpugbdt.backends.cpu.partition_rows import Columns, goes_left, sparse_bin
 from gpugbdt.backends.cpu.quantize_gradients import is_sampled, wide_values
 from gpugbdt.backends.cpu.tasks import is_mine
@@ -97,8 +97,8 @@ def _stored_bin(columns: Columns, sparse: Sparse | None, row: int, number: int) 
     if sparse is not None:
         return sparse_bin(sparse, row, number, feature.zero_bin)
     if feature.storage == NARROW:
-        return np.int64(columns.narrow[feature.place, row])
-    return np.int64(columns.wide[feature.place, row])
+        return int64(columns.narrow[feature.place, row])
+    return int64(columns.wide[feature.place, row])
 
 
 @kernel
@@ -127,6 +127,6 @@ def sum_leaves(
             )
             gradients, hessians = sample.gradients[output, first:], sample.hessians[output, first:]
             for row in range(len(leaf)):
-                kept = -np.int64(is_sampled(key, sample_below, first_row + first, weight, row))
+                kept = -int64(is_sampled(key, sample_below, first_row + first, weight, row))
                 gradient, hessian = wide_values(gradients[row], hessians[row], per_gradient, per_hessian)
                 add_lanes(own, 4 * leaf[row], (-kept, gradient & kept, hessian & kept, 0))

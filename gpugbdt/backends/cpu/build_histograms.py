@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbdt.backends.cpu.intrinsics import add_lanes, atomic_swap, prefetch
+from gpugbdt.backends.cpu.intrinsics import add_lanes, atomic_swap, int64, prefetch
 from gpugbdt.backends.cpu.quantize_gradients import entry_row, narrow_values, wide_values
 from gpugbdt.backends.cpu.tasks import is_mine
 from gpugbdt.backends.cpu.views import Record, Sample, Sparse, Trees
@@ -64,14 +64,6 @@ def sibling_of(number: int) -> int:
 
 
 @kernel
-def slot_of(nodes: np.ndarray, number: int, n_slots: int) -> int:
-    built, sibling_built = nodes[number].built, nodes[sibling_of(number)].built
-    if number and built and sibling_built:
-        return (number + 1) % n_slots
-    return ((number + 1) & ~1) % n_slots + (1 - built)
-
-
-@kernel
 def choose_built(trees: Trees, rules: Rules, n_slots: int, is_distributed: bool) -> tuple[int, int]:
     """Place the new nodes' rows, and mark the nodes to be summed. Returns their number and their rows."""
     n_built = n_rows = 0
@@ -89,6 +81,8 @@ def choose_built(trees: Trees, rules: Rules, n_slots: int, is_distributed: bool)
             # Workers must agree on the smaller child, and only its hessian is known to all of them.
             is_left_smaller = left.hessian <= right.hessian if is_distributed else left.count <= right.count
             left.built, right.built = is_evicted or is_left_smaller, is_evicted or not is_left_smaller
+            pair = (number + 1) % n_slots
+            left.slot, right.slot = pair + 1 - left.built, pair + left.built
             n_built += left.built + right.built
             n_rows += left.built * left.count + right.built * right.count
     return n_built, n_rows
@@ -130,9 +124,7 @@ def sum_block(
             n_groups = (min(strip_size, n_features - strip) + UNROLLED - 1) // UNROLLED
             for index in range(first, min(first + BATCH_ROWS, len(entries))):
                 if strip == 0:
-                    ahead = np.int64(
-                        entry_row(entries[np.uint64(min(index + PREFETCH_ROWS, len(entries) - 1))])
-                    )
+                    ahead = int64(entry_row(entries[np.uint64(min(index + PREFETCH_ROWS, len(entries) - 1))]))
                     prefetch(rows, ahead * row_bytes + first_place)
                     prefetch(rows, ahead * row_bytes + first_place + n_features - 1)
                 entry = entries[np.uint64(index)]
@@ -229,7 +221,7 @@ def sum_other_features(
                     continue
                 entries = listed[run * len(listed) // n_runs : (run + 1) * len(listed) // n_runs]
                 for index in range(len(entries)):
-                    row = np.int64(entry_row(entries[index]))
+                    row = int64(entry_row(entries[index]))
                     gradient, hessian = _addends(rounding, entries[index])
                     if sparse is None:
                         for place in range(len(wide_columns)):
@@ -241,7 +233,7 @@ def sum_other_features(
                             cell = first_cells[feature] + sparse.values[np.uint64(stored)]
                             add_lanes(sums, cell * MAX_LANES, (gradient, hessian, 1, 0))
 
-                slot = slot_of(nodes, number, pool.shape[1])
+                slot = node.slot
                 n_added = lock_progress(progress[output, slot], 0)
                 for channel in range(pool.shape[2]):
                     cells = pool[output, slot, channel]

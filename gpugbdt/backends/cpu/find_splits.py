@@ -10,7 +10,6 @@ from gpugbdt.backends.cpu.build_histograms import (
     lock_progress,
     rounding_of,
     sibling_of,
-    slot_of,
     sum_block,
     unlock_progress,
 )
@@ -52,7 +51,7 @@ def sweep_blocks(
 
     The thread that adds a block's last run goes on to score it, for the node and for its sibling.
     """
-    n_slots, counts_rows = pool.shape[1], pool.shape[2] > COUNT
+    counts_rows = pool.shape[2] > COUNT
     for output in range(len(trees.heads)):
         tree, nodes = trees.heads[output], trees.nodes[output]
         rounding = rounding_of(tree, trees.scales[output], sample, output)
@@ -60,7 +59,7 @@ def sweep_blocks(
             node, sibling = nodes[number], sibling_of(number)
             if not node.built:
                 continue
-            slot = slot_of(nodes, number, n_slots)
+            slot = node.slot
             listed = sample.lists[node.depth & 1, output, node.start : node.start + node.local_count]
             for block in range(len(layout.block_starts) - 1):
                 features = layout.features[layout.block_starts[block] : layout.block_starts[block + 1]]
@@ -88,7 +87,7 @@ def sweep_blocks(
                     for is_derived in range(2 - nodes[sibling].built):
                         histogram, scored = pool[output, slot + is_derived], sibling if is_derived else number
                         if is_derived:
-                            parent = pool[output, slot_of(nodes, node.parent, n_slots)]
+                            parent = pool[output, nodes[node.parent].slot]
                             _subtract(parent, pool[output, slot], features, histogram)
                         score_features(
                             trees, rules, limits, output, scored, features, histogram, scratches[thread]

@@ -95,10 +95,14 @@ class Histograms:
             )
 
     def built(self, trees: Trees) -> list[np.ndarray]:
+        new = [
+            nodes[tree["first_new"] : tree["size"]]
+            for tree, nodes in zip(trees.heads, trees.nodes, strict=True)
+        ]
         return [
-            self.pool[output, build_histograms.slot_of(nodes, number, self.n_slots)]
-            for output, (tree, nodes) in enumerate(zip(trees.heads, trees.nodes, strict=True))
-            for number in tree["first_new"] + np.flatnonzero(nodes["built"][tree["first_new"] : tree["size"]])
+            self.pool[output, slot]
+            for output, nodes in enumerate(new)
+            for slot in nodes["slot"][nodes["built"] != 0]
         ]
 
 

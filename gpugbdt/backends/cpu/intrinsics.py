@@ -3,13 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
+
+# Type checkers cannot follow these: an intrinsic is called without its first parameter, and in compiled
+# code an int64 is a plain integer.
+intrinsic: Any = extending.intrinsic
+int64: Any = np.int64
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

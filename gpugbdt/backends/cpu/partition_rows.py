@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbdt.backends.cpu.intrinsics import atomic_add, local_array
+from gpugbdt.backends.cpu.intrinsics import atomic_add, int64, local_array
 from gpugbdt.backends.cpu.quantize_gradients import entry_row
 from gpugbdt.backends.cpu.tasks import is_mine
 from gpugbdt.backends.cpu.views import Record, Sparse, Trees
@@ -48,7 +48,7 @@ def sparse_bin(sparse: Sparse, row: int, feature: int, zero_bin: int) -> int:
         half = span >> 1
         first += half * (sparse.features[np.uint64(first + half)] <= feature)
         span -= half
-    return np.int64(sparse.values[first]) if sparse.features[first] == feature else zero_bin
+    return int64(sparse.values[first]) if sparse.features[first] == feature else zero_bin
 
 
 @kernel
@@ -82,7 +82,7 @@ def partition_rows(
                     entries = source[first : first + CHUNK]
                     if sparse is not None:
                         for index in range(len(entries)):
-                            row = np.int64(entry_row(entries[index]))
+                            row = int64(entry_row(entries[index]))
                             sides[index] = is_left[sparse_bin(sparse, row, parent.feature, feature.zero_bin)]
                     elif feature.storage == NARROW:
                         _look_up(entries, columns.narrow[feature.place], is_left, sides)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from gpugbdt import hashing
-from gpugbdt.backends.cpu.intrinsics import atomic_add
+from gpugbdt.backends.cpu.intrinsics import atomic_add, int64
 from gpugbdt.backends.cpu.tasks import is_mine
 from gpugbdt.backends.cpu.views import Sample, Trees
 from gpugbdt.backends.workspace import Rules
@@ -34,7 +34,7 @@ def narrow_values(entry: int) -> tuple[int, int]:
 @inlined
 def wide_values(gradient: float, hessian: float, per_gradient: float, per_hessian: float) -> tuple[int, int]:
     """Units are powers of two, so multiplying by a reciprocal gives the same bits as dividing."""
-    return np.int64(np.rint(gradient * per_gradient)), max(np.int64(np.rint(hessian * per_hessian)), 1)
+    return int64(np.rint(gradient * per_gradient)), max(int64(np.rint(hessian * per_hessian)), 1)
 
 
 @inlined
@@ -70,8 +70,8 @@ def quantize_gradients(
         tree, scale = trees.heads[output], trees.scales[output]
         key = hashing.tree_key(rules.seed, tree.round, output)
         sampling, rounding = hashing.derive(key, hashing.SAMPLING), hashing.derive(key, hashing.ROUNDING)
-        per_narrow_gradient = 1.0 / _unit_for(scale.max_gradient, np.int64(NARROW_BITS))
-        per_narrow_hessian = 1.0 / _unit_for(scale.max_hessian, np.int64(NARROW_BITS))
+        per_narrow_gradient = 1.0 / _unit_for(scale.max_gradient, int64(NARROW_BITS))
+        per_narrow_hessian = 1.0 / _unit_for(scale.max_hessian, int64(NARROW_BITS))
         per_gradient = 1.0 / _unit_for(scale.max_gradient, wide_bits)
         per_hessian = 1.0 / _unit_for(scale.max_hessian, wide_bits)
         for first in range(0, n_rows, TASK_ROWS):
@@ -82,7 +82,7 @@ def quantize_gradients(
             weight, offset = weights[first:], first_row + first
             count = narrow_gradient = narrow_hessian = magnitude = square = wide_gradient = wide_hessian = 0
             for row in range(len(entries)):
-                kept = -np.int64(is_sampled(sampling, rules.sample_below, offset, weight, row))
+                kept = -int64(is_sampled(sampling, rules.sample_below, offset, weight, row))
                 noise = hashing.row_hash(rounding, offset + row)
                 gradient = _dither(gradients[row] * per_narrow_gradient, noise & 0xFFFF) & kept
                 hessian = _dither(hessians[row] * per_narrow_hessian, noise >> 16) & kept
@@ -111,7 +111,7 @@ def quantize_gradients(
 
 @inlined
 def _dither(units: float, noise: int) -> int:
-    return min(np.int64(np.floor(units + noise * 2.0**-16)), NARROW_MAX)
+    return min(int64(np.floor(units + noise * 2.0**-16)), NARROW_MAX)
 
 
 @kernel
@@ -132,7 +132,7 @@ def plant_roots(trees: Trees, rules: Rules, wide_bits: int, always_wide: bool, n
         scale.hessian_unit = _unit_for(scale.max_hessian, bits)
         scale.wide_gradient_unit = _unit_for(scale.max_gradient, wide_bits)
         scale.wide_hessian_unit = _unit_for(scale.max_hessian, wide_bits)
-        narrow_unit = _unit_for(scale.max_gradient, np.int64(NARROW_BITS))
+        narrow_unit = _unit_for(scale.max_gradient, int64(NARROW_BITS))
         squares = tree.narrow_square * narrow_unit * narrow_unit
         hessian = max(tree.wide_hessian, 1) * scale.wide_hessian_unit
         scale.level_cost = rules.category_penalty * (squares / hessian)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from gpugbdt import formulas
-from gpugbdt.backends.cpu.build_histograms import GRADIENT, HESSIAN, sibling_of, slot_of
+from gpugbdt.backends.cpu.build_histograms import GRADIENT, HESSIAN, sibling_of
+from gpugbdt.backends.cpu.intrinsics import int64
 from gpugbdt.backends.cpu.score_splits import Limits, Search, can_split, is_open, scan_bins, start_search
 from gpugbdt.backends.cpu.tasks import is_mine
 from gpugbdt.backends.cpu.views import Trees
@@ -39,7 +40,7 @@ def score_categories(
             has_histogram = node.built or nodes[sibling_of(number)].built
             if not (has_histogram and can_split(node, rules) and is_mine(thread, turns)):
                 continue
-            histogram = pool[output, slot_of(nodes, number, pool.shape[1])]
+            histogram = pool[output, node.slot]
             search = start_search(node, real, scale, rules, limits.is_bounded)
             for index in range(len(features)):
                 feature = features[index]
@@ -79,7 +80,7 @@ def _sort_levels(
         buckets[level] = ABSENT
         if hessians[level] > 0:
             statistic = _statistic(search, gradients[level], hessians[level], mean, smoothing)
-            buckets[level] = np.int64(formulas.bucket_position(statistic, lowest, highest))
+            buckets[level] = int64(formulas.bucket_position(statistic, lowest, highest))
     return n_present
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpugbdt import formulas
 from gpugbdt.backends.cpu.build_histograms import COUNT, GRADIENT, HESSIAN
-from gpugbdt.backends.cpu.intrinsics import atomic_swap, float_bits
+from gpugbdt.backends.cpu.intrinsics import atomic_swap, float_bits, int64
 from gpugbdt.backends.cpu.views import Record, Trees
 from gpugbdt.backends.workspace import Rules
 from gpugbdt.compiling import inlined, subroutine
@@ -33,7 +33,7 @@ class Search(NamedTuple):
 
     gradient: int
     hessian: int
-    count: int
+    rows: int
     gradient_unit: float
     hessian_unit: float
     least_hessian: float
@@ -138,7 +138,7 @@ def scan_bins(
         for cut in range(n_bins):
             count += counts[cut]
             left_counts[cut] = count
-    missing = search.gradient - gradient, search.hessian - hessian, (search.count - count) * counts_rows
+    missing = search.gradient - gradient, search.hessian - hessian, (search.rows - count) * counts_rows
 
     has_missing = missing[HESSIAN] > 0
     if not has_missing and (missing[GRADIENT] or missing[COUNT]):
@@ -205,7 +205,7 @@ def _score_cuts(
         best = 0
         for cut in range(n_bins):
             count = counts[cut] + added[COUNT]
-            gains[cut] &= -np.int64(min(count, search.count - count) >= search.least_count)
+            gains[cut] &= -int64(min(count, search.rows - count) >= search.least_count)
             best = max(best, gains[cut])
     return best
 
@@ -228,4 +228,4 @@ def _bounded(search: Search, gradient: float, hessian: float) -> tuple[float, fl
 @inlined
 def _gain_bits(search: Search, children: float, cost: float, is_allowed: bool) -> int:
     gain = formulas.round_gain(children - (search.similarity + cost))
-    return float_bits(gain) & -np.int64(is_allowed & (gain > 0))
+    return float_bits(gain) & -int64(is_allowed & (gain > 0))

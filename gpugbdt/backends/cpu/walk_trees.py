@@ -1,7 +1,7 @@
 """Sending raw rows down fitted trees.
 
 A tile of rows is first copied into slots, one for each feature and side of its missing values that the
-forest uses. A slot holds an integer that orders like the value, with a missing value at one extreme.
+forest uses. A slot holds a key that orders like the value, with a missing value at one extreme.
 A step down a tree is then one comparison without a branch, and a row walks several trees at once.
 """
 
@@ -10,9 +10,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gpugbdt.backends.cpu.intrinsics import float_bits, local_array
+from gpugbdt.backends.cpu.intrinsics import float_bits, int64, local_array
 from gpugbdt.backends.cpu.tasks import is_mine, launch
-from gpugbdt.backends.cpu.views import Dense, Sparse, dense_view, frozen, read_cell, sparse_view
+from gpugbdt.backends.cpu.views import Dense, Record, Sparse, dense_view, frozen, read_cell, sparse_view
 from gpugbdt.compiling import inlined, kernel
 from gpugbdt.data.table import SparseBlock
 from gpugbdt.model.forest import Forest
@@ -24,7 +24,8 @@ UNCHECKED_LEVELS = 8
 """Below this depth, it pays to check whether every lane has reached a leaf."""
 
 TILE_SLOTS, MAX_TILE_ROWS = 2**15, 256
-LOWEST, HIGHEST = -(2**63), 2**63 - 1
+LOWEST, HIGHEST, SIGN_BIT = 0, -1, -(2**63)
+"""Keys are held as int64 and compared as uint64, which adds the outcome in one instruction."""
 
 STEP = np.dtype([("threshold", np.int64), ("slot", np.uint32), ("left", np.uint32)], align=True)
 """A leaf is its own left child, with the highest threshold."""
@@ -42,7 +43,7 @@ class Plan(NamedTuple):
     slots: np.ndarray
     """Numeric slots first, and each kind by ascending feature."""
     words: np.ndarray | None
-    """The category bits. A categorical step's threshold is its first word, and its slot holds the code."""
+    """The category bits. A categorical step's threshold is its first word, and its key the code plus 1."""
     n_numeric: int
 
 
@@ -86,8 +87,8 @@ def _measure_depths(steps: np.ndarray, trees: np.ndarray, heights: np.ndarray) -
 
 @inlined
 def _ordered(bits: int) -> int:
-    """From a float's bits, an integer that orders as the float does."""
-    return bits ^ ((bits >> 63) & HIGHEST)
+    """From a float's bits, a key that orders as the float does."""
+    return bits ^ ((bits >> 63) | SIGN_BIT)
 
 
 _NO_SCORES, _NO_LEAVES = np.empty((0, 1)), np.empty((0, 1), np.int32)
@@ -160,6 +161,13 @@ def _walk(
                         at[lane] = step.left + np.uint64(_goes_right(step, keys[step.slot], words, n_numeric))
                     if level >= UNCHECKED_LEVELS and _are_leaves(steps, at):
                         break
+                if n_lanes == LANES and scores.size == n_rows:
+                    # A single output's running total can stay in a register.
+                    total = scores[target, 0]
+                    for lane in range(LANES):
+                        total += values[at[lane]]
+                    scores[target, 0] = total
+                    continue
                 for lane in range(LANES):
                     if lane < n_lanes and len(scores):
                         scores[target, outputs[lane]] += values[at[lane]]
@@ -181,18 +189,20 @@ def _fill_slots(slots: np.ndarray, dense: Dense, sparse: Sparse | None, row: int
                 stored += 1
             is_stored = stored < sparse.row_starts[row + 1] and sparse.features[stored] == slot.feature
             value = sparse.values[stored] if is_stored else 0.0
-        key = np.int64(value) if slot.is_categorical else _ordered(float_bits(value + 0.0))
+        key = int64(value) + 1 if slot.is_categorical else _ordered(float_bits(value + 0.0))
         keys[index] = key if value == value else slot.missing
 
 
 @inlined
-def _goes_right(step: np.ndarray, key: int, words: np.ndarray | None, n_numeric: int) -> bool:
+def _goes_right(step: Record, key: int, words: np.ndarray | None, n_numeric: int) -> bool:
+    is_above = bool(np.uint64(key) > np.uint64(step.threshold))
     if words is None:
-        return key > step.threshold
+        return is_above
     # Both answers are worked out, since a branch between them could not be guessed.
-    is_level = (step.slot >= n_numeric) & (np.uint64(key) < np.uint64(2**16))
-    word = words[np.uint64(min((step.threshold + (key >> 5)) * is_level, len(words) - 1))]
-    return (is_level & ((word >> (key & 31)) & 1 == 0)) | (~is_level & (key > step.threshold))
+    code = key - 1
+    is_level = (step.slot >= n_numeric) & (np.uint64(code) < np.uint64(2**16))
+    word = words[np.uint64(min((step.threshold + (code >> 5)) * is_level, len(words) - 1))]
+    return (is_level & ((word >> (code & 31)) & 1 == 0)) | (~is_level & is_above)
 
 
 @inlined

@@ -1,0 +1,76 @@
+"""Prediction from any layout of memory, from many threads, and after a fork."""
+
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from gpugbdt import GBDTRegressor
+from tests.models import assert_same_model
+
+rng = np.random.default_rng(0)
+X = rng.choice([-np.inf, -1e-40, -0.0, 0.0, np.nan, np.inf, *rng.normal(size=30)], (4000, 4)).astype(
+    np.float32
+)
+y = rng.normal(size=len(X))
+
+
+def fit(X):
+    return GBDTRegressor(device="cpu", n_estimators=11, max_depth=11, n_jobs=3).fit(X, y)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fit(X)
+
+
+def unaligned(array):
+    moved = np.ndarray(array.shape, array.dtype, bytearray(array.nbytes + 1), offset=1)
+    moved[...] = array
+    return moved
+
+
+LAYOUTS = {
+    "by column": np.asfortranarray,
+    "reversed": lambda array: array[::-1, ::-1].copy()[::-1, ::-1],
+    "strided": lambda array: np.repeat(array, 3, axis=1)[:, ::3],
+    "read-only": lambda array: np.broadcast_to(array, array.shape),
+    "unaligned": unaligned,
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_layout_of_a_table_changes_nothing(model, layout, dtype):
+    arranged = LAYOUTS[layout](X.astype(dtype))
+    assert_same_model(model, fit(arranged))
+    np.testing.assert_array_equal(model.predict(arranged), model.predict(X))
+
+
+def test_deep_trees_and_extreme_values_match_the_reference():
+    model = fit(X)
+    leaves, predictions = model.apply(X), model.predict(X)
+    model.set_params(kernels="reference")
+    np.testing.assert_array_equal(leaves, model.apply(X))
+    np.testing.assert_array_equal(predictions, model.predict(X))
+
+
+def test_threads_may_predict_at_once():
+    model, sizes = fit(X), [1, 7, 300, len(X)] * 8
+    with ThreadPoolExecutor(6) as threads:
+        results = list(threads.map(lambda size: model.predict(X[:size]), sizes))
+    for size, result in zip(sizes, results, strict=True):
+        np.testing.assert_array_equal(result, model.predict(X)[:size])
+
+
+def fit_and_predict():
+    return fit(X).predict(X)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_forked_child_fits_and_predicts(model):
+    expected = model.predict(X)
+    with multiprocessing.get_context("fork").Pool(1) as child:
+        np.testing.assert_array_equal(child.apply_async(fit_and_predict).get(timeout=60), expected)

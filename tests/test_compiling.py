@@ -1,0 +1,63 @@
+"""The cache of machine code, on a small copy of the package."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from gpugbdt import compiling
+
+MODULES = {
+    "__init__": "",
+    "constant": "NUMBER = 1",
+    "callee": """
+from gpugbdt.compiling import formula
+from gpugbdt.constant import NUMBER
+@formula
+def number():
+    return NUMBER
+""",
+    "caller": """
+from gpugbdt import callee
+from gpugbdt.compiling import compiled
+@compiled
+def answer():
+    return callee.number()
+""",
+}
+
+
+@pytest.fixture
+def package(tmp_path):
+    folder = tmp_path / "gpugbdt"
+    folder.mkdir()
+    shutil.copy(compiling.__file__, folder)
+    for name, source in MODULES.items():
+        (folder / f"{name}.py").write_text(source)
+    return folder
+
+
+def run(package, **variables):
+    """The answer of a new process, and its number of hits in the cache."""
+    script = "from gpugbdt.caller import answer; print(answer(), len(answer.stats.cache_hits))"
+    environment = os.environ | {"NUMBA_CACHE_DIR": ""} | variables
+    output = subprocess.check_output(
+        [sys.executable, "-B", "-c", script], cwd=package.parent, env=environment
+    )
+    return tuple(map(int, output.split()))
+
+
+def test_the_cache_serves_until_an_indirect_import_changes(package):
+    assert [run(package), run(package)] == [(1, 0), (1, 1)]
+    (package / "constant.py").write_text("NUMBER = 2")
+    assert run(package) == (2, 0)
+
+
+def test_code_compiles_where_no_folder_is_writable(package):
+    """A file stands where each cache folder would go, which stops even a user who may write anywhere."""
+    (package / "__pycache__").touch()
+    blocked = str(package / "__pycache__")
+    assert run(package, HOME=blocked, XDG_CACHE_HOME=blocked) == (1, 0)
+    assert not list(package.parent.rglob("*.nbi"))
