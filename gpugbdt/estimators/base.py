@@ -42,6 +42,7 @@ class GBDTEstimator(Explaining, Persistence):
                 dataset,
                 as_eval_sets(eval_set),
                 earlier,
+                self.parameters_["learning_rate"] if earlier else None,
                 backend,
                 reducer,
             )

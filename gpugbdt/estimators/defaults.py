@@ -14,7 +14,13 @@ MAX_LOG_STEP = 0.7
 
 
 def resolve_parameters(
-    given: dict[str, Any], outcomes: Outcomes, loss: Loss, has_eval_set: bool
+    given: dict[str, Any],
+    outcomes: Outcomes,
+    loss: Loss,
+    has_eval_set: bool,
+    n_features: int,
+    earlier_rounds: int,
+    earlier_rate: float | None,
 ) -> dict[str, Any]:
     hessian = _typical_hessian(outcomes, loss)
     defaults: dict[str, Any] = {

@@ -11,9 +11,10 @@ from gpugbdt.boosting.booster import Plan
 from gpugbdt.boosting.monitor import about
 from gpugbdt.boosting.training import Problem, Rows, by_output
 from gpugbdt.data.dataset import Dataset, Examples
-from gpugbdt.data.vectors import as_offsets
+from gpugbdt.data.vectors import as_offsets, require
 from gpugbdt.estimators.defaults import resolve_parameters
 from gpugbdt.estimators.tree_rules import interaction_sets, monotone_directions, tree_rules
+from gpugbdt.loss_formulas import MAX_LOG_MEAN
 from gpugbdt.losses.base import Link, Loss
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics.base import Metric
@@ -55,6 +56,9 @@ class Task(ABC):
             offsets = as_offsets(examples.offset, examples.n_rows, self.loss.n_outputs)
             if self.loss.link is Link.SOFTMAX and offsets.shape[1] == 1:
                 raise ValueError("offset needs a column for each class: the same one for all changes nothing")
+            if self.loss.link is Link.LOG:
+                requirement = f"the logarithm of the exposure, within ±{MAX_LOG_MEAN:g}"
+                require(abs(offsets) <= MAX_LOG_MEAN, offsets, "offset", requirement)
             offsets = by_output(examples.kept(offsets), backend)
         targets, weights = by_output(examples.kept(targets), backend), examples.kept(examples.weights)
         if weights is not None:
@@ -90,6 +94,7 @@ def prepare(
     dataset: Dataset,
     eval_sets: list[Dataset],
     earlier: Model | None,
+    earlier_rate: float | None,
     backend: Backend,
     reducer: Reducer,
 ) -> tuple[Problem, Examples, dict[str, Any]]:
@@ -101,7 +106,15 @@ def prepare(
     examples = Examples(dataset, backend, earlier.schema if earlier else None, given["categorical_features"])
     rows, schema = task.rows(examples, task.study(examples, earlier, reducer), reducer), examples.schema
     loss = task.loss
-    parameters = resolve_parameters(given, rows.outcomes, loss, has_eval_set=bool(eval_sets))
+    parameters = resolve_parameters(
+        given,
+        rows.outcomes,
+        loss,
+        has_eval_set=bool(eval_sets),
+        n_features=schema.n_features,
+        earlier_rounds=earlier.forest.n_rounds if earlier else 0,
+        earlier_rate=earlier_rate,
+    )
     if earlier:
         _check_continuation(earlier, loss, dataset, parameters["n_estimators"])
 

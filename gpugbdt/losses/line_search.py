@@ -14,7 +14,7 @@ from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.trees.leaf_values import leaf_sums, monotone_steps
 
 MIN_DELTA = 1e-200
-"""Huber's threshold is 0 once most rows are fitted exactly, and is divided by."""
+"""Huber's threshold would be 0 once every row is fitted exactly, and is divided by."""
 
 
 class Pinball(PointwiseLoss):
@@ -87,11 +87,16 @@ class Huber(PointwiseLoss):
         return (
             medians,
             deviations,
-            outcomes.quantiles(abs(deviations), outcomes.asarray([self.level] * self.n_outputs)),
+            _thresholds(deviations, outcomes.asarray([self.level] * self.n_outputs), outcomes),
         )
 
     def objective(self, work: Workspace, outcomes: Outcomes) -> Objective:
         return HuberSearch(self, work, outcomes)
+
+
+def _thresholds(residuals: Array, levels: Array, outcomes: Outcomes) -> Array:
+    """Residuals of 0 are left out, or a common target value would clip every gradient to nothing."""
+    return outcomes.xp.maximum(outcomes.positive_quantiles(abs(residuals), levels), MIN_DELTA)
 
 
 def _residuals_of_offsets(n_outputs: int, outcomes: Outcomes) -> Array:
@@ -130,8 +135,7 @@ class HuberSearch(LineSearch):
         self.unit = outcomes.mass_unit / self.scale
 
     def write_derivatives(self) -> None:
-        thresholds = self.outcomes.quantiles(abs(self.work.targets - self.work.scores), self.levels)
-        self.parameters[...] = self.work.xp.maximum(thresholds, MIN_DELTA)
+        self.parameters[...] = _thresholds(self.work.targets - self.work.scores, self.levels, self.outcomes)
         super().write_derivatives()
 
     def search(self, residuals: Grouped) -> Array:

@@ -90,12 +90,16 @@ class Outcomes:
         """The weighted quantile of each output's values, at its level."""
         return self.primitives.quantiles(self.grouped(values), levels, self.reducer)[:, 0]
 
-    def positive_median(self, values: Array, is_weighted: bool) -> float:
-        """Of the values above 0, of any shape (n, rows). With several medians, the least."""
+    def positive_quantiles(self, values: Array, levels: Array, is_weighted: bool = True) -> Array:
+        """`quantiles` of the values above 0."""
         grouped = self.grouped(values, self.xp.astype(values > 0, self.xp.int32) - 1)
         grouped = grouped if is_weighted else grouped._replace(masses=None)
-        levels = self.asarray([0.5] * values.shape[0])
-        return float(to_host(self.primitives.quantiles(grouped, levels, self.reducer)).min())
+        return self.primitives.quantiles(grouped, levels, self.reducer)[:, 0]
+
+    def positive_median(self, values: Array, is_weighted: bool) -> float:
+        """Of values of shape (n, rows). With several medians, the least."""
+        halves = self.asarray([0.5] * values.shape[0])
+        return float(to_host(self.positive_quantiles(values, halves, is_weighted)).min())
 
     @cached_property
     def queries(self) -> Queries:

@@ -33,6 +33,7 @@ def spoiled(value, values=Y):
         (R(), {"sample_weight": spoiled(-1)}, "sample_weight must be non-negative, but row 5"),
         (R(), {"sample_weight": 0 * Y}, "zero for every row"),
         (R(), {"offset": spoiled(np.nan)}, "offset must be finite.*row 5"),
+        (R(loss="poisson"), {"offset": spoiled(365)}, "logarithm of the exposure.*row 5"),
         (R(), {"offset": X}, "offset has 3 columns"),
         (R(), {"offset": Y, "eval_set": [(X, Y)]}, r"eval_set\[0\].*offset"),
         (R(), {"eval_set": [(X, Y), (X, spoiled(np.nan))]}, r"eval_set\[1\].*row 5"),
@@ -123,10 +124,11 @@ def test_one_huge_target_does_not_stop_the_rest_being_learned(backend, loss):
     assert np.median(abs(predictions - x)) < 0.03
 
 
-def test_a_common_target_value_does_not_stall_the_median():
+@pytest.mark.parametrize("loss", ["absolute_error", "huber"])
+def test_a_common_target_value_does_not_stall_the_fit(loss):
     x = np.linspace(0, 1, 100)[:, None]
-    model = GBDTRegressor(loss="absolute_error", **SMALL | {"learning_rate": 1}).fit(x, x[:, 0] > 0.7)
-    np.testing.assert_array_equal(model.predict(x), x[:, 0] > 0.7)
+    model = GBDTRegressor(loss=loss, **SMALL | {"learning_rate": 1}).fit(x, x[:, 0] > 0.95)
+    np.testing.assert_allclose(model.predict(x), x[:, 0] > 0.95, atol=1e-12)
 
 
 @pytest.mark.parametrize("power", [None, 1, 1.5, 1.99])

@@ -22,12 +22,12 @@ def reported(loss, names, backend, **parameters):
 
 
 def huber(y, predictions, sample_weight):
-    def quantile(values, level):
-        return np.quantile(
-            values.repeat(np.rint(3 * sample_weight).astype(int)), level, method="averaged_inverted_cdf"
-        )
-
-    delta, sizes = quantile(abs(y - quantile(y, 0.5)), 0.83), abs(y - predictions)
+    quantile, repeated = (
+        partial(np.quantile, method="averaged_inverted_cdf"),
+        y.repeat(np.rint(3 * sample_weight).astype(int)),
+    )
+    deviations = abs(repeated - quantile(repeated, 0.5))
+    delta, sizes = quantile(deviations[deviations > 0], 0.83), abs(y - predictions)
     return np.average(
         np.where(sizes < delta, sizes**2 / 2, delta * (sizes - delta / 2)), weights=sample_weight
     )
