@@ -206,9 +206,9 @@ def sum_other_features(
 ) -> None:
     """Sum the wide or sparse features, which lie first in a histogram, except for absent sparse cells.
 
-    `first_cells` is by wide column or by sparse feature. `scratch` is zeros of shape (threads, cells * 4).
+    `first_cells` is by wide column or by sparse feature. `scratch` is (threads, channels, their cells).
     """
-    sums, n_cells = scratch[thread], scratch.shape[1] // MAX_LANES
+    n_channels, n_cells = scratch.shape[1:]
     for output in range(len(trees.heads)):
         tree, nodes = trees.heads[output], trees.nodes[output]
         rounding = rounding_of(tree, trees.scales[output], sample, output)
@@ -219,28 +219,32 @@ def sum_other_features(
             for run in range(n_runs):
                 if not is_mine(thread, turns):
                     continue
+                histogram = pool[output, node.slot]
+                sums = histogram if n_runs == 1 else scratch[thread]
+                for channel in range(n_channels):
+                    sums[channel, :n_cells] = 0
                 entries = listed[run * len(listed) // n_runs : (run + 1) * len(listed) // n_runs]
                 for index in range(len(entries)):
-                    row = int64(entry_row(entries[index]))
-                    gradient, hessian = _addends(rounding, entries[index])
+                    row, addends = int64(entry_row(entries[index])), _addends(rounding, entries[index])
                     if sparse is None:
                         for place in range(len(wide_columns)):
-                            cell = first_cells[place] + wide_columns[place, row]
-                            add_lanes(sums, cell * MAX_LANES, (gradient, hessian, 1, 0))
+                            _add_cell(sums, first_cells[place] + wide_columns[place, row], addends)
                     else:
                         for stored in range(sparse.row_starts[row], sparse.row_starts[row + 1]):
-                            feature = np.uint32(sparse.features[np.uint64(stored)])
-                            cell = first_cells[feature] + sparse.values[np.uint64(stored)]
-                            add_lanes(sums, cell * MAX_LANES, (gradient, hessian, 1, 0))
+                            first = first_cells[np.uint32(sparse.features[np.uint64(stored)])]
+                            _add_cell(sums, first + sparse.values[np.uint64(stored)], addends)
+                if n_runs > 1:
+                    n_added = lock_progress(progress[output, node.slot], 0)
+                    for channel in range(n_channels):
+                        cells, own = histogram[channel], sums[channel]
+                        for cell in range(n_cells):
+                            cells[cell] = own[cell] + (cells[cell] if n_added else 0)
+                    unlock_progress(progress[output, node.slot], 0, n_added, n_runs)
 
-                slot = node.slot
-                n_added = lock_progress(progress[output, slot], 0)
-                for channel in range(pool.shape[2]):
-                    cells = pool[output, slot, channel]
-                    for cell in range(n_cells):
-                        cells[cell] = sums[np.uint64(cell * MAX_LANES + channel)] + (
-                            cells[cell] if n_added else 0
-                        )
-                unlock_progress(progress[output, slot], 0, n_added, n_runs)
-                for cell in range(len(sums)):
-                    sums[cell] = 0
+
+@inlined
+def _add_cell(sums: np.ndarray, cell: int, addends: tuple[int, int]) -> None:
+    sums[GRADIENT, np.uint64(cell)] += addends[GRADIENT]
+    sums[HESSIAN, np.uint64(cell)] += addends[HESSIAN]
+    if len(sums) > COUNT:
+        sums[COUNT, np.uint64(cell)] += 1

@@ -49,9 +49,9 @@ class Histograms:
         others = features[:n_others]
         self.sparse = sparse_view(table.sparse, np.uint16)
         self.first_cells = others["cell"][np.argsort(others["number" if self.sparse else "place"])]
-        self.other_sums = _aligned_zeros(n_threads, int(others["bins"].sum()) * MAX_LANES)
+        self.other_sums = np.empty((n_threads, n_channels, others["bins"].sum()), np.int64)
         self.other_cost = 3 * (len(self.sparse.values) / max(work.n_rows, 1) if self.sparse else n_others)
-        self.other_run = max(MIN_RUN, work.n_rows * work.n_outputs // (2 * n_threads) + 1)
+        self.other_run = max(MIN_RUN, work.n_rows * work.n_outputs // n_threads + 1)
 
         self.categorical = features[features["categorical"] != 0]
         self.bucketed = self.categorical.copy()
@@ -66,7 +66,7 @@ class Histograms:
             launch(
                 build_histograms.sum_other_features,
                 n_threads,
-                n_rows * self.other_cost + n_built * self.other_sums.shape[1],
+                n_rows * self.other_cost + n_built * self.other_sums[0].size,
                 *(trees, self.sample, table.wide_columns, self.sparse, self.first_cells, self.other_run),
                 *(self.other_sums, self.progress, self.pool),
             )

@@ -30,7 +30,7 @@ LOWEST, HIGHEST, SIGN_BIT = 0, -1, -(2**63)
 STEP = np.dtype([("threshold", np.int64), ("slot", np.uint32), ("left", np.uint32)], align=True)
 """A leaf is its own left child, with the highest threshold."""
 
-SLOT = np.dtype([("feature", np.int64), ("missing", np.int64), ("is_categorical", np.int64)], align=True)
+SLOT = np.dtype([("feature", np.int64), ("missing", np.int64)], align=True)
 TREE = np.dtype([("root", np.int64), ("depth", np.int64)], align=True)
 
 
@@ -42,6 +42,8 @@ class Plan(NamedTuple):
     trees: np.ndarray
     slots: np.ndarray
     """Numeric slots first, and each kind by ascending feature."""
+    first_slots: np.ndarray
+    """By feature, as far as the last one that is used. An unused one points past the slots."""
     words: np.ndarray | None
     """The category bits. A categorical step's threshold is its first word, and its key the code plus 1."""
     n_numeric: int
@@ -57,8 +59,12 @@ def _plan(forest: Forest) -> Plan:
     kinds = np.where(is_split, kinds | forest.missing_left, 0)
     used, slot_of_node = np.unique(kinds, return_inverse=True)
     slots = np.empty(len(used), SLOT)
-    slots["feature"], slots["is_categorical"] = used >> 1 & 0xFFFFFFFF, used >> 33
+    slots["feature"] = used >> 1 & 0xFFFFFFFF
     slots["missing"] = np.where(used & 1, LOWEST, HIGHEST)
+
+    first_slots = np.full(slots["feature"].max() + 1, len(slots))
+    is_read = np.isin(used, kinds[is_split])
+    np.minimum.at(first_slots, slots["feature"][is_read], np.flatnonzero(is_read))
 
     steps, trees = np.empty(len(kinds), STEP), np.empty(forest.n_trees, TREE)
     trees["root"] = forest.tree_starts[:-1]
@@ -73,7 +79,7 @@ def _plan(forest: Forest) -> Plan:
     )
     _measure_depths(steps, trees, np.zeros(len(steps), np.int32))
     words = frozen(forest.category_words) if is_categorical.any() else None
-    return Plan(steps, frozen(forest.value), trees, slots, words, int(np.sum(used >> 33 == 0)))
+    return Plan(steps, frozen(forest.value), trees, slots, first_slots, words, int(np.sum(used >> 33 == 0)))
 
 
 @kernel
@@ -125,6 +131,7 @@ def _walk(
     values: np.ndarray,
     trees: np.ndarray,
     slots: np.ndarray,
+    first_slots: np.ndarray,
     words: np.ndarray | None,
     n_numeric: int,
     first_tree: int,
@@ -143,7 +150,7 @@ def _walk(
             continue
         size = min(len(tile), n_rows - first_row)
         for row in range(size):
-            _fill_slots(slots, dense, sparse, first_row + row, tile[row])
+            _fill_slots(slots, first_slots, n_numeric, dense, sparse, first_row + row, tile[row])
         for group in range(first_tree, last_tree, LANES):
             n_lanes, depth = min(LANES, last_tree - group), 0
             for lane in range(LANES):
@@ -176,21 +183,31 @@ def _walk(
 
 
 @inlined
-def _fill_slots(slots: np.ndarray, dense: Dense, sparse: Sparse | None, row: int, keys: np.ndarray) -> None:
-    stored = 0
+def _fill_slots(
+    slots: np.ndarray,
+    first_slots: np.ndarray,
+    n_numeric: int,
+    dense: Dense,
+    sparse: Sparse | None,
+    row: int,
+    keys: np.ndarray,
+) -> None:
     for index in range(len(slots)):
-        slot = slots[index]
-        if sparse is None:
-            value = read_cell(dense, row, slot.feature)
-        else:
-            if index == 0 or slot.feature < slots[index - 1].feature:
-                stored = sparse.row_starts[row]
-            while stored < sparse.row_starts[row + 1] and sparse.features[stored] < slot.feature:
-                stored += 1
-            is_stored = stored < sparse.row_starts[row + 1] and sparse.features[stored] == slot.feature
-            value = sparse.values[stored] if is_stored else 0.0
-        key = int64(value) + 1 if slot.is_categorical else _ordered(float_bits(value + 0.0))
-        keys[index] = key if value == value else slot.missing
+        value = read_cell(dense, row, slots[index].feature) if sparse is None else 0.0
+        keys[index] = _key(value, slots[index], index >= n_numeric)
+    if sparse is not None:
+        for stored in range(sparse.row_starts[row], sparse.row_starts[row + 1]):
+            feature = sparse.features[stored]
+            index = first_slots[feature] if feature < len(first_slots) else len(slots)
+            while index < len(slots) and slots[index].feature == feature:
+                keys[index] = _key(sparse.values[stored], slots[index], index >= n_numeric)
+                index += 1
+
+
+@inlined
+def _key(value: float, slot: Record, is_level: bool) -> int:
+    key = int64(value) + 1 if is_level else _ordered(float_bits(value + 0.0))
+    return key if value == value else slot.missing
 
 
 @inlined
