@@ -15,8 +15,8 @@ from gpugbdt.backends.cpu.views import Sample, Sparse, Trees
 from gpugbdt.compiling import inlined, kernel
 from gpugbdt.data.bins import NARROW
 
-TILE_ROWS = 128
-TASK_ROWS = 64 * TILE_ROWS
+TILE_ROWS = 256
+TASK_ROWS = 32 * TILE_ROWS
 
 STEP = np.dtype(
     [("column", np.int64), ("left", np.uint32), ("first_right", np.uint16), ("n_right", np.uint16)],
@@ -25,24 +25,30 @@ STEP = np.dtype(
 """A node, as the walk reads it. Of the narrow column at that offset, `n_right` bins from `first_right` on go
 right. A leaf is its own left child and sends nothing right."""
 
-IRREGULAR = -1
-"""The column of a split that is categorical or not narrow."""
+IRREGULAR = 0
+"""The `first_right` of a categorical, wide or sparse split. A second, slower loop moves its rows."""
 
 
 @kernel
-def write_steps(trees: Trees, columns: Columns, steps: np.ndarray) -> None:
+def write_steps(trees: Trees, columns: Columns, steps: np.ndarray) -> bool:
+    """Returns whether any step is irregular."""
+    has_irregular = False
     for output in range(len(trees.heads)):
         for number in range(trees.heads[output].size):
             node, step = trees.nodes[output, number], steps[output, number]
+            step.column, step.left, step.first_right, step.n_right = 0, number, 1, 0
             if node.left < 0:
-                step.column = 0 if len(columns.narrow) else IRREGULAR
-                step.left, step.n_right = number, 0
                 continue
             feature = columns.features[node.feature]
-            is_regular = feature.storage == NARROW and not feature.categorical
-            step.column = feature.place * columns.narrow.shape[1] if is_regular else IRREGULAR
-            step.left, step.first_right = node.left, node.bin + 1
-            step.n_right = feature.value_bins - node.bin - node.missing_left
+            if feature.storage == NARROW and not feature.categorical:
+                step.column, step.left = feature.place * columns.narrow.shape[1], node.left
+                step.first_right, step.n_right = (
+                    node.bin + 1,
+                    feature.value_bins - node.bin - node.missing_left,
+                )
+            else:
+                step.first_right, has_irregular = IRREGULAR, True
+    return has_irregular
 
 
 @kernel
@@ -52,6 +58,8 @@ def find_leaves(
     nodes: np.ndarray,
     categories: np.ndarray,
     steps: np.ndarray,
+    has_irregular: bool,
+    max_depth: int,
     columns: Columns,
     narrow_cells: np.ndarray,
     sparse: Sparse | None,
@@ -59,7 +67,7 @@ def find_leaves(
 ) -> None:
     """`narrow_cells` is the narrow columns, flattened."""
     n_outputs, n_rows = leaves.shape
-    at = local_array(TILE_ROWS, np.uint32)
+    at, held = local_array(TILE_ROWS, np.uint32), local_array(TILE_ROWS, np.uint32)
     for task in range(0, n_rows, TASK_ROWS):
         for output in range(n_outputs):
             if not is_mine(thread, turns):
@@ -70,23 +78,29 @@ def find_leaves(
                 for row in range(len(tile)):
                     at[row] = 0
                 # A child comes after its parent, so the total stops growing once every row is at a leaf.
-                total, before = 0, -1
-                while total > before:
+                total = 0
+                for _ in range(max_depth):
                     total, before = 0, total
-                    for row in range(len(tile)):
+                    for row in range(len(tile) if len(cells) else 0):
                         step = tree_steps[at[row]]
-                        if step.column != IRREGULAR:
-                            past = np.uint32(cells[np.uint64(step.column + row)] - step.first_right)
-                            at[row] = step.left + (past < step.n_right)
-                        elif step.left != at[row]:
-                            node, words = nodes[output, at[row]], categories[output, at[row]]
-                            row_bin = _stored_bin(columns, sparse, first + row, node.feature)
-                            at[row] = (
-                                step.left
-                                + 1
-                                - goes_left(node, columns.features[node.feature], words, row_bin)
-                            )
+                        past = np.uint32(cells[np.uint64(step.column + row)] - step.first_right)
+                        at[row] = step.left + (past < step.n_right)
+                    # Listing the held rows first spares a branch that could not be guessed.
+                    n_held = 0
+                    for row in range(len(tile) if has_irregular else 0):
+                        held[np.uint64(n_held)] = row
+                        n_held += tree_steps[at[row]].first_right == IRREGULAR
+                    for index in range(n_held):
+                        row = held[index]
+                        node, words = nodes[output, at[row]], categories[output, at[row]]
+                        row_bin = _stored_bin(columns, sparse, first + row, node.feature)
+                        at[row] = (
+                            node.left + 1 - goes_left(node, columns.features[node.feature], words, row_bin)
+                        )
+                    for row in range(len(tile)):
                         total += at[row]
+                    if total == before:
+                        break
                 for row in range(len(tile)):
                     tile[row] = at[row]
 

@@ -17,19 +17,15 @@ from gpugbdt.data.bins import MAX_NARROW_BINS
 
 GRADIENT, HESSIAN, COUNT = 0, 1, 2
 
-BLOCK_FEATURES = 64
-"""A block's bins fill one cache line of a row, and its sums stay in the second-level cache."""
-
-STRIP_FEATURES = 16
-BATCH_ROWS = 1024
-"""A batch of rows is summed one strip of features at a time, which stays in the first-level cache."""
+BLOCK_FEATURES = 32
+"""A block's sums stay near the first-level cache. Narrower blocks would read the rows too often."""
 
 UNROLLED = 4
 FEATURE_CELLS = MAX_NARROW_BINS + 8
 """The padding keeps the same bin of neighbouring features out of the same cache set."""
 
 MAX_LANES = 4
-PREFETCH_ROWS = 24
+PREFETCH_ROWS = 32
 LOCKED = -1
 
 
@@ -118,38 +114,35 @@ def sum_block(
 
     A cell of the sums has one lane for each channel, except that narrow gradients and hessians share one.
     """
-    row_bytes, strip_size = rows.shape[1], STRIP_FEATURES >> rounding.is_wide
-    for first in range(0, len(entries), BATCH_ROWS):
-        for strip in range(0, n_features, strip_size):
-            n_groups = (min(strip_size, n_features - strip) + UNROLLED - 1) // UNROLLED
-            for index in range(first, min(first + BATCH_ROWS, len(entries))):
-                if strip == 0:
-                    ahead = int64(entry_row(entries[np.uint64(min(index + PREFETCH_ROWS, len(entries) - 1))]))
-                    prefetch(rows, ahead * row_bytes + first_place)
-                    prefetch(rows, ahead * row_bytes + first_place + n_features - 1)
-                entry = entries[np.uint64(index)]
-                bins, place = rows[entry_row(entry)], first_place + strip
-                gradient, hessian = _addends(rounding, entry)
-                if not rounding.is_wide and not counts_rows:
-                    _add_row(sums, strip, n_groups, bins, place, ((gradient << 32) + hessian,))
-                elif not rounding.is_wide:
-                    _add_row(sums, strip, n_groups, bins, place, ((gradient << 32) + hessian, 1))
-                elif not counts_rows:
-                    _add_row(sums, strip, n_groups, bins, place, (gradient, hessian))
-                else:
-                    _add_row(sums, strip, n_groups, bins, place, (gradient, hessian, 1, 0))
+    row_bytes, n_groups = rows.shape[1], (n_features + UNROLLED - 1) // UNROLLED
+    for index in range(len(entries)):
+        ahead = int64(entry_row(entries[np.uint64(min(index + PREFETCH_ROWS, len(entries) - 1))]))
+        prefetch(rows, ahead * row_bytes + first_place)
+        prefetch(rows, ahead * row_bytes + first_place + n_features - 1)
+        if rounding.is_wide:
+            prefetch(rounding.gradients, ahead)
+            prefetch(rounding.hessians, ahead)
+        bins = rows[entry_row(entries[index])]
+        gradient, hessian = _addends(rounding, entries[index])
+        if not rounding.is_wide and not counts_rows:
+            _add_row(sums, n_groups, bins, first_place, ((gradient << 32) + hessian,))
+        elif not rounding.is_wide:
+            _add_row(sums, n_groups, bins, first_place, ((gradient << 32) + hessian, 1))
+        elif not counts_rows:
+            _add_row(sums, n_groups, bins, first_place, (gradient, hessian))
+        else:
+            _add_row(sums, n_groups, bins, first_place, (gradient, hessian, 1, 0))
 
 
 @inlined
-def _add_row(
-    sums: np.ndarray, strip: int, n_groups: int, bins: np.ndarray, place: int, addends: tuple[int, ...]
-) -> None:
+def _add_row(sums: np.ndarray, n_groups: int, bins: np.ndarray, place: int, addends: tuple[int, ...]) -> None:
     """Rows are padded with zeros, so the last group may run past the features."""
     for group in range(n_groups):
         for member in range(UNROLLED):
             feature = group * UNROLLED + member
-            cell = (strip + feature) * FEATURE_CELLS + bins[np.uint64(place + feature)]
-            add_lanes(sums, cell * len(addends), addends)
+            add_lanes(
+                sums, (feature * FEATURE_CELLS + bins[np.uint64(place + feature)]) * len(addends), addends
+            )
 
 
 @subroutine

@@ -9,7 +9,7 @@ from gpugbdt.backends.cpu.tasks import is_mine, launch
 from gpugbdt.backends.cpu.views import Dense, dense_view, read_cell
 from gpugbdt.compiling import kernel
 
-TILE_ROWS, TILE_FEATURES = 128, 16
+TILE_ROWS, MAX_TILE_FEATURES = 64, 256
 """A tile stays in the cache while its columns are read in turn, whatever the block's strides."""
 
 EMPTY = -1
@@ -24,9 +24,10 @@ def survey(
     set_bits = (2 * max_distinct + 1).bit_length()
     sets = np.full((n_features, 2**set_bits), EMPTY)
     sizes, has_missing = np.zeros(n_features, np.int64), np.zeros(n_features, bool)
+    width = min(MAX_TILE_FEATURES, -(-n_features // n_threads))
     for block in blocks:
         found = (sets, set_bits, sizes, max_distinct, has_missing)
-        launch(_survey, n_threads, 2 * block.size, dense_view(block), len(block), *found)
+        launch(_survey, n_threads, 2 * block.size, dense_view(block), len(block), width, *found)
     return [
         np.sort(bits[bits != EMPTY].view(np.float64)) if size <= max_distinct else None
         for bits, size in zip(sets, sizes, strict=True)
@@ -39,6 +40,7 @@ def _survey(
     turns: np.ndarray,
     block: Dense,
     n_rows: int,
+    width: int,
     sets: np.ndarray,
     set_bits: int,
     sizes: np.ndarray,
@@ -47,15 +49,19 @@ def _survey(
 ) -> None:
     """`sets` holds an open-addressed hash set for each feature, which is at most half full."""
     mask = (1 << set_bits) - 1
-    for first_feature in range(0, len(sets), TILE_FEATURES):
+    for first_feature in range(0, len(sets), width):
         if not is_mine(thread, turns):
             continue
         for first_row in range(0, n_rows, TILE_ROWS):
-            for feature in range(first_feature, min(first_feature + TILE_FEATURES, len(sets))):
+            for feature in range(first_feature, min(first_feature + width, len(sets))):
                 known, size, is_missing = sets[feature], sizes[feature], has_missing[feature]
-                if size > max_distinct and is_missing:
+                last_row = min(first_row + TILE_ROWS, n_rows)
+                if size > max_distinct:
+                    for row in range(first_row, first_row if is_missing else last_row):
+                        if np.isnan(read_cell(block, row, feature)):
+                            has_missing[feature] = True
                     continue
-                for row in range(first_row, min(first_row + TILE_ROWS, n_rows)):
+                for row in range(first_row, last_row):
                     value = read_cell(block, row, feature)
                     if value != value:
                         is_missing = True

@@ -157,13 +157,13 @@ class CpuTrees(TreePrimitives):
 
     def _walk(self, table: BinnedTable, leaves: np.ndarray) -> None:
         trees, columns = self.trees, self.columns if table is self.work.table else _columns(table)
-        assign_leaves.write_steps(trees, columns, self.steps)
+        has_irregular = assign_leaves.write_steps(trees, columns, self.steps)
         launch(
             assign_leaves.find_leaves,
             self.n_threads,
             16 * leaves.size,
-            *(trees.nodes, self.work.categories, self.steps, columns, table.columns.reshape(-1)),
-            *(sparse_view(table.sparse, np.uint16), leaves),
+            *(trees.nodes, self.work.categories, self.steps, has_irregular, self.work.rules.max_depth),
+            *(columns, table.columns.reshape(-1), sparse_view(table.sparse, np.uint16), leaves),
         )
 
 

@@ -28,7 +28,7 @@ def _struct_type(dtype: np.dtype, names: tuple[str, ...]) -> np.dtype:
 
 def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """Contiguous and read-only, whatever it was."""
-    view = np.require(array, dtype, ["C", "A"]).view()
+    view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
 

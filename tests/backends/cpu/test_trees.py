@@ -49,7 +49,7 @@ VARIANTS = {
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_threads_do_not_change_the_model(variant, precision, monkeypatch):
-    """The table has two blocks of features, and its large nodes take several runs and several tasks."""
+    """The table has three blocks of features, and its large nodes take several runs and several tasks."""
     monkeypatch.setattr(tasks, "MIN_THREAD_COST", 1)
     X, y = table(20_000, 67)
     X, classes = sparse.csr_array(X) if variant == "sparse" else X, np.digitize(y, [-1, 1])
