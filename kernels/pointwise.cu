@@ -34,11 +34,11 @@ extern "C" __global__ void write_derivatives(int loss, const double* parameters,
 }
 
 // Copies (outputs, rows) leaves, with -1 for the rows that the tree with this key did not draw.
-extern "C" __global__ void sampled_leaves(const int* leaves, const int64* keys, int64 first_row, int64 sample_below,
-                                          int64 n_rows, int* sampled) {
+extern "C" __global__ void sampled_leaves(const int* leaves, const int64* keys, const int64* row_numbers,
+                                          int64 is_numbered, int64 sample_below, int64 n_rows, int* sampled) {
   uint32 key = derive(keys[blockIdx.y], SAMPLING);
   for (int64 row = grid_thread(); row < n_rows; row += grid_threads()) {
     int64 cell = blockIdx.y * n_rows + row;
-    sampled[cell] = row_hash(key, first_row + row) < sample_below ? leaves[cell] : -1;
+    sampled[cell] = row_hash(key, is_numbered ? row_numbers[row] : row) < sample_below ? leaves[cell] : -1;
   }
 }

@@ -41,7 +41,7 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS) quantize_gradients(Wo
       bool is_taken = row < work.n_rows && (takes_all || is_sampled(work, sampling_key, row));
       uint32 takers = __ballot_sync(ALL_LANES, is_taken);
       if (is_taken) {
-        uint32 noise = row_hash(rounding_key, work.first_row + row);
+        uint32 noise = row_hash(rounding_key, work.row_numbers ? work.row_numbers[row] : row);
         int gradient = narrow_value(loaded[step].gradient, gradient_scale, noise & 0xffff);
         int hessian = narrow_value(loaded[step].hessian, hessian_scale, noise >> 16);
         row_list(work, 0)[position + __popc(takers & lanes_before())] = {(uint32)row, (uint32)gradient << 16 | hessian};

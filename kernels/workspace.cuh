@@ -111,7 +111,7 @@ struct Work {
   int64 n_cells;
   int64 slot_words;
   int64 n_rows;
-  int64 first_row;
+  const int64* row_numbers;  // (rows): places among the rows of all workers, or null if they count from 0.
   int64 target_stride;
   int64 capacity;
   int64 sample_below;
@@ -164,7 +164,7 @@ __device__ inline uint32* category_bits(const Work& work, int64 node) {
 }
 
 __device__ inline bool is_sampled(const Work& work, uint32 sampling_key, int64 row) {
-  return row_hash(sampling_key, work.first_row + row) < work.sample_below &&
+  return row_hash(sampling_key, work.row_numbers ? work.row_numbers[row] : row) < work.sample_below &&
          (!work.weights || __ldg(work.weights + row) > 0);
 }
 

@@ -113,12 +113,13 @@ class Workspace:
     interaction_sets: np.ndarray | None = None
     """int64 (features, words), a bit for each set that holds the feature. A path stays within one set."""
     first_round: int = 0
+    row_numbers: Array | None = None
+    """int64 (rows): each row's place among those of all workers. None if they count from 0."""
 
     def __post_init__(self) -> None:
         self.xp, self.device = array_namespace(self.scores), device(self.scores)
         self.n_outputs, self.n_rows = self.scores.shape
-        rows_by_worker = self.reducer.gather(self.n_rows)
-        self.first_row, self.total_rows = sum(rows_by_worker[: self.reducer.rank]), sum(rows_by_worker)
+        self.total_rows = sum(self.reducer.gather(self.n_rows))
         self.wide_bits = fixed_point.wide_bits(self.total_rows)
         self.always_wide = self.total_rows < fixed_point.MIN_NARROW_ROWS
         self.is_bounded = (
@@ -133,6 +134,11 @@ class Workspace:
         self.trees = Records.zeros(TREE_FIELDS, (self.n_outputs,), self.xp, self.device)
         self.trees["round"] = self.first_round
         self._allocate_nodes(1)
+
+    def numbered_rows(self) -> Array:
+        """What each row's hashes are drawn from."""
+        numbers = self.row_numbers
+        return self.xp.arange(self.n_rows, device=self.device) if numbers is None else numbers
 
     def _allocate_nodes(self, capacity: int) -> None:
         bins = self.table.bins

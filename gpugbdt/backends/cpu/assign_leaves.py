@@ -9,7 +9,7 @@ import numpy as np
 from gpugbdt import hashing
 from gpugbdt.backends.cpu.intrinsics import add_lanes, int64, local_array
 from gpugbdt.backends.cpu.partition_rows import Columns, goes_left, sparse_bin
-from gpugbdt.backends.cpu.quantize_gradients import is_sampled, wide_values
+from gpugbdt.backends.cpu.quantize_gradients import is_sampled, number_of, wide_values
 from gpugbdt.backends.cpu.tasks import is_mine
 from gpugbdt.backends.cpu.views import Sample, Sparse, Trees
 from gpugbdt.compiling import inlined, kernel
@@ -122,7 +122,7 @@ def sum_leaves(
     trees: Trees,
     sample: Sample,
     sample_below: int,
-    first_row: int,
+    row_numbers: np.ndarray,
     weights: np.ndarray,
     leaves: np.ndarray,
     sums: np.ndarray,
@@ -140,7 +140,8 @@ def sum_leaves(
                 sums[thread, output],
             )
             gradients, hessians = sample.gradients[output, first:], sample.hessians[output, first:]
+            numbers = row_numbers[first:]
             for row in range(len(leaf)):
-                kept = -int64(is_sampled(key, sample_below, first_row + first, weight, row))
+                kept = -int64(is_sampled(key, sample_below, number_of(numbers, first, row), weight, row))
                 gradient, hessian = wide_values(gradients[row], hessians[row], per_gradient, per_hessian)
                 add_lanes(own, 4 * leaf[row], (-kept, gradient & kept, hessian & kept, 0))

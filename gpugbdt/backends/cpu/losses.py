@@ -71,7 +71,8 @@ class CpuLosses(ReferenceLosses):
 
     def sampled_leaves(self, leaves: np.ndarray, work: Workspace) -> np.ndarray:
         sampled, keys = np.empty_like(leaves), work.trees["key"].copy()
-        arguments = leaves, keys, work.first_row, work.rules.sample_below, sampled
+        numbers = np.empty(0, np.int64) if work.row_numbers is None else work.row_numbers
+        arguments = leaves, keys, numbers, work.rules.sample_below, sampled
         self._each(self._spans(work.n_rows), _sampled_leaves, *arguments)
         return sampled
 
@@ -216,7 +217,7 @@ def _sampled_leaves(
     end: int,
     leaves: np.ndarray,
     keys: np.ndarray,
-    first_row: int,
+    numbers: np.ndarray,
     below: int,
     sampled: np.ndarray,
 ) -> None:
@@ -225,7 +226,8 @@ def _sampled_leaves(
         own, kept = leaves[output, first:end], sampled[output, first:end]
         for row in range(len(own)):
             leaf = own[row]
-            kept[row] = leaf if hashing.row_hash(key, first_row + first + row) < below else -1
+            number = numbers[first + row] if len(numbers) else first + row
+            kept[row] = leaf if hashing.row_hash(key, number) < below else -1
 
 
 @compiled

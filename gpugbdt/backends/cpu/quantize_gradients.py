@@ -38,11 +38,17 @@ def wide_values(gradient: float, hessian: float, per_gradient: float, per_hessia
 
 
 @inlined
-def is_sampled(key: int, sample_below: int, first_row: int, weights: np.ndarray, row: int) -> bool:
+def number_of(numbers: np.ndarray, first: int, row: int) -> int:
+    """`numbers` starts at the row `first`, and is empty if rows count from 0."""
+    return numbers[row] if len(numbers) else first + row
+
+
+@inlined
+def is_sampled(key: int, sample_below: int, number: int, weights: np.ndarray, row: int) -> bool:
     """`weights` is empty unless some are 0."""
     if len(weights) and not weights[row] > 0:
         return False
-    return sample_below >= hashing.HASH_RANGE or hashing.row_hash(key, first_row + row) < sample_below
+    return sample_below >= hashing.HASH_RANGE or hashing.row_hash(key, number) < sample_below
 
 
 @subroutine
@@ -59,7 +65,7 @@ def quantize_gradients(
     rules: Rules,
     sample: Sample,
     weights: np.ndarray,
-    first_row: int,
+    row_numbers: np.ndarray,
     wide_bits: int,
     n_sampled: np.ndarray,
 ) -> None:
@@ -79,11 +85,12 @@ def quantize_gradients(
                 continue
             entries = sample.lists[0 if takes_all else 1, output, first : first + TASK_ROWS]
             gradients, hessians = sample.gradients[output, first:], sample.hessians[output, first:]
-            weight, offset = weights[first:], first_row + first
+            weight, numbers = weights[first:], row_numbers[first:]
             count = narrow_gradient = narrow_hessian = magnitude = square = wide_gradient = wide_hessian = 0
             for row in range(len(entries)):
-                kept = -int64(is_sampled(sampling, rules.sample_below, offset, weight, row))
-                noise = hashing.row_hash(rounding, offset + row)
+                number = number_of(numbers, first, row)
+                kept = -int64(is_sampled(sampling, rules.sample_below, number, weight, row))
+                noise = hashing.row_hash(rounding, number)
                 gradient = _dither(gradients[row] * per_narrow_gradient, noise & 0xFFFF) & kept
                 hessian = _dither(hessians[row] * per_narrow_hessian, noise >> 16) & kept
                 wide = wide_values(gradients[row], hessians[row], per_gradient, per_hessian)

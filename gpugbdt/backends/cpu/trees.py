@@ -21,6 +21,7 @@ class CpuTrees(TreePrimitives):
         self.n_threads, self.n_scores = n_threads, work.scores.size
         self.targets = frozen(work.targets)
         self.weights = frozen(np.empty(0) if work.weights is None else work.weights)
+        self.row_numbers = frozen(np.empty(0) if work.row_numbers is None else work.row_numbers, np.int64)
         self.sampling_weights = self.weights[:0] if (self.weights > 0).all() else self.weights
         self.monotone = frozen(
             np.zeros(work.table.shape[1]) if work.monotone is None else work.monotone, np.int64
@@ -86,7 +87,7 @@ class CpuTrees(TreePrimitives):
             self.n_threads,
             4 * self.n_scores,
             *(self.trees, work.rules, self.sample, self.sampling_weights),
-            *(work.first_row, work.wide_bits, self.n_sampled),
+            *(self.row_numbers, work.wide_bits, self.n_sampled),
         )
 
     def plant_roots(self) -> None:
@@ -144,7 +145,7 @@ class CpuTrees(TreePrimitives):
             assign_leaves.sum_leaves,
             self.n_threads,
             4 * self.n_scores,
-            *(self.trees, self.sample, work.rules.sample_below, work.first_row, self.sampling_weights),
+            *(self.trees, self.sample, work.rules.sample_below, self.row_numbers, self.sampling_weights),
             *(self.leaves, sums),
         )
         work.nodes.span("leaf_count", "leaf_hessian")[...] = sums.sum(axis=0)[..., :3]

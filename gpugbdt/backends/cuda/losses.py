@@ -58,7 +58,11 @@ class CudaLosses(ReferenceLosses):
 
     def sampled_leaves(self, leaves: Array, work: Workspace) -> Array:
         sampled, keys = self.xp.empty_like(leaves), self.xp.ascontiguousarray(work.trees["key"])
-        numbers = map(np.int64, (work.first_row, work.rules.sample_below, work.n_rows))
+        is_numbered = work.row_numbers is not None
+        numbers = (
+            work.row_numbers if is_numbered else keys,
+            *map(np.int64, (is_numbered, work.rules.sample_below, work.n_rows)),
+        )
         self._over_rows("pointwise.sampled_leaves", leaves.shape, leaves, keys, *numbers, sampled)
         return sampled
 

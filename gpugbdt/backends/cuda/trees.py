@@ -96,7 +96,7 @@ class CudaTrees(TreePrimitives):
             "categories",
             "capacity",
             "n_rows",
-            "first_row",
+            "row_numbers",
             "n_outputs",
         )
         flags = ("wide_bits", "always_wide", "is_bounded", "counts_rows")

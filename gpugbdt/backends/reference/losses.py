@@ -31,7 +31,7 @@ class ReferenceLosses(LossPrimitives):
         write_weighted(*DERIVATIVES[loss](work.scores, work.targets, parameters[:, None]), work)
 
     def sampled_leaves(self, leaves: Array, work: Workspace) -> Array:
-        rows = work.xp.arange(work.n_rows, device=work.device) + work.first_row
+        rows = work.numbered_rows()
         keys = hashing.derive(work.trees["key"][:, None], hashing.SAMPLING)
         return work.xp.where(hashing.row_hash(keys, rows) < work.rules.sample_below, leaves, -1)
 

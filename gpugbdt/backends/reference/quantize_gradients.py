@@ -28,7 +28,7 @@ def _tree_keys(work: Workspace) -> Array:
 def quantize_gradients(work: Workspace) -> Quantized:
     xp, trees = work.xp, work.trees
     keys = _tree_keys(work)[:, None]
-    rows = xp.arange(work.n_rows, device=work.device) + work.first_row
+    rows = work.numbered_rows()
     sampled = hashing.row_hash(hashing.derive(keys, hashing.SAMPLING), rows) < work.rules.sample_below
     if work.weights is not None:
         sampled = sampled & (work.weights > 0)
