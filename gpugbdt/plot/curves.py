@@ -12,7 +12,7 @@ COLORS = (BLUE, RED, "#e0a030", "#2a9d8f", "#7b5ea7", GREY)
 
 
 def learning_curve(model: Explaining, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """One metric of `evals_result_` on each set, with the round that early stopping kept.
+    """One `metric` of `evals_result_` on each set, with the round that early stopping kept.
 
     By default it is the last metric, which is the one that early stopping follows.
     """

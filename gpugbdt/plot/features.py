@@ -85,7 +85,7 @@ def contributions(
     max_features: int | None = 10,
     ax: Axes | None = None,
 ) -> Axes:
-    """The steps from the expected raw score to that of one row of X, the largest first."""
+    """The steps from the expected raw score to that of X's row at position `row`, the largest first."""
     fitted = model_of(model)
     place, about = _output(fitted, output)
     cells = _row_of(fitted, X, row)

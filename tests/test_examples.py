@@ -1,0 +1,90 @@
+"""Each example runs as a script, and shows what it says that it shows."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+FOLDER = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(request, tmp_path, monkeypatch, capsys):
+    """Runs the test's namesake in an empty folder. Gives its variables, and the number after a caption."""
+    monkeypatch.chdir(tmp_path)
+
+    def run_example(*needs):
+        for library in needs:
+            pytest.importorskip(library)
+        script = FOLDER / f"{request.node.name.removeprefix('test_')}.py"
+        variables = runpy.run_path(str(script), run_name="__main__")
+        output = capsys.readouterr().out
+        return variables, lambda caption: float(output.split(f"{caption}: ")[1].split()[0].rstrip(","))
+
+    return run_example
+
+
+def test_every_example_has_a_test_and_a_line_in_the_index():
+    index = (FOLDER / "README.md").read_text(encoding="utf-8")
+    for script in FOLDER.glob("*.py"):
+        assert f"test_{script.stem}" in globals()
+        assert f"({script.name})" in index
+
+
+def test_demo(run):
+    _, printed = run()
+    assert printed("R2 on 111 other rows") > 0.25
+    assert printed("accuracy on 143 other rows") > 0.93
+
+
+def test_first_model(run):
+    variables, printed = run("pandas")
+    assert printed("Test AUC") > 0.75
+    assert variables["served"].classes_[0] == "left"
+    assert printed("caller leaves") > 0.7
+
+
+def test_tuning(run):
+    _, printed = run("optuna")
+    assert 0 < printed("Pruned trials") < 20
+    assert 1 < printed("Test RMSE") < 1.35
+
+
+def test_insurance(run):
+    variables, printed = run("pandas")
+    assert printed("Deviance of the model") < 0.96 * printed("Deviance of one rate for all")
+    assert variables["expected"].sum() == pytest.approx(variables["y_test"].sum(), rel=0.1)
+    rates = variables["model"].predict(variables["quotes"], offset=0)
+    assert (np.diff(rates) <= 0).all()
+    assert rates[-1] < rates[0] / 2
+
+
+def test_intervals(run):
+    _, printed = run()
+    assert printed("Coverage when calibrated") == pytest.approx(0.9, abs=0.02)
+
+
+def test_ranking(run):
+    _, printed = run()
+    assert printed("all features") > printed("match alone") + 0.1
+
+
+def test_custom_loss(run):
+    _, printed = run()
+    assert printed("our own loss") < 0.85 * printed("squared error")
+
+
+def test_explaining(run):
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    pyplot.switch_backend("agg")
+    _, printed = run("pandas")
+    pyplot.close("all")
+    assert printed("SHAP values") == printed("prediction")
+    assert [pyplot.imread(path).std() > 0 for path in Path().glob("*.png")] == [True] * 5
+
+
+def test_exporting(run):
+    _, printed = run("onnx", "onnxruntime", "treelite", "xgboost")
+    assert max(printed("ONNX"), printed("Treelite")) < 1e-10
+    assert printed("XGBoost") < 1e-4
