@@ -37,7 +37,8 @@ extern "C" __global__ void __launch_bounds__(1024)
   block_scan(is_built ? 1LL << 32 | rows : 0, built);
   // Each node's last run is rounded up, and a run too many would wait for a wave of its own.
   int whole_runs = max(wanted_runs - (int)(built >> 32) + 1, divide_up(wanted_runs, 2));
-  int run_rows = min(MAX_RUN, max(min_run, (int)divide_up<uint32>(built, whole_runs)));
+  uint32 waves = max(1u, divide_up(divide_up<uint32>(built, MAX_RUN), (uint32)whole_runs));
+  int run_rows = max(min_run, (int)divide_up<uint32>(built, waves * whole_runs));
   int runs = is_built ? max(1, divide_up(rows, run_rows)) : 0;
   bool is_cleared = is_built && (runs > 1 || clears_all);
   int64 totals, before = block_scan((int64)is_cleared << 32 | runs, totals);

@@ -100,11 +100,14 @@ __device__ inline void walk(const Forest& forest, const Block& block, const Resu
         if (goes_right(reached[walk])) ++ids[walk];
       }
     }
+    double values[TREES_IN_FLIGHT];
+#pragma unroll
+    for (int walk = 0; walk < TREES_IN_FLIGHT; ++walk) values[walk] = __ldg(forest.values + ids[walk]);
 #pragma unroll
     for (int walk = 0; walk < TREES_IN_FLIGHT; ++walk) {
       int tree = first + walk * forest.n_outputs;
       if (tree >= end_tree) break;
-      if (results.scores) score += __ldg(forest.values + ids[walk]);
+      if (results.scores) score += values[walk];
       else results.leaves[row * (end_tree - first_tree) + tree - first_tree] = ids[walk] - forest.tree_starts[tree];
     }
   }

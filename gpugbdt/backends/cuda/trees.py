@@ -175,7 +175,7 @@ class CudaTrees(TreePrimitives):
         # runs than that anyway, two half blocks let one's flush overlap the other's sums.
         halves = 2 if max(width, work.n_rows // MAX_RUN // 2) * parts * layers > self._share(1) else 1
         wanted_runs = self._share(halves, parts * layers)
-        runs = n_new + max(min(wanted_runs, work.n_rows // MIN_RUN), work.n_rows // MAX_RUN)
+        runs = n_new + min(wanted_runs + work.n_rows // MAX_RUN, work.n_rows // MIN_RUN) + 1
         threads = max(256, _whole_warps(n_new))
         clearing = min(self._share(2), blocks_for(self.histograms.shape[2] * n_new, 8 * threads))
         self._launch("plan_histograms", clearing, threads, *np.int32([wanted_runs, MIN_RUN, self.scatters]))

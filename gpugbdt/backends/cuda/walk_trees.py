@@ -21,7 +21,7 @@ MAX_STAGED_BYTES = 192 * 1024
 
 
 class _HostNodes:
-    """Kept on the host, so that a model holds no device memory between calls."""
+    """Packed once for each forest."""
 
     def __init__(self, forest: Forest) -> None:
         self.threshold, self.missing_left = forest.threshold, forest.missing_left
@@ -65,6 +65,8 @@ class _HostNodes:
 
 
 _host_nodes: WeakKeyDictionary[Forest, _HostNodes] = WeakKeyDictionary()
+_latest_upload: WeakKeyDictionary[Forest, tuple[Runtime, bool, Packed]] = WeakKeyDictionary()
+"""Only the forest that predicted last stays on a device, so kept models do not add up there."""
 
 
 class TreeWalker:
@@ -74,20 +76,23 @@ class TreeWalker:
         if forest not in _host_nodes:
             _host_nodes[forest] = _HostNodes(forest)
         self.runtime, self.forest, self.nodes = runtime, forest, _host_nodes[forest]
-        self.uploaded: dict[bool, Packed] = {}
 
     def _packed(self, is_small: bool) -> Packed:
-        if is_small not in self.uploaded:
-            arrays = {
-                "nodes": self.nodes.small if is_small else self.nodes.large,
-                "values": self.forest.value,
-                "tree_starts": self.forest.tree_starts,
-                "category_words": self.forest.category_words,
-                "features": self.nodes.features,
-            }
-            members = {name: self.runtime.upload(array) for name, array in arrays.items()}
-            self.uploaded[is_small] = pack(self.runtime, "Forest", n_outputs=self.forest.n_outputs, **members)
-        return self.uploaded[is_small]
+        latest = _latest_upload.get(self.forest)
+        if latest and latest[:2] == (self.runtime, is_small):
+            return latest[2]
+        arrays = {
+            "nodes": self.nodes.small if is_small else self.nodes.large,
+            "values": self.forest.value,
+            "tree_starts": self.forest.tree_starts,
+            "category_words": self.forest.category_words,
+            "features": self.nodes.features,
+        }
+        members = {name: self.runtime.upload(array) for name, array in arrays.items()}
+        packed = pack(self.runtime, "Forest", n_outputs=self.forest.n_outputs, **members)
+        _latest_upload.clear()
+        _latest_upload[self.forest] = (self.runtime, is_small, packed)
+        return packed
 
     def walk(
         self,
@@ -110,6 +115,7 @@ class TreeWalker:
 
         packed, results = pack_block(runtime, block), pack(runtime, "Results", scores=scores, leaves=leaves)
         numbers = np.array([trees.start, trees.stop, n_staged, is_small, is_plain], np.int32)
-        arguments = (self._packed(is_small).struct, packed.struct, results.struct, *numbers)
+        forest = self._packed(is_small)
+        arguments = (forest.struct, packed.struct, results.struct, *numbers)
         grid = (blocks_for(n_rows, threads), self.forest.n_outputs)
         runtime.launch("walk_trees", grid, threads, arguments, n_staged * threads * key_bytes)
