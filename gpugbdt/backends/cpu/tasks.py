@@ -12,8 +12,8 @@ from gpugbdt.backends.cpu.intrinsics import atomic_add
 from gpugbdt.compiling import inlined
 from gpugbdt.threads import share_work
 
-MIN_THREAD_COST = 150_000
-"""The processor cycles of work that pay for waking one thread."""
+WAKE_COST = 150_000
+"""Roughly the processor cycles that each thread adds to a launch, since threads start one at a time."""
 
 LINE = 16
 """Counters of different threads lie this far apart, so that they share no cache line."""
@@ -21,7 +21,8 @@ LINE = 16
 
 def launch(kernel: Callable[..., None], n_threads: int, cost: float, *arguments: object) -> None:
     """Run `kernel(thread, turns, *arguments)` on as many threads as its rough cost in cycles is worth."""
-    n_threads = min(n_threads, int(cost // MIN_THREAD_COST)) or 1
+    # This minimises cost / n + WAKE_COST * n.
+    n_threads = min(n_threads, int((cost / WAKE_COST) ** 0.5)) or 1
     turns = np.zeros((n_threads + 1) * LINE, np.int64)
     if n_threads == 1:
         kernel(0, turns, *arguments)

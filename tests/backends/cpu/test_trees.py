@@ -50,7 +50,7 @@ VARIANTS = {
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_threads_do_not_change_the_model(variant, precision, monkeypatch):
     """The table has three blocks of features, and its large nodes take several runs and several tasks."""
-    monkeypatch.setattr(tasks, "MIN_THREAD_COST", 1)
+    monkeypatch.setattr(tasks, "WAKE_COST", 1)
     X, y = table(20_000, 67)
     X, classes = sparse.csr_array(X) if variant == "sparse" else X, np.digitize(y, [-1, 1])
     alone, shared = (fit(X, classes, GBDTClassifier, n_jobs=n_jobs, **VARIANTS[variant]) for n_jobs in (1, 5))
@@ -107,9 +107,9 @@ class ThreadReducer(Reducer):
             array[...] = operation(shares, axis=0)
 
 
-def grow(X, y, bins, rules, is_sparse, reducer):
-    """The node table of one tree, and its rows' leaves."""
-    backend = CpuBackend(1)
+def grow(X, y, rows, bins, rules, is_sparse, reducer):
+    """The node table of one tree, and the leaves of the given rows."""
+    backend, X, y = CpuBackend(1), X[rows], y[rows]
     binned = BinnedTable.allocate(bins, len(X), np, "cpu")
     backend.assign_bins([X], binned)
     if is_sparse:
@@ -118,7 +118,7 @@ def grow(X, y, bins, rules, is_sparse, reducer):
         starts = np.r_[0, np.cumsum(is_stored.sum(axis=1))]
         block = SparseBlock(starts, np.nonzero(is_stored)[1], cells[is_stored], cells.shape)
         binned = BinnedTable.allocate(bins, len(X), np, "cpu", block)
-    work = Workspace(binned, rules, y[None, :], None, np.zeros((1, len(y))), reducer)
+    work = Workspace(binned, rules, y[None, :], None, np.zeros((1, len(y))), reducer, row_numbers=rows)
     primitives = backend.tree_primitives(work)
     primitives.update_scores(FusedLoss.SQUARED_ERROR)
     leaves = Grower(primitives, gamma=0.0).grow()
@@ -135,18 +135,16 @@ def test_workers_grow_the_tree_of_one_machine(is_sparse, budget, precision, monk
     bins = choose_bins(ArrayTable(X), np.array([0, 12, 0, 0, 0]), None, 64, CpuBackend(1))
     parameters = fit(X, y, subsample=0.8, min_samples_leaf=3, min_samples_split=40).parameters_
     rules = tree_rules(parameters, X.shape[1])
-    nodes, leaves = grow(X, y, bins, rules, is_sparse, Reducer())
+    nodes, leaves = grow(X, y, np.arange(len(y)), bins, rules, is_sparse, Reducer())
 
     shares, parts, barrier = (
-        [slice(0, 400), slice(0, 0), slice(400, None)],
+        np.split(np.arange(len(y)), [400, 400]),
         [None] * 3,
         Barrier(3, timeout=60),
     )
 
     def work(rank):
-        return grow(
-            X[shares[rank]], y[shares[rank]], bins, rules, is_sparse, ThreadReducer(rank, parts, barrier)
-        )
+        return grow(X, y, shares[rank], bins, rules, is_sparse, ThreadReducer(rank, parts, barrier))
 
     with ThreadPoolExecutor(3) as workers:
         worker_nodes, worker_leaves = zip(*workers.map(work, range(3)), strict=True)
