@@ -18,7 +18,7 @@ from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.callbacks import Progress
 
 PAGE = Path(__file__).with_name("reference.md")
-PUBLIC_MODULES = ("gpugbdt", "gpugbdt.plot", "gpugbdt.export")
+PUBLIC_MODULES = ("gpugbdt", "gpugbdt.plot", "gpugbdt.export", "gpugbdt.dask")
 ESTIMATORS = {GBDTRegressor: "regressor", GBDTClassifier: "classifier", GBDTRanker: "ranker"}
 
 INTRODUCTION = """\
@@ -30,8 +30,9 @@ INTRODUCTION = """\
 
 `GBDTRegressor`, `GBDTClassifier` and `GBDTRanker` are scikit-learn estimators, so they also have
 `get_params`, `set_params` and metadata routing. Parameters are given by keyword, and `fit` checks them.
-[Defaults](defaults.md) says how a value is chosen when it is left to the data, and
-[migrating](migrating.md) gives other libraries' names."""
+[Defaults](defaults.md) says how a value is chosen when it is left to the data. [Losses](losses.md) and
+[metrics](training.md#metrics) have tables of their own, and [migrating](migrating.md) gives other
+libraries' names."""
 
 ARGUMENTS = {
     "X": "A table: a data frame, an array, a sparse matrix or dicts. See [data](data.md).",

@@ -10,6 +10,7 @@ from gpugbdt import Dataset, GBDTRegressor
 X, y = make_friedman1(4000, noise=1.0, random_state=0)
 X, X_test, y, y_test = train_test_split(X, y, random_state=0)
 X, X_valid, y, y_valid = train_test_split(X, y, random_state=0)
+# A Dataset is binned once, for all the trials.
 training, validation = Dataset(X, y), Dataset(X_valid, y_valid)
 
 

@@ -51,6 +51,13 @@ def test_tuning(run):
     assert 1 < printed("Test RMSE") < 1.35
 
 
+def test_cross_validation(run):
+    _, printed = run()
+    truth = printed("RMSE on new patients")
+    assert printed("by patient") == pytest.approx(truth, rel=0.15)
+    assert printed("by visit") < 0.7 * truth
+
+
 def test_insurance(run):
     variables, printed = run("pandas")
     assert printed("Deviance of the model") < 0.96 * printed("Deviance of one rate for all")

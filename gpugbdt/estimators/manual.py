@@ -20,7 +20,7 @@ MEANINGS = {
         f"each output. {CHOSEN}",
         "learning_rate": f"What each tree is multiplied by. A lower rate needs more rounds. {CHOSEN}",
         "base_score": "The prediction before any tree, in the target's units or as a probability. None is "
-        "the constant that minimises the loss.",
+        "the constant that minimises the loss, or a raw score of 0 for AdaBoost and ranking.",
         "warm_start": "Whether `fit` adds rounds to the model that it has, up to `n_estimators` in all.",
     },
     "Tree": {

@@ -17,6 +17,12 @@ def feature_names(model: Model) -> list[str]:
     return list(map(model.schema.name_of, range(model.schema.n_features)))
 
 
+def shown_name(model: Model, feature: int) -> str:
+    """A file with no header gives columns numbers for names, and "18 <= 49.5" would not read as a rule."""
+    name = model.schema.name_of(feature)
+    return f"column {name}" if name.isdecimal() else name
+
+
 def output_labels(model: Model) -> list[Any]:
     """What each raw score is for: a class (the second of two), a quantile, or the number of a target."""
     if model.classes is not None:
@@ -79,7 +85,7 @@ def tree_root(model: Model, tree: int) -> int:
 def branch_conditions(model: Model, node: int) -> tuple[str, str]:
     """What holds for the rows that go left, and for those that go right."""
     forest = model.forest
-    name, threshold = model.schema.name_of(forest.feature[node]), float(forest.threshold[node])
+    name, threshold = shown_name(model, forest.feature[node]), float(forest.threshold[node])
     if threshold == np.inf:
         return f"{name} is present", f"{name} is missing"
     kind = model.schema.kind_of(forest.feature[node])

@@ -94,7 +94,7 @@ def contributions(
     expected += fitted.base_scores[place]
     shown = _largest(np.abs(values), max_features)
     texts = inspection.displayed_cells(fitted.schema, cells)[0]
-    labels = [_cell_label(fitted.schema.name_of(feature), texts[feature]) for feature in shown]
+    labels = [_cell_label(inspection.shown_name(fitted, feature), texts[feature]) for feature in shown]
     steps = [values[feature] for feature in shown]
     if n_others := len(values) - len(shown):
         labels.append(f"{n_others:,} other feature{'s' * (n_others > 1)}")
@@ -131,7 +131,7 @@ def _share_shown(shown: np.ndarray, sizes: np.ndarray) -> str:
 
 
 def _names(model: Model, features: np.ndarray) -> list[str]:
-    return [wrap(model.schema.name_of(feature), LABEL_WIDTH, 2) for feature in features]
+    return [wrap(inspection.shown_name(model, feature), LABEL_WIDTH, 2) for feature in features]
 
 
 def _cell_label(name: str, cell: str | float) -> str:

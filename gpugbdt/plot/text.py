@@ -90,5 +90,6 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def exact_number(value: float) -> str:
-    """A threshold or a cell, with enough digits to tell whole numbers apart."""
-    return number(value, len(f"{abs(value):.0f}") + 1 if 1e5 <= abs(value) < 1e15 else 6)
+    """A threshold or a cell, with enough digits to tell whole numbers apart. A year gets no comma."""
+    text = number(value, len(f"{abs(value):.0f}") + 1 if 1e5 <= abs(value) < 1e15 else 6)
+    return text.replace(",", "") if abs(value) < 1e4 else text

@@ -123,19 +123,28 @@ def _texts(model: Model, root: int, node: int, is_open: bool) -> tuple[str, str]
             below += [root + forest.left[split] + side for side in (0, 1) if forest.left[split] >= 0]
         return f"mean {value}", f"node {node - root}, {len(below) // 2 + 1:,} leaves\n{cover}"
 
-    name, kind = schema.name_of(forest.feature[node]), schema.kind_of(forest.feature[node])
+    name, kind = inspection.shown_name(model, forest.feature[node]), schema.kind_of(forest.feature[node])
     threshold, levels = float(forest.threshold[node]), inspection.left_levels(model, node)
+    width = (BOX_WIDTH - PADDING) / FONT
     if levels is not None:
-        listed = [wrap(describe_value(level, kind), 12, 1) for level in levels[:MAX_LEVELS]]
-        more = f" and {len(levels) - MAX_LEVELS:,} more" if len(levels) > MAX_LEVELS else ""
-        test = f"in {{{', '.join(listed)}{more}}}"
+        test = _membership(levels, kind, width)
     elif threshold == np.inf:
         test = "is present"
     else:
         test = f"≤ {exact_number(threshold) if kind == NUMBER else describe_value(threshold, kind)}"
-    width = (BOX_WIDTH - PADDING) / FONT
     note = f"gain {number(forest.gain[node])}, {cover}"
     return statement(name, test, width, 2), wrap(note, width * FONT / SMALL_FONT, 2)
+
+
+def _membership(levels: tuple[Any, ...], kind: str, width: float) -> str:
+    """As many levels as three lines hold, since cutting the text's middle would lose some uncounted."""
+    listed = [wrap(describe_value(level, kind), 12, 1) for level in levels[:MAX_LEVELS]]
+    while True:
+        more = f" and {len(levels) - len(listed):,} more" if len(levels) > len(listed) else ""
+        test = f"in {{{', '.join(listed)}{more}}}"
+        if len(listed) <= 1 or wrap(test, width, 4).count("\n") < 3:
+            return test
+        listed.pop()
 
 
 def _draw_box(ax: Axes, box: _Box, strength: float, is_leaf: bool, scale: float) -> None:

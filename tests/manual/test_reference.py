@@ -14,6 +14,7 @@ from gpugbdt.estimators.parameters import FLAG, integer, parameter
 from tests.manual.pages import ROOT, table_names, text_of
 
 pytest.importorskip("matplotlib")
+pytest.importorskip("distributed")
 from docs import generate_reference as generator
 
 ESTIMATORS = (GBDTRegressor, GBDTClassifier, GBDTRanker)

@@ -55,6 +55,23 @@ def test_a_tree_shows_tests_ways_gains_covers_and_values():
     assert {"+3", "+7"} < set(shown)
 
 
+def test_a_column_named_by_a_number_does_not_read_as_a_value():
+    rows = {"18": [1993.0, 1993.0, 1994.0, 1994.0]}
+    model = GBDTRegressor(**SETTINGS | EXACT).fit(rows, [0, 0, 1, 1])
+    assert "column 18 ≤ 1993.5" in texts(plot.tree(model))
+    assert row_labels(plot.importances(model)) == ["column 18"]
+    assert "column 18 = 1993" in row_labels(plot.contributions(model, rows))
+    assert "column 18 <= 1993.5" in model.rules()[0]
+
+
+def test_each_level_of_a_split_is_named_or_counted():
+    makers = [f"{letter} aircraft company" for letter in "ABCDEFGHIJKLMNOPQRST"]
+    model = GBDTRegressor(**SETTINGS | EXACT).fit({"maker": makers}, np.arange(20) % 2)
+    shown = texts(plot.tree(model))[1].replace("\n", " ")
+    assert shown.count("company") + int(shown.split(" and ")[1].split()[0]) == 10
+    assert "…" not in shown
+
+
 def test_a_deep_tree_is_cut_and_can_be_entered():
     model = with_forest(draw_forest(0, 3, 1500, n_trees=1, chain=True), Schema(None, (None,) * 3))
     ax, nodes = plot.tree(model, max_depth=3), model.trees_table()
