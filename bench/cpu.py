@@ -120,8 +120,13 @@ def compare(name, shape, changes, libraries, options, report):
     for library in libraries:
         if obstacle := library.obstacle(train, settings):
             report.note(f"{library.name} is left out of {name}: it {obstacle}.")
-        else:
+            continue
+        try:
             report.add_row(library.name, measure(library, train, test, settings, options))
+        except Exception as error:
+            if library.name == OURS:
+                raise
+            report.note(f"{library.name} is left out of {name}: it failed with {type(error).__name__}.")
 
 
 def first_calls(settings):

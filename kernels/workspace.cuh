@@ -26,7 +26,7 @@ struct Node {
   int64 local_count;
   int64 start;
   int64 built;
-  int64 cursors;
+  int64 lock;
   int64 slot;
 };
 

@@ -39,7 +39,7 @@ NODE_FIELDS = Fields(
         "local_count",  # Sampled rows on this worker. The rest is for backends that keep row lists.
         "start",  # Of the node's rows in its list.
         "built",  # Whether its histogram is summed from rows, and not found by subtraction.
-        "cursors",
+        "lock",  # For threads that offer it splits.
         "slot",  # Of its histogram in the ring.
     ),
     reals=("gain", "value", "cover", "lower", "upper"),  # The node's step lies between the last two.

@@ -156,8 +156,7 @@ def scan_bins(
         cut = 0
         while scratch[GAIN, np.uint64(cut)] != best:
             cut += 1
-        # The node's `cursors` is its lock.
-        while atomic_swap(node, "cursors", 1):
+        while atomic_swap(node, "lock", 1):
             pass
         is_earlier = feature.number < node.feature or (feature.number == node.feature and cut < node.bin)
         if best > float_bits(real.gain) or (best == float_bits(real.gain) and is_earlier):
@@ -166,7 +165,7 @@ def scan_bins(
             node.missing_left = side if has_missing else 2 * left_hessians[cut] >= search.hessian
             node.left_gradient = left_gradients[cut] + added[GRADIENT]
             node.left_hessian = left_hessians[cut] + added[HESSIAN]
-        atomic_swap(node, "cursors", 0)
+        atomic_swap(node, "lock", 0)
 
 
 @inlined

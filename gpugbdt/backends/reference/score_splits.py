@@ -67,9 +67,8 @@ class SplitSearch:
                 is_allowed = is_allowed & (self.feature(work.monotone * 1.0) * (right_step - left_step) >= 0)
         else:
             children = formulas.pair_similarity(*self.reals(left), *self.reals(right), rules.reg_lambda)
-        return self.xp.where(
-            is_allowed, formulas.round_gain(children - (self.parent_similarity() + cost)), -np.inf
-        )
+        gains = formulas.round_gain(children - (self.parent_similarity() + cost))
+        return self.xp.where(is_allowed & (gains > 0), gains, -np.inf)
 
     def buckets(self) -> tuple[Array, Array]:
         """The bin in which each bin is scanned, and what each feature's levels cost.
