@@ -12,7 +12,7 @@ class Reducer:
 
     is_distributed = False
     rank = 0
-    """This worker's place in `gather`. Workers hold consecutive rows, in this order."""
+    """This worker's place in `gather`."""
 
     def sum(self, *integers: Array) -> None:
         """Replace each array, in place, with its sum over the workers."""
@@ -23,3 +23,6 @@ class Reducer:
     def gather(self, part: Part) -> list[Part]:
         """Every worker's host object, in order of rank."""
         return [part]
+
+
+ALONE = Reducer()

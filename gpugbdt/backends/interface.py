@@ -119,15 +119,31 @@ class Backend(ABC):
         """The context in which this backend and its arrays are used."""
         return nullcontext()
 
+    def free_bytes(self) -> int | None:
+        """What the device can still allocate. None for the host, whose system decides."""
+        return None
+
+    def require_memory(self, needed: int) -> None:
+        free = self.free_bytes()
+        if free is not None and needed > free:
+            raise MemoryError(
+                f"This fit needs at least {needed:,} more bytes on {self.name}, but {free:,} are free. "
+                "Pass the table from the host or in batches, release Datasets that are not in use, spread "
+                'the rows over GPUs with gpugbdt.dask, or pass device="cpu"'
+            )
+
+    def return_memory(self) -> None:
+        """Give the driver the memory that no array uses, as the end of `activate` does."""
+        with self.activate():
+            pass
+
     def asarray(self, array: Array) -> Array:
         """An array of any namespace, on this backend's device."""
         native = array if array_namespace(array) is self.xp else to_host(array)
         return self.xp.asarray(native, device=self.device)
 
     def asblock(self, block: Array | SparseBlock) -> Array | SparseBlock:
-        if not isinstance(block, SparseBlock):
-            return self.asarray(block)
-        return SparseBlock(*map(self.asarray, (block.row_starts, block.features, block.values)), block.shape)
+        return block.moved(self.asarray) if isinstance(block, SparseBlock) else self.asarray(block)
 
     def repeatable(self, work: Callable[[], None]) -> Callable[[], None]:
         """A faster way to call `work` many times, if it reads nothing on the host that changes."""

@@ -51,6 +51,7 @@ class Booster:
             plan.monotone,
             plan.interaction_sets,
             first_round,
+            outcomes.row_numbers,
         )
         self.objective = loss.objective(work, outcomes)
         self.primitives = backend.tree_primitives(work)

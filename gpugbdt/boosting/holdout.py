@@ -16,7 +16,9 @@ def held_out_rows(outcomes: Outcomes, fraction: float, n_classes: int | None, se
     xp, reducer = outcomes.xp, outcomes.reducer
     is_ranking = outcomes.query_ids is not None
     count = outcomes.queries.starts.shape[0] - 1 if is_ranking else outcomes.n_rows
-    numbers = xp.arange(count, device=outcomes.device) + sum(reducer.gather(count)[: reducer.rank])
+    numbers = (
+        xp.arange(count, device=outcomes.device) if outcomes.row_numbers is None else outcomes.row_numbers
+    )
     key = hashing.derive(hashing.mix(seed), HOLDING_OUT)
     hashes = xp.astype(hashing.row_hash(key, numbers), xp.float64)
     classes = (

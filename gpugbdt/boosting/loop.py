@@ -4,14 +4,31 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-
-from gpugbdt.boosting.training import Training
+from typing import Protocol, TypeVar
 
 ROUNDS_AHEAD = 16
 """The host queues at most this many rounds for the device, so that the bar and Ctrl-C keep up with it."""
 
 
-def boost(training: Training, n_rounds: int, watchers: Sequence[Callable[[Training], object]] = ()) -> None:
+class Stepping(Protocol):
+    """A `Training`, or the `Folds` of a cross-validation."""
+
+    rounds: int
+
+    @property
+    def has_stalled(self) -> bool: ...
+
+    def step(self) -> None: ...
+
+    def wait(self) -> None: ...
+
+    def latest(self) -> dict[str, dict[str, float]]: ...
+
+
+Stepper = TypeVar("Stepper", bound=Stepping)
+
+
+def boost(training: Stepper, n_rounds: int, watchers: Sequence[Callable[[Stepper], object]] = ()) -> None:
     """Add trees until there are `n_rounds` rounds, the metric stalls, or a watcher returns true."""
     with _interrupts_between_rounds() as check_for_interrupt:
         while training.rounds < n_rounds:

@@ -4,7 +4,7 @@ import sys
 import time
 from typing import Any
 
-from gpugbdt.boosting.training import Training
+from gpugbdt.boosting.loop import Stepping
 
 QUIET_SECONDS = 3.0
 """A fit that ends sooner shows no bar unless it is asked for."""
@@ -27,24 +27,24 @@ class ProgressBar:
         self.next_draw = time.monotonic() + (0.0 if verbose else QUIET_SECONDS if is_wanted else float("inf"))
         self.bar: Any = None
 
-    def __call__(self, training: Training) -> None:
+    def __call__(self, training: Stepping) -> None:
         if time.monotonic() >= self.next_draw:
             self.draw(training)
 
-    def draw(self, training: Training) -> None:
+    def draw(self, training: Stepping) -> None:
         if self.bar is None:
             from tqdm import tqdm
 
             self.bar = tqdm(
                 total=self.n_rounds, initial=training.rounds, unit="round", mininterval=0, miniters=0
             )
-        if latest := training.monitor.latest():
+        if latest := training.latest():
             name, metrics = latest.popitem()
             self.bar.set_postfix_str("{} {}={:.5g}".format(name, *metrics.popitem()), refresh=False)
         self.bar.update(training.rounds - self.bar.n)
         self.next_draw = time.monotonic() + REFRESH_SECONDS
 
-    def finish(self, training: Training) -> None:
+    def finish(self, training: Stepping) -> None:
         if self.bar is not None:
             self.draw(training)
 

@@ -1,5 +1,6 @@
 """A fit that advances a round at a time. Several may share one binned table, each holding out other rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,8 +10,7 @@ from gpugbdt.arrays import Array
 from gpugbdt.backends.interface import Backend
 from gpugbdt.boosting.booster import Booster, Plan
 from gpugbdt.boosting.monitor import Monitor
-from gpugbdt.data.binning import bin_like
-from gpugbdt.data.bins import BinnedTable
+from gpugbdt.data.bins import BinnedTable, Bins
 from gpugbdt.data.schema import Schema
 from gpugbdt.data.table import Table
 from gpugbdt.losses.base import Loss
@@ -25,6 +25,7 @@ TRAINING, HELD_OUT = "training", "held_out"
 class Rows(NamedTuple):
     table: Table
     outcomes: Outcomes
+    binned_like: Callable[[Bins], BinnedTable]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,22 +50,30 @@ class Problem:
 
 
 class Training:
-    def __init__(self, problem: Problem, table: BinnedTable, is_held_out: Array | None = None) -> None:
-        """Held-out rows get weight 0, so that no tree learns from them but their scores are kept."""
+    def __init__(
+        self,
+        problem: Problem,
+        table: BinnedTable,
+        is_held_out: Array | None = None,
+        learned: Outcomes | None = None,
+    ) -> None:
+        """Held-out rows get weight 0, so that no tree learns from them but their scores are kept.
+
+        `learned` gives the weights to train with, where more rows than those are left out.
+        """
         self.problem, self.rounds = problem, problem.earlier.forest.n_rounds if problem.earlier else 0
         self.first_round, backend, outcomes = self.rounds, problem.backend, problem.rows.outcomes
         watched = {TRAINING: outcomes} if problem.watches_training else {}
         watched |= {name: rows.outcomes for name, rows in problem.eval_sets.items()}
         if is_held_out is not None:
             self.held_out = backend.xp.nonzero(is_held_out)[0]
-            watched[HELD_OUT], outcomes = outcomes.subset(self.held_out), outcomes.without(is_held_out)
+            watched[HELD_OUT] = outcomes.subset(self.held_out)
+            outcomes = learned or outcomes.without(is_held_out)
         self.monitor = Monitor(problem.loss, problem.metrics, watched, self.rounds)
 
         given = problem.earlier.base_scores if problem.earlier else problem.base_scores
         self.base_scores = problem.loss.best_constant(outcomes) if given is None else given
-        self.eval_tables = {
-            name: bin_like(rows.table, table.bins, backend) for name, rows in problem.eval_sets.items()
-        }
+        self.eval_tables = {name: rows.binned_like(table.bins) for name, rows in problem.eval_sets.items()}
         self.eval_scores = {name: self._first_scores(rows) for name, rows in problem.eval_sets.items()}
         self.booster = Booster(
             backend,
@@ -97,6 +106,9 @@ class Training:
         if name == HELD_OUT:
             return self.problem.backend.xp.take(scores, self.held_out, axis=1)
         return scores if name == TRAINING else self.eval_scores[name]
+
+    def latest(self) -> dict[str, dict[str, float]]:
+        return self.monitor.latest()
 
     @property
     def has_stalled(self) -> bool:

@@ -12,10 +12,12 @@ from gpugbdt.backends.interface import Backend, Survey
 from gpugbdt.compiling import compiled
 from gpugbdt.data.bins import BinnedTable, Bins
 from gpugbdt.data.edges import choose_edges
+from gpugbdt.data.numbering import Numbering
 from gpugbdt.data.sparse_binning import SparseSample, assign_sparse_bins, survey_sparse
 from gpugbdt.data.table import SparseBlock, Table, numbered_blocks, take_rows
 from gpugbdt.data.tally import as_masses
 from gpugbdt.hashing import HASH_RANGE, row_hash
+from gpugbdt.reduce import ALONE
 from gpugbdt.threads import map_in_threads
 
 MIN_SAMPLE_ROWS = 2**16
@@ -27,10 +29,17 @@ _EQUAL_MASSES = np.empty(0, np.int64)
 
 
 def choose_bins(
-    table: Table, level_counts: np.ndarray, weights: Array | None, max_bin: int, backend: Backend
+    table: Table,
+    level_counts: np.ndarray,
+    weights: Array | None,
+    max_bin: int,
+    backend: Backend,
+    numbering: Numbering | None = None,
 ) -> Bins:
-    n_rows, n_features = table.shape
-    rows = sample_rows(n_rows, max(MIN_SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * max_bin))
+    """The same on every worker, given the `numbering` of their rows."""
+    numbering = numbering or Numbering.agree([0], table.shape[:1], ALONE)
+    n_rows, n_features, reducer = numbering.total, table.shape[1], numbering.reducer
+    rows = numbering.own_rows(sample_rows(n_rows, max(MIN_SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * max_bin)))
     pieces: list[Any] = []
 
     def sampled_blocks() -> Iterator[Array]:
@@ -39,13 +48,16 @@ def choose_bins(
             taken = (
                 block if last - first == block.shape[0] else take_rows(block, rows[first:last] - span.start)
             )
-            pieces.append(taken if isinstance(taken, SparseBlock) else _host_columns(taken))
+            pieces.append(_host_piece(taken))
             yield block
 
     survey = _survey(sampled_blocks(), table, min(max_bin, n_rows), backend)
+    if reducer.is_distributed:
+        survey = _joined(reducer.gather(survey))
+        pieces = [piece for own in reducer.gather(pieces) for piece in own]
     masses = None
     if weights is not None:
-        sampled = to_host(take_rows(weights, rows))
+        sampled = np.concatenate(reducer.gather(to_host(take_rows(weights, rows))))
         masses = as_masses(sampled, sampled.max(keepdims=True))
     sparse_sample = SparseSample(pieces, masses) if table.is_sparse else None
 
@@ -66,9 +78,24 @@ def choose_bins(
     return Bins(np.concatenate(edges), value_bins, survey.has_missing, level_counts > 0)
 
 
-def _host_columns(block: Array) -> np.ndarray:
-    """(features, rows), transposed on the block's device."""
-    return to_host(array_namespace(block).reshape(block.T, (-1,))).reshape(block.shape[::-1])
+def _host_piece(block: Array | SparseBlock) -> np.ndarray | SparseBlock:
+    """A dense one is (features, rows), transposed on the block's device."""
+    if isinstance(block, SparseBlock):
+        return block.moved(to_host)
+    piece = to_host(array_namespace(block).reshape(block.T, (-1,))).reshape(block.shape[::-1])
+    # A function that yields batches may fill the same array again.
+    return piece.copy() if isinstance(block, np.ndarray) and np.may_share_memory(piece, block) else piece
+
+
+def _joined(surveys: list[Survey]) -> Survey:
+    by_feature: Any = zip(*(survey.distinct_values for survey in surveys), strict=True)
+    return Survey(
+        [
+            None if any(own is None for own in found) else np.unique(np.concatenate(found))
+            for found in by_feature
+        ],
+        np.any([survey.has_missing for survey in surveys], axis=0),
+    )
 
 
 def _survey(blocks: Iterator[Array], table: Table, max_distinct: int, backend: Backend) -> Survey:

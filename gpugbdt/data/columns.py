@@ -13,7 +13,7 @@ from gpugbdt.data.cells import KINDS, NUMBER, as_level, as_number, interpret, is
 from gpugbdt.data.coding import Coder
 from gpugbdt.data.table import float_type, row_spans
 from gpugbdt.data.tally import Tally, tally
-from gpugbdt.data.text import ColumnWarning, kind_of_text
+from gpugbdt.data.text import ColumnWarning
 
 PROBED_ROWS = 4096
 
@@ -113,21 +113,6 @@ class Labels:
         meanings = [interpret(cell) for cell in cells if not is_missing(cell)]
         levels = np.array([as_level(value) for value, _ in meanings], object)
         return Tally.join([Tally(levels, totals[is_present])]), {kind for _, kind in meanings}
-
-    def infer(self, name: str, is_listed: bool, masses: Array | None) -> tuple[str, Tally | None]:
-        """The column's kind, and its tally if it is a category."""
-        counted, kinds = self.tally(masses)
-        if len(kinds) > 1 and kinds != {None, NUMBER}:
-            raise ValueError(f"it mixes {' with '.join(sorted(KINDS.get(k or '', 'text') for k in kinds))}")
-        kind = next(iter(kinds), None) or NUMBER
-        # A column with nothing in it is a category without levels, so that it may hold anything later.
-        if is_listed or self.is_category or not kinds:
-            return kind, counted
-        if None not in kinds:
-            return kind, None
-        texts = [value for value in counted.values if isinstance(value, str)]
-        parsed = kind_of_text(texts, len(counted.values) - len(texts), name)
-        return (NUMBER, counted) if parsed is None else (parsed, None)
 
     def reader(self, kind: str, coder: Coder | None) -> "Reader":
         xp = array_namespace(self.places)

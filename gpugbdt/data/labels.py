@@ -69,6 +69,8 @@ def listed_class_weights(class_weight: Mapping[Any, float], classes: np.ndarray)
 def _distinct_numbers(labels: Array) -> np.ndarray:
     """Two classes, the common case, are found without a sort."""
     xp = array_namespace(labels)
+    if not labels.shape[0]:
+        return to_host(labels)
     numbers = xp.astype(labels, xp.uint8) if labels.dtype == xp.bool else labels
     lowest, highest = xp.min(numbers, keepdims=True), xp.max(numbers, keepdims=True)
     if any_true((numbers != lowest) & (numbers != highest)):

@@ -1,6 +1,6 @@
 """What a model knows of its columns, and the reading of a user's table by it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -8,16 +8,19 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from array_api_compat import array_namespace
+from array_api_compat import array_namespace, device
 
 from gpugbdt.arrays import Array, any_true
+from gpugbdt.data.batches import Batches, BatchTable
 from gpugbdt.data.cells import NUMBER, Level, as_number
 from gpugbdt.data.coding import Coder
-from gpugbdt.data.columns import ColumnTable, Labels, Numbers
+from gpugbdt.data.columns import ColumnTable
+from gpugbdt.data.findings import Findings
 from gpugbdt.data.sources import Source, open_source
 from gpugbdt.data.sparse import SparseTable, is_sparse
 from gpugbdt.data.table import FEW_ROWS, ArrayTable, Table
-from gpugbdt.data.tally import Tally, as_masses
+from gpugbdt.data.tally import as_masses
+from gpugbdt.reduce import ALONE, Reducer
 
 MAX_QUICK_RECORDS = 1024
 """Up to this many dicts are read cell by cell, and more by column."""
@@ -32,29 +35,64 @@ class Schema:
     """For each column, one of `cells.KINDS`. None if none holds dates, times or durations."""
 
     @classmethod
-    def infer(cls, X: Any, categorical_features: Any = None, weights: Array | None = None) -> Self:
+    def infer(
+        cls, X: Any, categorical_features: Any = None, weights: Array | None = None, reducer: Reducer = ALONE
+    ) -> Self:
         """`weights` has one for each row of X. Rows of weight 0 have no say."""
-        source = open_source(X)
-        n_features = source.shape[1]
-        levels: list[tuple[Level, ...] | None] = [None] * n_features
-        kinds = [NUMBER] * n_features
-        blank = cls(source.names, tuple(levels))
+        source = X if isinstance(X, Batches) else open_source(X)
+        header = source.header
+        levels: list[tuple[Level, ...] | None] = [None] * header.n_features
+        kinds = [NUMBER] * header.n_features
+        blank = cls(header.names, tuple(levels))
         listed = blank._listed(categorical_features)
-        examined = range(n_features) if _needs_a_look(source) else sorted(listed)
+        examined = sorted(listed) if header.is_plain else range(header.n_features)
 
         masses, lightest, has_every_row = None, 1, True
-        if weights is not None and (listed or source.matrix is None):
-            xp = array_namespace(weights)
-            masses = as_masses(weights, xp.max(weights))
-            lightest, has_every_row = int(xp.min(masses[masses > 0])), not any_true(masses == 0)
+        if weights is not None and examined:
+            masses, lightest = _row_masses(weights, reducer)
+            has_every_row = not any_true(masses == 0)
+        findings = blank._examine(source, examined, listed, masses, reducer)
+        mixed = [f for f in examined if f not in listed and findings[f].needs_every_count]
+        findings |= blank._examine(source, mixed, mixed, masses, reducer)
         for feature in examined:
             with blank._about(feature):
-                kinds[feature], counted = _examine(source, feature, blank, feature in listed, masses)
+                kinds[feature], counted = findings[feature].conclude(
+                    blank.name_of(feature), feature in listed
+                )
             if counted is not None:
                 levels[feature] = found = counted.levels(lightest)
-                if has_every_row and found == tuple(range(len(counted.values))):
+                if (
+                    isinstance(source, Source)
+                    and has_every_row
+                    and found == tuple(range(len(counted.values)))
+                ):
                     source.coded[feature] = found
-        return cls(source.names, tuple(levels), None if set(kinds) == {NUMBER} else tuple(kinds))
+        return cls(header.names, tuple(levels), None if set(kinds) == {NUMBER} else tuple(kinds))
+
+    def _examine(
+        self,
+        source: Source | Batches,
+        features: Sequence[int],
+        counted: Container[int],
+        masses: Array | None,
+        reducer: Reducer,
+    ) -> dict[int, Findings]:
+        """One pass over these columns, on every worker."""
+        if not features:
+            return {}
+        findings, first = {feature: Findings() for feature in features}, 0
+        for part in source.parts():
+            positions, rows = self._positions_in(part), slice(first, first + part.shape[0])
+            for feature, found in findings.items():
+                with self._about(feature):
+                    column, own_masses = (
+                        part.column(positions[feature]),
+                        None if masses is None else masses[rows],
+                    )
+                    found.examine(column, self.name_of(feature), feature in counted, own_masses)
+            first = rows.stop
+        workers = reducer.gather(findings)
+        return {feature: Findings.join([own[feature] for own in workers]) for feature in features}
 
     @property
     def n_features(self) -> int:
@@ -96,6 +134,8 @@ class Schema:
             block = self._read_cells([X] if type(X) is dict else X, self._keys)
             if block is not None:
                 return ArrayTable(block)
+        if isinstance(X, Batches):
+            return BatchTable(X, self.read, (X.shape[0], self.n_features))
         source = open_source(X)
         positions = self._positions_in(source)
         # Python's own dates and times would lose nanoseconds.
@@ -207,23 +247,10 @@ class Schema:
             raise category(f"Column {self.name_of(feature)!r} cannot be read: {error}") from error
 
 
-def _needs_a_look(source: Source) -> bool:
-    """Whether columns that were not listed may be other than plain numbers, or too fine for float64."""
-    matrix = source.matrix
-    if matrix is None or is_sparse(matrix):
-        return matrix is None
-    xp = array_namespace(matrix)
-    return matrix.dtype in (xp.int64, xp.uint64)
-
-
-def _examine(
-    source: Source, feature: int, blank: Schema, is_listed: bool, masses: Array | None
-) -> tuple[str, Tally | None]:
-    """A column's kind, and its tally if it is a category."""
-    column: Labels | Numbers = source.column(feature)
-    if isinstance(column, Labels):
-        return column.infer(blank.name_of(feature), is_listed, masses)
-    if is_listed:
-        return column.kind, column.tally(masses)
-    column.warn_if_narrowed(blank.name_of(feature))
-    return column.kind, None
+def _row_masses(weights: Array, reducer: Reducer) -> tuple[Array, int]:
+    """In one unit for all workers, with the least above 0."""
+    xp = array_namespace(weights)
+    largest = max(reducer.gather(float(xp.max(weights)) if weights.shape[0] else 0.0))
+    masses = as_masses(weights, xp.asarray(largest, device=device(weights)))
+    positive = masses[masses > 0]
+    return masses, min(reducer.gather(int(xp.min(positive)) if positive.shape[0] else 2**63))

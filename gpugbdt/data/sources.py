@@ -2,10 +2,10 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace, is_array_api_obj, is_cupy_array, is_jax_array, is_torch_array
@@ -19,6 +19,38 @@ _DLPACK_GPUS = (2, 13)
 """CUDA memory, and managed CUDA memory."""
 
 _ON_HOST = (np.ndarray, dict, list)
+
+
+class Header(NamedTuple):
+    """What is known of a table without reading its cells."""
+
+    names: tuple[str, ...] | None
+    n_features: int
+    is_sparse: bool
+    n_stored: int
+    """The cells of a sparse table."""
+    is_plain: bool
+    """Whether its dtype shows that every column holds numbers that float64 tells apart."""
+
+    @staticmethod
+    def join(headers: Sequence["Header"]) -> "Header":
+        """Of the batches of one table, whose named columns may come in any order."""
+        first = headers[0]
+        for other in headers[1:]:
+            differing = sorted(set(first.names or ()) ^ set(other.names or ()))
+            if differing or other.n_features != first.n_features:
+                found = (
+                    f"only some have {differing[0]!r}"
+                    if differing
+                    else f"they have {first.n_features} and {other.n_features}"
+                )
+                raise ValueError(f"Every batch must have the same columns, but {found}")
+            if other.is_sparse != first.is_sparse:
+                raise ValueError("The batches must be all sparse or all dense")
+        return first._replace(
+            n_stored=sum(header.n_stored for header in headers),
+            is_plain=all(header.is_plain for header in headers),
+        )
 
 
 @dataclass(eq=False)
@@ -48,6 +80,21 @@ class Source:
             repeated = Counter(names).most_common(1)[0][0]
             raise ValueError(f"Columns are matched by name, but X has more than one called {repeated!r}")
         return names
+
+    @property
+    def header(self) -> Header:
+        matrix = self.matrix
+        if is_sparse(matrix):
+            return Header(self.names, self.shape[1], True, int(matrix.nnz), True)
+        is_plain = matrix is not None and matrix.dtype not in (
+            (xp := array_namespace(matrix)).int64,
+            xp.uint64,
+        )
+        return Header(self.names, self.shape[1], False, 0, is_plain)
+
+    def parts(self) -> Iterable["Source"]:
+        """As `Batches` gives them."""
+        return [self]
 
     def column(self, position: int) -> Column:
         column = self._factorized.get(position) or self.open_column(position)
@@ -115,6 +162,8 @@ def open_source(X: Any) -> Source:
 
 
 def _open(X: Any) -> Source:
+    if _library(X) in ("dask", "dask_cudf"):
+        raise TypeError("X is a Dask collection. Compute it first, or fit and predict with gpugbdt.dask")
     if is_sparse(X):
         _check_shape(X.shape)
         matrix = as_csr(X)
@@ -140,6 +189,9 @@ def _open(X: Any) -> Source:
         array = np.asarray(X)
     except ValueError as error:
         raise ValueError(f"X must have the same number of cells in every row: {error}") from error
+    if array.ndim == 0 and array.dtype.kind in "OUS":
+        hint = ". Pass its X" if type(X).__name__ == "Dataset" else ""
+        raise ValueError(f"X must be a table, not {type(X).__name__}{hint}")
     # NumPy would turn the numbers that stand beside text into text.
     return _open_array(np.asarray(X, dtype=object) if array.dtype.kind in "US" else array)
 

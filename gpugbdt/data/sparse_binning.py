@@ -98,7 +98,10 @@ def assign_sparse_bins(blocks: Iterable[SparseBlock], bins: Bins, backend: Backe
             found = found + step * (edges[xp.minimum(found + (step - 1), last)] < values)
         return xp.astype(xp.where(xp.isnan(values), count, found - first), xp.uint16)
 
-    starts, features, found = [xp.zeros(1, dtype=xp.int64, device=on)], [], []
+    starts, features, found = (
+        [xp.zeros(size, dtype=dtype, device=on)]
+        for size, dtype in ((1, xp.int64), (0, xp.int32), (0, xp.uint16))
+    )
     n_rows = n_stored = 0
     for block in map(backend.asblock, blocks):
         starts.append(block.row_starts[1:] + n_stored)

@@ -1,6 +1,6 @@
 """A table as the rest of the package reads it: blocks of rows, holding floats."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -46,6 +46,9 @@ class SparseBlock:
         stored = slice(int(starts[0]), int(starts[-1]))
         shape = span.stop - span.start, self.shape[1]
         return SparseBlock(starts - stored.start, self.features[stored], self.values[stored], shape)
+
+    def moved(self, move: Callable[[Array], Array]) -> "SparseBlock":
+        return SparseBlock(move(self.row_starts), move(self.features), move(self.values), self.shape)
 
     def dense(self) -> Array:
         """Sparse blocks are NumPy's or CuPy's, which both assign to index arrays."""

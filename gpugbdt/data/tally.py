@@ -42,6 +42,10 @@ class Tally:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        parts = [part for part in parts if len(part.values)] or parts[:1]
+        if len({part.values.dtype for part in parts}) > 1:
+            # A common dtype could round large integers.
+            parts = [cls(np.array(list(map(as_level, p.values.tolist())), object), p.masses) for p in parts]
         values = np.concatenate([part.values for part in parts])
         if values.dtype == object:
             places: dict[Level, int] = {}

@@ -17,7 +17,7 @@ _OTHERWISE = "If it is a category, list it in categorical_features."
 _COMMA_NUMBER = re.compile(r"\s*[-+]?\d[\d. ]*(,\d+)+(\.\d+)?([eE][-+]?\d+)?\s*")
 _LOOKALIKES = {
     "dates": re.compile(r"(\d{1,4}[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]|[A-Za-z]{3,9} \d\d?,? )\d{1,4}([ T].*)?"),
-    "amounts": re.compile(r"[-+(]?[$€£¥₹]? ?-?\d[\d,. ]*[$€£¥₹%]?\)?"),
+    "amounts": re.compile(r"[-+(\u2212]?[$€£¥₹]? ?-?\d[\d,. ]*[$€£¥₹%]?[-)]?"),
 }
 _ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 

@@ -7,6 +7,7 @@ from array_api_compat import array_namespace, is_array_api_obj
 
 from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.data.sources import adopt
+from gpugbdt.reduce import Reducer
 
 MAX_TARGET = 1e60
 MIN_WEIGHT, MAX_WEIGHT = 1e-30, 1e30
@@ -75,17 +76,17 @@ def is_absent(objects: np.ndarray) -> np.ndarray:
     return np.array(absent, bool).reshape(objects.shape)
 
 
-def as_weights(values: Any, n_rows: int) -> Array:
+def as_weights(values: Any, n_rows: int, reducer: Reducer) -> Array:
     weights = as_reals(per_row(values, "sample_weight", n_rows), "sample_weight")
     require(weights >= 0, weights, "sample_weight", "non-negative")
-    check_weight_range(weights, "sample_weight")
+    check_weight_range(weights, "sample_weight", reducer)
     return weights
 
 
-def check_weight_range(weights: Array, name: str) -> None:
+def check_weight_range(weights: Array, name: str, reducer: Reducer) -> None:
     in_range = (weights == 0) | ((weights >= MIN_WEIGHT) & (weights <= MAX_WEIGHT))
     require(in_range, weights, name, f"0 or between {MIN_WEIGHT:g} and {MAX_WEIGHT:g}")
-    if not any_true(weights > 0):
+    if not any(reducer.gather(any_true(weights > 0))):
         raise ValueError(f"{name} is zero for every row, so there is nothing to learn from")
 
 

@@ -10,11 +10,11 @@ from gpugbdt.boosting.holdout import held_out_rows
 from gpugbdt.boosting.loop import boost
 from gpugbdt.boosting.progress import ProgressBar
 from gpugbdt.boosting.training import Training
-from gpugbdt.data.dataset import Dataset
+from gpugbdt.data.dataset import Dataset, Examples
 from gpugbdt.estimators.callbacks import Progress, copy_results
 from gpugbdt.estimators.explaining import Explaining
 from gpugbdt.estimators.persistence import Persistence
-from gpugbdt.estimators.preparation import Task, as_dataset, as_eval_sets, prepare
+from gpugbdt.estimators.preparation import Task, as_dataset, as_eval_sets, prepare, read
 from gpugbdt.reduce import Reducer
 
 
@@ -35,17 +35,15 @@ class GBDTEstimator(Explaining, Persistence):
         self._check_parameters()
         earlier = getattr(self, "model_", None) if self.warm_start else None
         backend = selection.select_backend(self.device, self.kernels, self.n_jobs, dataset.X)
+        if len(set(reducer.gather(type(backend)))) > 1:
+            raise ValueError('Only some workers have a GPU. Give each one, or pass device="cpu"')
         with backend.activate():
-            problem, examples, parameters = prepare(
-                self._task(),
-                self.get_params(deep=False),
-                dataset,
-                as_eval_sets(eval_set),
-                earlier,
-                self.parameters_["learning_rate"] if earlier else None,
-                backend,
-                reducer,
-            )
+            task, given = self._task(), self.get_params(deep=False)
+            schema = earlier.schema if earlier else None
+            examples = Examples(dataset, backend, schema, self.categorical_features, reducer)
+            reading = read(task, given, examples, as_eval_sets(eval_set), earlier)
+            earlier_rate = self.parameters_["learning_rate"] if earlier else None
+            problem, parameters = prepare(task, given, reading, earlier, earlier_rate)
             is_held_out = None
             if parameters["validation_fraction"]:
                 n_classes = None if problem.classes is None else len(problem.classes)
@@ -55,17 +53,18 @@ class GBDTEstimator(Explaining, Persistence):
                     n_classes,
                     parameters["random_state"],
                 )
-            training = Training(problem, examples.binned(parameters["max_bin"]), is_held_out)
+            training = Training(problem, reading.binned(parameters["max_bin"]), is_held_out)
             with closing(training.booster):
                 self._train(training, parameters)
             # The device gets back only the memory that is free when its context ends.
-            del problem, examples, is_held_out, training
+            del problem, examples, reading, is_held_out, training
         return self
 
     def _train(self, training: Training, parameters: dict[str, Any]) -> None:
         snapshot = partial(self._snapshot, training, parameters)
         watchers = [partial(_call_back, callback, snapshot) for callback in self.callbacks or ()]
-        with closing(ProgressBar(parameters["n_estimators"], self.verbose)) as bar:
+        verbose = False if training.booster.work.reducer.rank else self.verbose
+        with closing(ProgressBar(parameters["n_estimators"], verbose)) as bar:
             try:
                 boost(training, parameters["n_estimators"], [bar, *watchers])
             except KeyboardInterrupt:
@@ -92,6 +91,10 @@ class GBDTEstimator(Explaining, Persistence):
 
 
 def _call_back(callback: Callable[[Progress], Any], snapshot: Callable[[], Any], training: Training) -> bool:
-    """Only True stops the fit, so that a callback may end with a call that returns something else."""
-    answer = callback(Progress(training, snapshot))
-    return answer is True or (getattr(answer, "dtype", None) == "bool" and bool(answer))
+    """Only True stops the fit, so that a callback may end with a call that returns something else.
+
+    Of several workers, the first calls it for all.
+    """
+    reducer = training.booster.work.reducer
+    answer = None if reducer.rank else callback(Progress(training, snapshot))
+    return reducer.gather(answer is True or (getattr(answer, "dtype", None) == "bool" and bool(answer)))[0]

@@ -2,11 +2,11 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace
+from array_api_compat import array_namespace, device
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
@@ -16,9 +16,10 @@ from gpugbdt.arrays import Array, to_host
 from gpugbdt.boosting.training import Rows
 from gpugbdt.data.dataset import Examples
 from gpugbdt.data.labels import check_labels, encode_labels, find_classes, listed_class_weights
-from gpugbdt.data.vectors import holds_numbers, require
+from gpugbdt.data.vectors import check_weight_range, holds_numbers, require
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.fitted import on_host, without_single_output
+from gpugbdt.estimators.manual import documented
 from gpugbdt.estimators.parameters import FUNCTION, LEVEL, NON_NEGATIVE, Allowed, one_of, parameter
 from gpugbdt.estimators.preparation import Task
 from gpugbdt.losses.base import Loss
@@ -28,7 +29,6 @@ from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics.base import Metric
 from gpugbdt.metrics.registry import CLASS_METRICS
 from gpugbdt.model.model import Model
-from gpugbdt.reduce import Reducer
 
 PROBABILITY = LEVEL._replace(description="a probability between 0 and 1")
 CLASS_WEIGHTS = Allowed(
@@ -38,6 +38,7 @@ CLASS_WEIGHTS = Allowed(
 TWO_CLASS_LOSSES = {"exponential": Exponential(), "adaboost": AdaBoost()}
 
 
+@documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class GBDTClassifier(ClassifierMixin, GBDTEstimator):
     """Gradient-boosted trees for two classes or many."""
@@ -65,7 +66,7 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
 
     def predict_proba(self, X: Any, *, rounds: int | None = None, offset: Any = None) -> Array:
         """The probability of each class, as (rows, classes)."""
-        return _every_class(self._predictions(X, rounds, False, offset))
+        return every_class(self._predictions(X, rounds, False, offset))
 
     def decision_function(self, X: Any, *, rounds: int | None = None, offset: Any = None) -> Array:
         """Raw scores: (rows) for two classes, and otherwise (rows, classes)."""
@@ -77,7 +78,7 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """`predict_proba` after each round."""
-        return map(_every_class, self._stages(X, False, offset))
+        return map(every_class, self._stages(X, False, offset))
 
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """`decision_function` after each round."""
@@ -100,7 +101,7 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
             return array_namespace(codes).asarray(classes).take(codes)
 
 
-def _every_class(probabilities: Array) -> Array:
+def every_class(probabilities: Array) -> Array:
     if probabilities.shape[1] > 1:
         return probabilities
     if type(probabilities) is np.ndarray:
@@ -116,20 +117,20 @@ class Classification(Task):
         self.choice, self.class_weight = choice, class_weight
         self.factors: np.ndarray | None = None
 
-    def study(self, examples: Examples, earlier: Model | None, reducer: Reducer) -> Array:
-        labels = _labels_of(examples)
+    def study(self, examples: Examples, earlier: Model | None) -> Array:
+        labels, reducer = _labels_of(examples), examples.reducer
         self.classes = (
             np.asarray(earlier.classes) if earlier else find_classes(examples.kept(labels), reducer)
         )
         self.loss = self._loss(len(self.classes))
         codes = self._codes(labels, examples)
-        if isinstance(self.class_weight, Mapping):
-            self.factors = listed_class_weights(self.class_weight, self.classes)
-        elif self.class_weight == "balanced":
-            primitives = examples.backend.loss_primitives()
-            outcomes = Outcomes(codes.T, examples.weights, None, None, primitives, reducer)
-            shares = class_shares(outcomes, range(len(self.classes)))
-            self.factors = 1.0 / (len(shares) * np.where(shares > 0, shares, 1.0))
+        if self.class_weight is not None:
+            kept = examples.kept(codes[:, 0])[None, :], examples.kept(examples.weights)  # type: ignore[index]
+            self.factors = _class_factors(
+                self.class_weight,
+                self.classes,
+                Outcomes(*kept, None, None, examples.backend.loss_primitives(), reducer),
+            )
         return codes
 
     def _loss(self, n_classes: int) -> Loss:
@@ -151,17 +152,35 @@ class Classification(Task):
         require(is_known, labels, "y", "one of the classes that the model was first trained on")
         return codes[:, None]
 
-    def rows(self, examples: Examples, targets: Array, reducer: Reducer) -> Rows:
+    def rows(self, examples: Examples, targets: Array) -> Rows:
         if self.factors is not None:
-            xp = examples.backend.xp
-            codes = xp.astype(xp.maximum(targets[:, 0], 0.0), xp.int64)
-            examples.scale_weights(
-                xp.take(examples.backend.asarray(self.factors), codes), "The weight with class_weight"
-            )
-        return super().rows(examples, targets, reducer)
+            examples.weigh_classes(self.factors, _of_rows(self.factors, targets[:, 0]))
+        return super().rows(examples, targets)
 
     def known_metrics(self) -> list[Metric]:
         return CLASS_METRICS
+
+
+def with_class_weights(
+    class_weight: Any, classes: np.ndarray, outcomes: Outcomes, learned: Outcomes
+) -> Outcomes:
+    """Balanced weights follow from the `learned` rows alone."""
+    factors = _of_rows(_class_factors(class_weight, classes, learned), outcomes.targets[0, :])
+    weights = factors if outcomes.weights is None else outcomes.weights * factors
+    check_weight_range(weights, "The weight with class_weight", outcomes.reducer)
+    return replace(outcomes, weights=weights)
+
+
+def _class_factors(class_weight: Any, classes: np.ndarray, outcomes: Outcomes) -> np.ndarray:
+    if isinstance(class_weight, Mapping):
+        return listed_class_weights(class_weight, classes)
+    shares = class_shares(outcomes, range(len(classes)))
+    return 1.0 / (len(shares) * np.where(shares > 0, shares, 1.0))
+
+
+def _of_rows(factors: np.ndarray, codes: Array) -> Array:
+    xp = array_namespace(codes)
+    return xp.take(xp.asarray(factors, device=device(codes)), xp.astype(xp.maximum(codes, 0.0), xp.int64))
 
 
 def _labels_of(examples: Examples) -> Array:

@@ -27,11 +27,9 @@ MIN_GPU_ROWS = 10_000
 class FittedEstimator(Parameters):
     model_: Model
     parameters_: dict[str, Any]
-    """The parameters that the fit used, with those left to the data filled in."""
     device_: str
     evals_result_: dict[str, dict[str, list[float]]]
     best_iteration_: int | None
-    """With early stopping, the best round, counted from 0. It is the model's last."""
 
     @property
     def _model(self) -> Model:
@@ -62,7 +60,6 @@ class FittedEstimator(Parameters):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the gain of all splits."""
         return inspection.feature_importances(self._model)
 
     def trees_table(self) -> dict[str, np.ndarray]:
@@ -106,7 +103,7 @@ class FittedEstimator(Parameters):
         with backend.activate():
             scores = _first_scores(model, table, offset, backend)
             model.add_rounds(0, int(rounds or n_rounds), table, scores, backend)
-            return _beside(X, scores if raw else _linked(model, scores, backend))
+            return _beside(X, scores if raw else linked(model, scores, backend))
 
     def _stages(self, X: Any, raw: bool, offset: Any) -> Iterator[Array]:
         """`_predictions` after each round."""
@@ -117,7 +114,7 @@ class FittedEstimator(Parameters):
             with backend.activate():
                 model.add_rounds(done, done + 1, table, scores, backend)
                 stage = backend.xp.asarray(scores, copy=True)
-                stage = _beside(X, stage if raw else _linked(model, stage, backend))
+                stage = _beside(X, stage if raw else linked(model, stage, backend))
             yield stage
 
 
@@ -138,7 +135,7 @@ def _first_scores(model: Model, table: Table, offset: Any, backend: Backend) -> 
     return starting_scores(model.base_scores, n_rows, offset, backend)
 
 
-def _linked(model: Model, scores: Array, backend: Backend) -> Array:
+def linked(model: Model, scores: Array, backend: Backend) -> Array:
     if model.loss.link is Link.IDENTITY:
         return scores
     return model.loss.prediction(scores.T, backend.loss_primitives()).T

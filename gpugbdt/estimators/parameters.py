@@ -63,10 +63,18 @@ RANDOM_STATE = Allowed("a RandomState", lambda value: isinstance(value, np.rando
 COLLECTION = Allowed(
     "a list or a dict", lambda value: hasattr(value, "__len__") and not isinstance(value, str)
 )
+LIST = Allowed("a list", lambda value: COLLECTION.accepts(value) and not isinstance(value, dict))
 DEVICE = Allowed(
     "'auto', 'cpu', 'cuda' or 'cuda:N'",
     lambda value: isinstance(value, str) and bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", value)),
 )
+
+
+def with_drawn_seed(given: dict[str, Any]) -> dict[str, Any]:
+    """For fits that must share one seed, which a `RandomState` would draw anew for each."""
+    state = given["random_state"]
+    is_drawn = isinstance(state, np.random.RandomState)
+    return given | {"random_state": int(state.randint(2**32, dtype=np.int64))} if is_drawn else given
 
 
 def parameter(default: Any, allowed: Allowed) -> Any:
@@ -100,9 +108,9 @@ class Parameters(BaseEstimator):
     max_features: int | float | str | None = parameter(None, integer(1) | FRACTION | one_of("sqrt", "log2"))
     random_state: int | np.random.RandomState | None = parameter(None, integer(0, 2**32 - 1) | RANDOM_STATE)
 
-    categorical_features: Any = parameter(None, COLLECTION)
+    categorical_features: Any = parameter(None, LIST)
     monotone_constraints: Any = parameter(None, COLLECTION)
-    interaction_constraints: Any = parameter(None, COLLECTION)
+    interaction_constraints: Any = parameter(None, LIST)
 
     eval_metric: Any = parameter(None, METRIC | list_of(METRIC, "them"))
     early_stopping_rounds: int | None = parameter(None, integer(1))

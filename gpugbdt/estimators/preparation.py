@@ -1,16 +1,19 @@
 """From what the user passes to a `Problem`. Whatever cannot work is refused here, before any binning."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpugbdt.arrays import Array
-from gpugbdt.backends.interface import Backend
 from gpugbdt.boosting.booster import Plan
+from gpugbdt.boosting.memory import bytes_needed
 from gpugbdt.boosting.monitor import about
 from gpugbdt.boosting.training import Problem, Rows, by_output
-from gpugbdt.data.dataset import Dataset, Examples
+from gpugbdt.data.bins import BinnedTable
+from gpugbdt.data.dataset import Dataset, Examples, SingleUse
 from gpugbdt.data.vectors import as_offsets, require
 from gpugbdt.estimators.defaults import resolve_parameters
 from gpugbdt.estimators.tree_rules import interaction_sets, monotone_directions, tree_rules
@@ -20,7 +23,9 @@ from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics.base import Metric
 from gpugbdt.metrics.registry import as_list, choose_metrics
 from gpugbdt.model.model import Model
-from gpugbdt.reduce import Reducer
+
+MIN_RETURNED_ROWS = 2**22
+"""From here, the temporaries that a device's pool has cached are worth a trip to its driver."""
 
 
 class Task(ABC):
@@ -31,7 +36,7 @@ class Task(ABC):
     has_queries = False
 
     @abstractmethod
-    def study(self, examples: Examples, earlier: Model | None, reducer: Reducer) -> Array:
+    def study(self, examples: Examples, earlier: Model | None) -> Array:
         """Choose the loss and any classes for the training rows, and return their `targets`."""
 
     @abstractmethod
@@ -45,8 +50,9 @@ class Task(ABC):
     def default_metric(self) -> str:
         return self.loss.metric
 
-    def rows(self, examples: Examples, targets: Array, reducer: Reducer) -> Rows:
-        backend, offsets, query_ids = examples.backend, None, None
+    def rows(self, examples: Examples, targets: Array) -> Rows:
+        """This uses up the examples' vectors."""
+        backend, reducer, offsets, query_ids = examples.backend, examples.reducer, None, None
         if (examples.query_ids is not None) != self.has_queries:
             needed = "Ranking needs qid, the query of each row"
             raise ValueError(needed if self.has_queries else "qid is for GBDTRanker only")
@@ -63,14 +69,15 @@ class Task(ABC):
         targets, weights = by_output(examples.kept(targets), backend), examples.kept(examples.weights)
         if weights is not None:
             weights = by_output(weights[:, None], backend)[0, :]
-        return Rows(
-            examples.table, Outcomes(targets, weights, offsets, query_ids, backend.loss_primitives(), reducer)
-        )
+        examples.forget_vectors()
+        numbers = backend.asarray(examples.numbering.numbers()) if reducer.is_distributed else None
+        outcomes = Outcomes(targets, weights, offsets, query_ids, backend.loss_primitives(), reducer, numbers)
+        return Rows(examples.table, outcomes, examples.binned_like)
 
 
 def as_dataset(X: Any, y: Any, **vectors: Any) -> Dataset:
     if not isinstance(X, Dataset):
-        return Dataset(X, y, **vectors)
+        return SingleUse(X, y, **vectors)
     for name, values in {"y": y, **vectors}.items():
         if values is not None:
             raise ValueError(f"X is a Dataset, so {name} belongs inside it")
@@ -84,39 +91,84 @@ def as_eval_sets(eval_set: Any) -> list[Dataset]:
     if isinstance(sets, list | tuple) and all(
         isinstance(entry, Dataset) or (isinstance(entry, tuple | list) and len(entry) == 2) for entry in sets
     ):
-        return [entry if isinstance(entry, Dataset) else Dataset(*entry) for entry in sets]
+        return [entry if isinstance(entry, Dataset) else SingleUse(*entry) for entry in sets]
     raise ValueError("eval_set must be a list of (X, y) pairs or of Datasets, such as [(X_valid, y_valid)]")
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The training rows and the eval sets, checked and on the backend, but not yet binned."""
+
+    examples: Examples
+    rows: Rows
+    eval_sets: dict[str, Rows]
+
+    def binned(self, max_bin: int) -> BinnedTable:
+        is_large = self.rows.outcomes.n_rows >= MIN_RETURNED_ROWS
+        if is_large:
+            self.examples.backend.return_memory()
+        table = self.examples.binned(max_bin, self.rows.outcomes.weights)
+        if is_large:
+            self.examples.backend.return_memory()
+        return table
+
+
+def read(
+    task: Task,
+    given: dict[str, Any],
+    examples: Examples,
+    eval_sets: list[Dataset],
+    earlier: Model | None,
+    n_models: int = 1,
+) -> Reading:
+    if given["validation_fraction"] is not None and given["early_stopping_rounds"] is None:
+        raise ValueError(
+            "validation_fraction holds rows out for early stopping: set early_stopping_rounds too"
+        )
+    backend, reducer, others = examples.backend, examples.reducer, []
+    for number, eval_set in enumerate(eval_sets):
+        with about(f"eval_set[{number}]"):
+            others.append(Examples(eval_set, backend, examples.schema, reducer=reducer))
+            if (others[-1].offset is None) != (examples.offset is None):
+                raise ValueError(
+                    "it must be a Dataset with an offset exactly when the training rows have one"
+                )
+
+    # Once before the targets go to the device, and again when they have told the number of outputs.
+    needed = partial(bytes_needed, examples, others, max_bin=given["max_bin"], n_models=n_models)
+    backend.require_memory(needed(1) + 8 * examples.n_rows)
+    rows = task.rows(examples, task.study(examples, earlier))
+    backend.require_memory(needed(task.loss.n_outputs))
+
+    watched = {}
+    for number, other in enumerate(others):
+        with about(f"eval_set[{number}]"):
+            watched[f"validation_{number}"] = task.rows(other, task.targets(other))
+    return Reading(examples, rows, watched)
 
 
 def prepare(
     task: Task,
     given: dict[str, Any],
-    dataset: Dataset,
-    eval_sets: list[Dataset],
-    earlier: Model | None,
-    earlier_rate: float | None,
-    backend: Backend,
-    reducer: Reducer,
-) -> tuple[Problem, Examples, dict[str, Any]]:
-    """The problem, its training rows ready to be binned, and the parameters with their defaults resolved."""
-    if given["validation_fraction"] is not None and given["early_stopping_rounds"] is None:
-        raise ValueError(
-            "validation_fraction holds rows out for early stopping: set early_stopping_rounds too"
-        )
-    examples = Examples(dataset, backend, earlier.schema if earlier else None, given["categorical_features"])
-    rows, schema = task.rows(examples, task.study(examples, earlier, reducer), reducer), examples.schema
-    loss = task.loss
+    reading: Reading,
+    earlier: Model | None = None,
+    earlier_rate: float | None = None,
+    fold: Outcomes | None = None,
+) -> tuple[Problem, dict[str, Any]]:
+    """The problem, and the parameters with their defaults resolved: from a fold's training rows, if given."""
+    rows, watched, loss = reading.rows, reading.eval_sets, task.loss
+    schema, backend = reading.examples.schema, reading.examples.backend
     parameters = resolve_parameters(
         given,
-        rows.outcomes,
+        fold or rows.outcomes,
         loss,
-        has_eval_set=bool(eval_sets),
+        has_eval_set=bool(watched or fold),
         n_features=schema.n_features,
         earlier_rounds=earlier.forest.n_rounds if earlier else 0,
         earlier_rate=earlier_rate,
     )
     if earlier:
-        _check_continuation(earlier, loss, dataset, parameters["n_estimators"])
+        _check_continuation(earlier, loss, rows.outcomes, parameters["n_estimators"])
 
     monotone = monotone_directions(parameters["monotone_constraints"], schema)
     if monotone is not None and loss.link is Link.SOFTMAX:
@@ -125,16 +177,6 @@ def prepare(
     rules = tree_rules(parameters, schema.n_features)
     plan = Plan(rules, monotone, interactions, float(parameters["learning_rate"]), float(parameters["gamma"]))
     metrics = choose_metrics(as_list(given["eval_metric"]) or [task.default_metric], task.known_metrics())
-
-    watched = {}
-    for number, eval_set in enumerate(eval_sets):
-        with about(f"eval_set[{number}]"):
-            if (eval_set.offset is None) != (dataset.offset is None):
-                raise ValueError(
-                    "it must be a Dataset with an offset exactly when the training rows have one"
-                )
-            eval_examples = Examples(eval_set, backend, schema)
-            watched[f"validation_{number}"] = task.rows(eval_examples, task.targets(eval_examples), reducer)
 
     base_score = parameters["base_score"]
     problem = Problem(
@@ -147,7 +189,7 @@ def prepare(
         plan,
         metrics,
         watches_training=given["eval_metric"] is not None
-        and not watched
+        and not (watched or fold)
         and not parameters["validation_fraction"],
         patience=parameters["early_stopping_rounds"],
         base_scores=None
@@ -155,13 +197,13 @@ def prepare(
         else np.full(loss.n_outputs, loss.raw_score(float(base_score))),
         earlier=earlier,
     )
-    return problem, examples, parameters
+    return problem, parameters
 
 
-def _check_continuation(earlier: Model, loss: Loss, dataset: Dataset, n_rounds: int) -> None:
+def _check_continuation(earlier: Model, loss: Loss, outcomes: Outcomes, n_rounds: int) -> None:
     if loss != earlier.loss:
         raise ValueError(f"warm_start cannot go on from a model of {earlier.loss} with {loss}")
-    if earlier.needs_offset != (dataset.offset is not None):
+    if earlier.needs_offset != (outcomes.offsets is not None):
         raise ValueError("warm_start needs an offset exactly when the earlier fit had one")
     if n_rounds < earlier.forest.n_rounds:
         raise ValueError(

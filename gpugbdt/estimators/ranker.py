@@ -6,10 +6,11 @@ from typing import Any, Self
 
 from gpugbdt.arrays import Array, any_true
 from gpugbdt.boosting.training import Rows, by_output
-from gpugbdt.data.dataset import Dataset, Examples
+from gpugbdt.data.dataset import Examples, SingleUse
 from gpugbdt.data.vectors import as_reals
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.fitted import without_single_output
+from gpugbdt.estimators.manual import documented
 from gpugbdt.estimators.parameters import FUNCTION, one_of, parameter
 from gpugbdt.estimators.preparation import Task, as_dataset
 from gpugbdt.losses.custom import CustomLoss
@@ -20,6 +21,7 @@ from gpugbdt.model.model import Model
 from gpugbdt.reduce import Reducer
 
 
+@documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class GBDTRanker(GBDTEstimator):
     """LambdaMART. A target is a relevance from 0 to 31, and a higher score ranks a row earlier."""
@@ -61,9 +63,9 @@ class GBDTRanker(GBDTEstimator):
         (metric,) = choose_metrics([task.default_metric], task.known_metrics())
         with backend.activate():
             examples = Examples(
-                Dataset(X, y, sample_weight=sample_weight, qid=qid), backend, self._model.schema
+                SingleUse(X, y, sample_weight=sample_weight, qid=qid), backend, self._model.schema
             )
-            outcomes = task.rows(examples, task.targets(examples), Reducer()).outcomes
+            outcomes = task.rows(examples, task.targets(examples)).outcomes
             scored = Scored(by_output(examples.kept(scores), backend), task.loss, outcomes)
             return float(metric.prepare(task.loss, outcomes)(scored))
 
@@ -76,7 +78,7 @@ class Ranking(Task):
         self.loss = CustomLoss(function=choice) if callable(choice) else LambdaRank()
         self.wanted_metrics = as_list(eval_metric)
 
-    def study(self, examples: Examples, earlier: Model | None, reducer: Reducer) -> Array:
+    def study(self, examples: Examples, earlier: Model | None) -> Array:
         return self.targets(examples)
 
     def targets(self, examples: Examples) -> Array:
@@ -86,8 +88,8 @@ class Ranking(Task):
         LambdaRank().check_targets(y)
         return y[:, None] if y.ndim == 1 else y
 
-    def rows(self, examples: Examples, targets: Array, reducer: Reducer) -> Rows:
-        rows = super().rows(examples, targets, reducer)
+    def rows(self, examples: Examples, targets: Array) -> Rows:
+        rows = super().rows(examples, targets)
         outcomes, xp = rows.outcomes, examples.backend.xp
         if outcomes.weights is not None:
             queries = outcomes.queries

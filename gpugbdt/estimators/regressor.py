@@ -14,6 +14,7 @@ from gpugbdt.data.dataset import Examples
 from gpugbdt.data.vectors import as_reals
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.fitted import on_host, without_single_output
+from gpugbdt.estimators.manual import documented
 from gpugbdt.estimators.parameters import FINITE, FUNCTION, LEVEL, Allowed, list_of, one_of, parameter
 from gpugbdt.estimators.preparation import Task
 from gpugbdt.losses.base import Loss
@@ -23,7 +24,6 @@ from gpugbdt.losses.regression import Gamma, Poisson, SquaredError, Tweedie
 from gpugbdt.metrics.base import Metric
 from gpugbdt.metrics.registry import as_list, regression_metrics
 from gpugbdt.model.model import Model
-from gpugbdt.reduce import Reducer
 
 LOSS = (
     one_of("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie") | FUNCTION
@@ -31,6 +31,7 @@ LOSS = (
 POWER = Allowed("a number from 1 to 2", lambda value: FINITE.accepts(value) and 1 <= value <= 2)
 
 
+@documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class GBDTRegressor(RegressorMixin, GBDTEstimator):
     """Gradient-boosted trees for one real target or several."""
@@ -82,7 +83,7 @@ class Regression(Task):
         self.huber_level = Huber.level if quantile is None else self.levels[0]
         self.power = Tweedie.power if power is None else float(power)
 
-    def study(self, examples: Examples, earlier: Model | None, reducer: Reducer) -> Array:
+    def study(self, examples: Examples, earlier: Model | None) -> Array:
         self.n_targets = 1 if examples.y.ndim == 1 else examples.y.shape[1]
         self.loss = self._loss(self.n_targets)
         return self.targets(examples)

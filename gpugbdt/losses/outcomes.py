@@ -30,12 +30,13 @@ class Outcomes:
     """Integers (rows)."""
     primitives: LossPrimitives
     reducer: Reducer
+    row_numbers: Array | None = None
+    """int64 (rows): each row's place among those of all workers. None on one machine."""
 
     def __post_init__(self) -> None:
         self.xp, self.device = array_namespace(self.targets), device(self.targets)
         self.n_rows = self.targets.shape[1]
-        rows_by_worker = self.reducer.gather(self.n_rows)
-        self.first_row, self.total_rows = sum(rows_by_worker[: self.reducer.rank]), sum(rows_by_worker)
+        self.total_rows = sum(self.reducer.gather(self.n_rows))
         self.mass_bits = min(MAX_MASS_BITS, wide_bits(max(1, self.total_rows)))
 
     def asarray(self, host_values: object) -> Array:
@@ -45,13 +46,24 @@ class Outcomes:
         def taken(values: Array | None) -> Array | None:
             return None if values is None else self.xp.take(values, rows, axis=values.ndim - 1)
 
-        names = ("targets", "weights", "offsets", "query_ids")
+        names = ("targets", "weights", "offsets", "query_ids", "row_numbers")
         return replace(self, **{name: taken(getattr(self, name)) for name in names})  # type: ignore[arg-type]
 
     def without(self, is_left_out: Array) -> Self:
         """The same rows, with weight 0 for some."""
         weights = self.xp.ones_like(self.targets[0, :]) if self.weights is None else self.weights
         return replace(self, weights=self.xp.where(is_left_out, 0.0, weights))
+
+    def everywhere(self, values: Array) -> Array:
+        """Every worker's values, in the order of the rows along the last axis. For what no total can give."""
+        if not self.reducer.is_distributed:
+            return values
+        joined = np.concatenate(self.reducer.gather(to_host(values)), axis=-1)
+        return self.xp.asarray(joined.take(self._gathered_order, axis=-1), device=self.device)
+
+    @cached_property
+    def _gathered_order(self) -> np.ndarray:
+        return np.argsort(np.concatenate(self.reducer.gather(to_host(self.row_numbers))), kind="stable")
 
     def total(self, values: Array) -> Array:
         """The unweighted sum along the last axis."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 from array_api_compat import array_namespace
 
 from gpugbdt.arrays import Array, to_host
@@ -97,14 +96,7 @@ def _average_precision(positives: _Side, negatives: _Side) -> Array:
 
 def _by_class(of_sides: Callable[[_Side, _Side], Array], loss: Loss, outcomes: Outcomes) -> Measure:
     """With more than two classes, the plain mean of each class that has rows against the rest."""
-    xp = outcomes.xp
-
-    def everywhere(values: Array) -> Array:
-        """An order cannot be reduced, so workers share their rows."""
-        if not outcomes.reducer.is_distributed:
-            return values
-        return xp.asarray(np.concatenate(outcomes.reducer.gather(to_host(values))), device=outcomes.device)
-
+    xp, everywhere = outcomes.xp, outcomes.everywhere
     targets = everywhere(outcomes.targets[0, :])
     masses = None if outcomes.masses is None else everywhere(outcomes.masses)
     present = sorted(int(code) for code in to_host(xp.unique_values(targets)))

@@ -74,18 +74,21 @@ def _own_metric(function: Callable[..., Any]) -> Metric:
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
 
     def prepare(loss: Loss, outcomes: Outcomes) -> Measure:
-        if outcomes.reducer.is_distributed:
-            raise ValueError(f"The metric {name} would see one worker's rows only. Use a built-in metric")
         xp = outcomes.xp
         weights = (
             xp.ones_like(outcomes.targets[:1, :]) if outcomes.weights is None else outcomes.weights[None, :]
         )
 
+        targets, weights = outcomes.everywhere(outcomes.targets), outcomes.everywhere(weights)
+
         def measure(scored: Scored) -> Array:
-            arguments = map(for_user, (outcomes.targets, scored.predictions, weights))
+            arguments = map(for_user, (targets, outcomes.everywhere(scored.predictions), weights))
             result = function(*arguments, *query_argument(outcomes))
             if not isinstance(result, int | float) and getattr(result, "shape", None) != ():
                 raise TypeError(f"The metric {name} must return one number, not {result!r}")
+            if outcomes.reducer.is_distributed:
+                # Workers must stop at the same round, even if the function draws random numbers.
+                result = outcomes.reducer.gather(float(result))[0]  # type: ignore[arg-type]
             return xp.asarray(result, dtype=xp.float64, device=outcomes.device)
 
         return measure

@@ -28,6 +28,9 @@ class CudaBackend(Backend):
     def activate(self) -> AbstractContextManager[object]:
         return self.runtime.activate()
 
+    def free_bytes(self) -> int:
+        return self.runtime.free_bytes()
+
     def asarray(self, array: Array) -> Array:
         return self.runtime.upload(array)
 

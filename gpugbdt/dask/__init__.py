@@ -1,0 +1,9 @@
+"""Training on a Dask cluster, with the model of a single machine."""
+
+from gpugbdt.extras import from_extra
+
+with from_extra("dask"):
+    from gpugbdt.dask.estimators import DaskGBDTClassifier, DaskGBDTRegressor
+    from gpugbdt.dask.fitting import WorkerLostError
+
+__all__ = ["DaskGBDTClassifier", "DaskGBDTRegressor", "WorkerLostError"]

@@ -1,0 +1,70 @@
+"""What parts of a column hold, and what the whole column therefore is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from gpugbdt.arrays import Array
+from gpugbdt.data.cells import KINDS, NUMBER
+from gpugbdt.data.columns import Column, Labels
+from gpugbdt.data.tally import Tally
+from gpugbdt.data.text import kind_of_text
+
+
+@dataclass(eq=False)
+class Findings:
+    tallies: list[Tally] = field(default_factory=list)
+    kinds: set[str | None] = field(default_factory=set)
+    """Of the values that were counted. None is text."""
+    typed_kinds: set[str] = field(default_factory=set)
+    """Of the parts whose dtype is one of numbers or times, which are counted only on demand."""
+    is_category: bool = False
+    """Whether a container says so."""
+
+    def examine(self, column: Column, name: str, must_count: bool, masses: Array | None) -> None:
+        if isinstance(column, Labels):
+            counted, kinds = column.tally(masses)
+            self.is_category |= column.is_category
+        else:
+            self.typed_kinds.add(column.kind)
+            if not must_count:
+                column.warn_if_narrowed(name)
+                return
+            counted = column.tally(masses)
+            kinds = {column.kind} if len(counted.values) else set()
+        self.kinds |= kinds
+        self.tallies.append(counted)
+        # Joining only what is of like size keeps the cost near linear when most values are new.
+        while len(self.tallies) > 1 and len(self.tallies[-2].values) <= 2 * len(self.tallies[-1].values):
+            self.tallies[-2:] = [Tally.join(self.tallies[-2:])]
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            [counted for part in parts for counted in part.tallies],
+            {kind for part in parts for kind in part.kinds},
+            {kind for part in parts for kind in part.typed_kinds},
+            any(part.is_category for part in parts),
+        )
+
+    @property
+    def needs_every_count(self) -> bool:
+        """Whether parts that hold numbers stand beside others that may make them levels."""
+        return bool(self.typed_kinds) and (self.is_category or None in self.kinds)
+
+    def conclude(self, name: str, is_listed: bool) -> tuple[str, Tally | None]:
+        """The column's kind, and its tally if it is a category."""
+        # Readers give a part with nothing in it the dtype of numbers, so that alone contradicts nothing.
+        kinds = self.kinds | (self.typed_kinds - {NUMBER})
+        if len(kinds) > 1 and kinds != {None, NUMBER}:
+            raise ValueError(f"it mixes {' with '.join(sorted(KINDS.get(k or '', 'text') for k in kinds))}")
+        kind = next(iter(kinds), None) or NUMBER
+        # A column with nothing in it is a category without levels, so that it may hold anything later.
+        if is_listed or self.is_category or not (kinds or self.typed_kinds):
+            return kind, Tally.join(self.tallies)
+        if None not in kinds:
+            return kind, None
+        counted = Tally.join(self.tallies)
+        texts = [value for value in counted.values if isinstance(value, str)]
+        parsed = kind_of_text(texts, len(counted.values) - len(texts), name)
+        return (NUMBER, counted) if parsed is None else (parsed, None)

@@ -1,0 +1,153 @@
+"""A real cluster of processes, on loopback."""
+
+import os
+import time
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+
+import gpugbdt
+from gpugbdt import Dataset, GBDTClassifier, GBDTRegressor
+from tests.models import assert_same_model
+from tests.scaling.tables import GROWTH, spans, uneven_frame
+
+distributed = pytest.importorskip("distributed")
+
+import dask.array as da  # noqa: E402
+import dask.dataframe as dd  # noqa: E402
+
+from gpugbdt.dask import DaskGBDTClassifier, DaskGBDTRegressor, WorkerLostError  # noqa: E402
+
+X, Y = uneven_frame()
+MATRIX = X.drop(columns="kind").to_numpy()
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with (
+        distributed.LocalCluster(n_workers=3, threads_per_worker=1, processes=True, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def spread(client, frame, cuts, holders):
+    """A Dask frame whose partitions lie on the given workers."""
+    addresses = sorted(client.nthreads())
+    parts = [
+        client.scatter([frame[rows]], workers=[addresses[holder]], hash=False)[0]
+        for rows, holder in zip(spans(cuts, len(frame)), holders, strict=True)
+    ]
+    return dd.from_delayed(parts, meta=frame[:0]).persist()
+
+
+def mailboxes(dask_worker):
+    return [name for name in dask_worker.handlers if name.startswith("gpugbdt")]
+
+
+def test_uneven_workers_give_the_single_machine_model(client):
+    """Rows sorted by label, an empty partition, a worker with nothing else, and a level on one worker."""
+    labels = np.array(["low", "middle", "high"])[np.digitize(Y, [0, 1.5])]
+    frame = spread(client, X.assign(label=labels), [50, 50, 130, 220], [0, 2, 1, 0, 1])
+    parameters = GROWTH | {
+        "n_estimators": 40,
+        "learning_rate": 1.0,
+        "subsample": 0.7,
+        "early_stopping_rounds": 2,
+    }
+    model = DaskGBDTClassifier(**parameters).fit(frame.drop(columns="label"), frame["label"])
+    expected = GBDTClassifier(**parameters).fit(X, labels)
+    assert_same_model(expected, model)
+    assert model.evals_result_ == expected.evals_result_
+    assert model.best_iteration_ == expected.best_iteration_ < 39
+
+    lazy = model.predict_proba(frame)
+    assert isinstance(lazy, da.Array)
+    assert_array_equal(lazy.compute(), expected.predict_proba(X))
+    assert_array_equal(model.predict(frame).compute(), expected.predict(X))
+    assert_array_equal(
+        model.decision_function(frame, rounds=1).compute(), expected.decision_function(X, rounds=1)
+    )
+    assert model.score(frame, frame["label"]) == expected.score(X, labels)
+    assert not any(client.run(mailboxes).values())
+
+
+@pytest.mark.parametrize("chunks", [(9000, 3), (40_000, -1)])
+def test_a_large_array_with_weights_offsets_and_an_eval_set(client, chunks):
+    """Large enough for sampled edges, 16-bit gradients and sums in slices."""
+    random = np.random.default_rng(0)
+    matrix = random.normal(size=(70_000, 6))
+    y, weights, offset = matrix[:, 0] * matrix[:, 1], random.integers(0, 30, 70_000), random.random(70_000)
+    lazy, parameters = (
+        da.from_array(matrix, chunks=chunks),
+        {"n_estimators": 3, "subsample": 0.5, "max_depth": 6},
+    )
+
+    def fit(estimator, table):
+        watched = Dataset(table[:500], y[:500], offset=0.5)
+        model = estimator(**parameters, random_state=np.random.RandomState(1))
+        return model.fit(table, y, weights, offset=offset, eval_set=[watched])
+
+    model, expected = fit(DaskGBDTRegressor, lazy), fit(GBDTRegressor, matrix)
+    assert_same_model(expected, model)
+    assert model.evals_result_ == expected.evals_result_
+    assert model.predict(lazy, offset=offset).shape == (70_000,)
+    assert_array_equal(model.predict(lazy, offset=offset).compute(), expected.predict(matrix, offset=offset))
+    with pytest.raises(ValueError, match="needs offset"):
+        model.predict(lazy)
+
+
+def test_rows_stay_on_their_workers(client):
+    lazy = da.from_array(MATRIX, chunks=(50, -1)).map_blocks(np.negative).persist()
+    distributed.wait(lazy)
+    before = client.who_has(lazy)
+    model = DaskGBDTRegressor(**GROWTH).fit(lazy, Y)
+    moved = client.run(
+        lambda dask_worker: [key for log in dask_worker.transfer_incoming_log for key in log["keys"]]
+    )
+    assert len({holders[0] for holders in before.values()}) > 1
+    assert not set(before) & {key for keys in moved.values() for key in keys}
+    assert_same_model(GBDTRegressor(**GROWTH).fit(-MATRIX, Y), model)
+
+
+def test_bad_input_on_one_worker_ends_the_fit_and_keeps_the_model(client):
+    frame = spread(
+        client, X.assign(y=Y, bad=np.where(np.arange(300) == 250, np.nan, Y)), [100, 200], [0, 1, 2]
+    )
+    model = DaskGBDTRegressor(**GROWTH).fit(frame[list(X)], frame["y"])
+    with pytest.raises(ValueError, match=r"(?s)y must be finite.*row 50.*partitions \[2\]"):
+        model.fit(frame[list(X)], frame["bad"])
+    with pytest.raises(ValueError, match="y has 1 partitions, but X has 3"):
+        model.fit(frame, frame["y"].repartition(npartitions=1))
+    with pytest.raises(TypeError, match="must be a Dask array or frame"):
+        model.fit(X, Y)
+    with pytest.raises(TypeError, match="is a Dask collection"):
+        GBDTRegressor().fit(frame, Y)
+    assert_same_model(GBDTRegressor(**GROWTH).fit(X, Y), model)
+    assert_same_model(model, clone(model).fit(Dataset(frame.drop(columns="bad"), "y")))
+
+
+def test_a_dead_worker_ends_the_fit_and_a_checkpoint_resumes(client, tmp_path):
+    def checkpoint_and_die(path, progress):
+        if progress.rounds == 4:
+            progress.estimator().save(path)
+            os._exit(1)
+
+    parameters, path = GROWTH | {"n_estimators": 9, "subsample": 0.6}, tmp_path / "checkpoint.json"
+    frame = spread(client, X.assign(y=Y), [100, 200], [0, 1, 2])
+    model = DaskGBDTRegressor(**parameters, callbacks=[partial(checkpoint_and_die, path)])
+    with pytest.raises(WorkerLostError, match="died or left during the fit"):
+        model.fit(frame[list(X)], frame["y"])
+    assert not hasattr(model, "model_")
+    while any(client.processing().values()):
+        time.sleep(0.05)
+
+    frame = spread(client, X.assign(y=Y), [77], [0, 1])
+    resumed = DaskGBDTRegressor.from_local(gpugbdt.load(path)).set_params(warm_start=True)
+    assert resumed.n_estimators_ == 4
+    resumed.fit(frame[list(X)], frame["y"]).save(path)
+    assert_same_model(GBDTRegressor(**parameters).fit(X, Y), gpugbdt.load(path))
