@@ -12,8 +12,11 @@ from gpugbdt.backends.workspace import NO_LIMIT, Rules
 from gpugbdt.data.schema import Schema
 from gpugbdt.hashing import HASH_RANGE
 
-CATEGORY_PENALTY = 1.5
-"""Sorting levels of pure noise gains up to their variance for each, and some nodes are noisier than most."""
+CATEGORY_PENALTY = 1.0
+"""Sorting levels of pure noise gains up to their variance for each, so that is what a level must beat.
+
+At 0.5, thousands of levels overfit. At 1.5, those of a few rows each are ignored even where they matter.
+"""
 
 
 def tree_rules(parameters: dict[str, Any], n_features: int) -> Rules:

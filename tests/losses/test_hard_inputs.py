@@ -184,7 +184,7 @@ def test_a_constrained_quantile_still_covers_its_share():
 
 def test_quantiles_never_cross(backend):
     levels = [0.1, 0.4, 0.5, 0.6, 0.9]
-    model, X, y, _ = case("quantiles", quantile=levels, n_estimators=8, **backend)
+    model, X, y, _ = case("quantiles", quantile=levels, n_estimators=8, reg_lambda=1.0, **backend)
     predictions = model.fit(X, y).predict(X)
     assert np.diff(model.predict(X, raw=True)).min() < 0 <= np.diff(predictions).min()
     np.testing.assert_allclose(np.mean(y[:, None] <= predictions, axis=0), levels, atol=0.1)
