@@ -34,8 +34,8 @@ def test_every_example_has_a_test_and_a_line_in_the_index():
 
 def test_demo(run):
     _, printed = run()
-    assert printed("R2 on 111 other rows") > 0.25
-    assert printed("accuracy on 143 other rows") > 0.93
+    assert printed("held-out R2") > 0.4
+    assert printed("held-out accuracy") > 0.93
 
 
 def test_first_model(run):
