@@ -13,6 +13,7 @@ from gpugbdt.dask.mail import DaskReducer, close_mailbox, open_mailbox
 from gpugbdt.dask.partitions import holders, persisted
 from gpugbdt.data.batches import Batch, Partitions, named_columns
 from gpugbdt.data.dataset import Dataset, SingleUse
+from gpugbdt.data.text import holding_warnings, warn_of_column
 from gpugbdt.estimators.base import GBDTEstimator
 
 WATCH_SECONDS = 0.5
@@ -29,7 +30,7 @@ def fit_on_workers(
     partitions = [persisted(client, dataset) for dataset in datasets]
     held_by = [holders(client, own) for own in partitions]
     addresses = list(dict.fromkeys(address for own in held_by for address in own))
-    columns = [named_columns(dataset) for dataset in datasets]
+    columns = [named_columns(dataset._as_batch()) for dataset in datasets]
     name, tasks = f"gpugbdt_{uuid.uuid4().hex}", []
     try:
         client.run(open_mailbox, name, workers=addresses)
@@ -43,7 +44,7 @@ def fit_on_workers(
                 client.submit(_train, *arguments, key=f"gpugbdt-fit-{rank}{name[8:]}", workers=[address])
             )
         _watch(client, tasks, addresses)
-        return tasks[0].result()
+        fitted, sent, held = zip(*client.gather(tasks), strict=True)
     except (OSError, KilledWorker, CancelledError):
         # A peer may notice a death before the scheduler does.
         time.sleep(WATCH_SECONDS)
@@ -53,6 +54,9 @@ def fit_on_workers(
         client.cancel(tasks)
         if alive := _alive(client, addresses):
             client.run(close_mailbox, name, workers=alive, on_error="ignore")
+    for message in dict.fromkeys(message for own in held for message in own):
+        warn_of_column(message)
+    return fitted[0], list(sent)
 
 
 def _train(
@@ -61,7 +65,7 @@ def _train(
     columns: list[dict[str, str]],
     name: str,
     addresses: list[str],
-) -> tuple[Any, list[int]]:
+) -> tuple[GBDTEstimator | None, int, list[str]]:
     worker = get_worker()
     reducer = DaskReducer(worker, name, addresses)
     # Two fits that each held one worker's only thread would wait for each other for ever.
@@ -73,15 +77,15 @@ def _train(
     # Workers that are threads of one process may be handed the same object.
     estimator = copy(estimator).set_params(n_jobs=estimator.n_jobs or worker.state.nthreads)
     try:
-        estimator._fit(dataset, eval_sets, reducer)
+        with holding_warnings() as held:
+            estimator._fit(dataset, eval_sets, reducer)
     except ValueError as error:
         places = [place for place, *_ in shares[0]]
         error.add_note(
             f"Rows are counted within the worker at {worker.address}, which holds partitions {places}"
         )
         raise
-    sent = reducer.gather(reducer.bytes_sent)
-    return None if reducer.rank else estimator, sent
+    return None if reducer.rank else estimator, reducer.bytes_sent, held
 
 
 def _watch(client: Client, tasks: list[Future], addresses: list[str]) -> None:

@@ -48,12 +48,17 @@ def comes_in_batches(given: Batch) -> bool:
     X = given.X
     if isinstance(X, Iterator):
         raise TypeError("X is an iterator, which can be read only once. Pass a function that makes it anew")
-    is_stored = isinstance(X, str | os.PathLike) or hasattr(X, "scanner")
+    is_stored = isinstance(X, str | os.PathLike) or _is_arrow_dataset(X)
     return is_stored or callable(X) or (bool(named_columns(given)) and open_frame(X) is not None)
 
 
-def named_columns(given: Any) -> dict[str, str]:
-    """The vectors of a `Batch` or a `Dataset` that are given as the name of a column."""
+def _is_arrow_dataset(X: Any) -> bool:
+    """Asked of the type, since pandas shows columns as attributes."""
+    return hasattr(type(X), "scanner")
+
+
+def named_columns(given: Batch) -> dict[str, str]:
+    """The vectors that are given as the name of a column."""
     return {name: column for name in VECTORS if isinstance(column := getattr(given, name), str)}
 
 
@@ -62,7 +67,7 @@ def _entries(X: Any) -> Iterable[Any]:
         return X()
     if isinstance(X, str | os.PathLike):
         X = _open_parquet(Path(X))
-    return _arrow_tables(X) if hasattr(X, "scanner") else [X]
+    return _arrow_tables(X) if _is_arrow_dataset(X) else [X]
 
 
 def _open_parquet(path: Path) -> Any:
@@ -70,6 +75,8 @@ def _open_parquet(path: Path) -> Any:
     import pyarrow.dataset
 
     options = {"format": "parquet", "partitioning": "hive"}
+    if not path.exists():
+        raise FileNotFoundError(f"X is read as the path of Parquet files, but {path} does not exist")
     try:
         files = pyarrow.dataset.dataset(path, **options).files
     except pyarrow.ArrowInvalid as error:
@@ -83,24 +90,36 @@ def _open_parquet(path: Path) -> Any:
 
 
 def _arrow_tables(dataset: Any) -> Iterator[Any]:
-    """A file at a time, since a scan of the whole dataset reads ahead of a slow consumer without bound."""
     import pyarrow
 
     # pandas writes an index that is not a plain range as a column, which is no feature.
     index = (dataset.schema.pandas_metadata or {}).get("index_columns", [])
     columns = [name for name in dataset.schema.names if name not in index]
     size = max(1, ARROW_BATCH_CELLS // max(1, len(columns)))
-    for batch in dataset.to_batches(
-        columns=columns, batch_size=size, batch_readahead=0, fragment_readahead=0
-    ):
-        yield pyarrow.Table.from_batches([batch])
+    options = {"columns": columns, "batch_size": size, "batch_readahead": 0, "fragment_readahead": 0}
+    for scanner in _scanners(dataset, options):
+        yield from (pyarrow.Table.from_batches([batch]) for batch in scanner.to_batches())
+
+
+def _scanners(dataset: Any, options: dict[str, Any]) -> Iterator[Any]:
+    """One for each row group, since a scan decodes whole files ahead of a slow reader whatever it is told."""
+    try:
+        fragments = dataset.get_fragments()
+    except ValueError:  # A filtered dataset does not show them.
+        yield dataset.scanner(**options, use_threads=False)
+        return
+    for fragment in fragments:
+        for group in fragment.split_by_row_group() if hasattr(fragment, "row_groups") else [fragment]:
+            yield group.scanner(schema=dataset.schema, **options)
 
 
 def _batches(given: Batch) -> Iterator[Batch]:
     named = named_columns(given)
     for entry in _entries(given.X):
-        if all(hasattr(entry, name) for name in ("X", *VECTORS)):
-            batch = Batch(entry.X, *(getattr(entry, name) for name in VECTORS))
+        if isinstance(entry, Batch):
+            batch = entry
+        elif hasattr(type(entry), "_as_batch"):
+            batch = entry._as_batch()
         elif isinstance(entry, tuple) and len(entry) != 2:
             raise ValueError(f"A batch must be a table, an (X, y) pair or a Dataset, not {len(entry)} things")
         else:

@@ -1,6 +1,5 @@
 """The two forms that a column of any container takes, and a table made of such columns."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
@@ -13,7 +12,7 @@ from gpugbdt.data.cells import KINDS, NUMBER, as_level, as_number, interpret, is
 from gpugbdt.data.coding import Coder
 from gpugbdt.data.table import float_type, row_spans
 from gpugbdt.data.tally import Tally, tally
-from gpugbdt.data.text import ColumnWarning
+from gpugbdt.data.text import warn_of_column
 
 PROBED_ROWS = 4096
 
@@ -54,11 +53,9 @@ class Numbers:
             exact = np.unique(probed[np.abs(probed) > 2**52])
             rounded = np.unique(exact.astype(np.float64) if self.unit is None else seconds(exact, self.unit))
             if len(rounded) < 0.9 * len(exact):
-                warnings.warn(
+                warn_of_column(
                     f"Column {name!r} has values too close for float64 to tell apart. "
-                    "Subtract their minimum, or list it in categorical_features.",
-                    ColumnWarning,
-                    2,
+                    "Subtract their minimum, or list it in categorical_features."
                 )
 
     def check(self, kind: str, coder: Coder | None) -> None:

@@ -65,8 +65,11 @@ class Dataset:
         """Without the bins."""
         return partial(type(self), **{name: getattr(self, name) for name in VECTORS}), (self.X,)
 
+    def _as_batch(self) -> Batch:
+        return Batch(self.X, *(getattr(self, name) for name in VECTORS))
+
     def _open(self, reducer: Reducer) -> Batch:
-        given = Batch(self.X, *(getattr(self, name) for name in VECTORS))
+        given = self._as_batch()
         opened = (
             open_batches(given, reducer) if comes_in_batches(given) else given._replace(X=open_source(self.X))
         )

@@ -2,7 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from gpugbdt.data.cells import DATETIME, INSTANT, NUMBER, is_mark_of_missing, parse
 
@@ -24,6 +26,28 @@ _ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 
 class ColumnWarning(UserWarning):
     """A column was read in a way that the user should check."""
+
+
+_held_warnings: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
+
+
+def warn_of_column(message: str) -> None:
+    held = _held_warnings.get()
+    if held is None:
+        warnings.warn(message, ColumnWarning, 2)
+    else:
+        held.append(message)
+
+
+@contextmanager
+def holding_warnings() -> Iterator[list[str]]:
+    """Collects this thread's column warnings, for a worker to pass to its client."""
+    held: list[str] = []
+    token = _held_warnings.set(held)
+    try:
+        yield held
+    finally:
+        _held_warnings.reset(token)
 
 
 def _parses(text: str, kind: str) -> bool:
@@ -48,7 +72,7 @@ def _warn_of_lookalikes(texts: Sequence[str], name: str) -> None:
 
 
 def _warn(name: str, finding: str) -> None:
-    warnings.warn(f"Column {name!r} {finding} {_OTHERWISE}", ColumnWarning, 2)
+    warn_of_column(f"Column {name!r} {finding} {_OTHERWISE}")
 
 
 def kind_of_text(texts: Sequence[str], n_numbers: int, name: str) -> str | None:

@@ -8,7 +8,10 @@ from gpugbdt.boosting.training import Training
 
 
 class Progress:
-    """Valid while the callback runs. Reading a metric waits for the device."""
+    """What a callback is given after each round, valid only while it runs.
+
+    Reading a metric waits for the device.
+    """
 
     def __init__(self, training: Training, snapshot: Callable[[], Any]) -> None:
         self._training, self._snapshot = training, snapshot

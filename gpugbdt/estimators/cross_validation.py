@@ -131,6 +131,8 @@ def _cross_validate(
 def _splits(cv: Any, groups: Any, examples: Examples, has_classes: bool) -> list[Split]:
     n_rows, y = examples.n_rows, to_host(examples.given_y)
     queries = None if examples.query_ids is None else to_host(examples.query_ids)
+    if isinstance(groups, str):
+        raise ValueError(f"groups takes a value for each row, not a column's name such as {groups!r}")
     if groups is not None:
         groups = to_host(per_row(groups, "groups", n_rows))
     elif isinstance(cv, Integral) or get_routing_for_object(cv).consumes("split", ["groups"]):

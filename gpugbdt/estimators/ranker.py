@@ -41,7 +41,10 @@ class GBDTRanker(GBDTEstimator):
         offset: Any = None,
         eval_set: Any = None,
     ) -> Self:
-        """`qid` is each row's query, in any order. `eval_set` lists `Dataset`s, each with its `qid`."""
+        """Train a model. `qid` is each row's query, in any order.
+
+        `eval_set` lists `Dataset`s, each with its `qid`.
+        """
         return self._fit(
             as_dataset(X, y, sample_weight=sample_weight, offset=offset, qid=qid), eval_set, Reducer()
         )

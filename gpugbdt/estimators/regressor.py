@@ -50,7 +50,7 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         return Regression(self)
 
     def predict(self, X: Any, *, rounds: int | None = None, raw: bool = False, offset: Any = None) -> Array:
-        """As (rows), or (rows, outputs), from the first `rounds` rounds or all. `raw` skips the link."""
+        """The predictions, as (rows) or (rows, outputs). `raw` skips the link."""
         return without_single_output(self._predictions(X, rounds, raw, offset))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -129,6 +130,24 @@ def test_bad_input_on_one_worker_ends_the_fit_and_keeps_the_model(client):
         GBDTRegressor().fit(frame, Y)
     assert_same_model(GBDTRegressor(**GROWTH).fit(X, Y), model)
     assert_same_model(model, clone(model).fit(Dataset(frame.drop(columns="bad"), "y")))
+
+
+def test_a_warning_about_a_column_reaches_the_client(client):
+    frame = spread(client, X.assign(y=Y, price=["?", *map(str, Y[1:])]), [150], [0, 1])
+    with pytest.warns(gpugbdt.ColumnWarning, match="'price' holds numbers but for '\\?'") as caught:
+        model = DaskGBDTRegressor(**GROWTH).fit(Dataset(frame, "y"))
+    assert len(caught) == 1
+    assert model.model_.schema.levels[-1] is None
+
+
+def test_two_fits_share_workers_of_one_thread(client):
+    frame = spread(client, X.assign(y=Y), [100, 200], [0, 1, 2])
+    with ThreadPoolExecutor(2) as pool:
+        models = pool.map(
+            lambda depth: DaskGBDTRegressor(**GROWTH | {"max_depth": depth}).fit(Dataset(frame, "y")), [2, 4]
+        )
+    for model in models:
+        assert_same_model(GBDTRegressor(**model.get_params()).fit(X, Y), model)
 
 
 def test_a_dead_worker_ends_the_fit_and_a_checkpoint_resumes(client, tmp_path):

@@ -200,6 +200,22 @@ def test_parquet_files_are_read_in_the_order_of_their_numbers_and_only_by_the_fi
         regressor().fit(Dataset(tmp_path, "y"))
 
 
+def test_folders_that_are_named_for_a_value_give_a_column_and_a_filter_is_obeyed(tmp_path):
+    frame = X.assign(y=Y).sort_values("kind")
+    frame.to_parquet(tmp_path, partition_cols=["kind"], index=False)
+    whole = frame[["size", "stage", "noise", "y", "kind"]]
+    assert_same_fit(regressor().fit(Dataset(whole, "y")), regressor().fit(Dataset(tmp_path, "y")))
+    some = pyarrow.dataset.dataset(tmp_path, partitioning="hive").filter(pyarrow.dataset.field("stage") > 1)
+    assert_same_fit(
+        regressor().fit(Dataset(whole[whole["stage"] > 1], "y")), regressor().fit(Dataset(some, "y"))
+    )
+
+
+def test_a_column_may_have_the_name_of_any_attribute():
+    frame = X.set_axis(["scanner", "X", "offset", "qid"], axis=1).assign(y=Y * 0, sample_weight=Y * 0)
+    assert_same_fit(regressor().fit(frame, Y), regressor().fit(Dataset(lambda: [frame], Y)))
+
+
 def changing(change, from_call):
     calls = Counter()
 
