@@ -6,14 +6,16 @@ from gpugbdt.boosting.training import HELD_OUT, Training
 
 
 class Folds:
-    def __init__(self, trainings: list[Training], patience: int | None) -> None:
-        self.trainings, self.patience, self.rounds = trainings, patience, 0
+    def __init__(self, trainings: list[Training], lengths: list[int], patience: int | None) -> None:
+        """Default lengths follow from each fold's rows. A fold that has reached its own keeps its score."""
+        self.trainings, self.lengths, self.patience, self.rounds = trainings, lengths, patience, 0
         self._sign = -1.0 if trainings[0].problem.metrics[-1].greater_is_better else 1.0
         self._best, self.best_rounds = np.inf, 0
 
     def step(self) -> None:
-        for training in self.trainings:
-            training.step()
+        for training, length in zip(self.trainings, self.lengths, strict=True):
+            if training.rounds < length:
+                training.step()
         self.rounds += 1
         if self.patience:
             judged = self._sign * self.latest()[HELD_OUT].popitem()[1]
@@ -35,4 +37,9 @@ class Folds:
     def scores(self) -> dict[str, np.ndarray]:
         """By metric, as (rounds, folds)."""
         results = [training.monitor.results()[HELD_OUT] for training in self.trainings]
-        return {name: np.column_stack([own[name] for own in results]) for name in results[0]}
+        return {
+            name: np.column_stack(
+                [np.pad(own[name], (0, self.rounds - len(own[name])), "edge") for own in results]
+            )
+            for name in results[0]
+        }

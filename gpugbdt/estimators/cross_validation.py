@@ -112,8 +112,8 @@ def _cross_validate(
                 trainings.append(Training(replace(problem, patience=None), table, is_held_out, learned))
             stack.callback(trainings[-1].booster.close)
             resolved.append(parameters)
-        folds = Folds(trainings, resolved[0]["early_stopping_rounds"])
-        n_rounds = min(parameters["n_estimators"] for parameters in resolved)
+        lengths = [parameters["n_estimators"] for parameters in resolved]
+        folds, n_rounds = Folds(trainings, lengths, resolved[0]["early_stopping_rounds"]), max(lengths)
         with closing(ProgressBar(n_rounds, model.verbose)) as bar:
             boost(folds, n_rounds, [bar])
             bar.finish(folds)
@@ -122,8 +122,8 @@ def _cross_validate(
     models = [type(model)(**given)._keep(*fold) for fold in zip(trainings, resolved, strict=True)]
     if best is not None:
         for fitted in models:
-            fitted.model_ = replace(fitted.model_, forest=fitted.model_.forest.first_rounds(best + 1))
-            fitted.best_iteration_ = best
+            fitted.best_iteration_ = last = min(best, fitted.n_estimators_ - 1)
+            fitted.model_ = replace(fitted.model_, forest=fitted.model_.forest.first_rounds(last + 1))
     predictions = _out_of_fold([fitted.model_ for fitted in models], splits, examples, offset)
     return CrossValidation(folds.scores(), predictions, models, best)
 

@@ -45,6 +45,16 @@ def test_each_fold_is_a_fit_on_its_training_rows(backend, cv):
     assert not hasattr(model, "model_")
 
 
+def test_each_fold_gets_the_defaults_of_its_own_rows():
+    cv = TimeSeriesSplit(3)
+    result = cross_validate(GBDTRegressor(learning_rate=0.1), X, Y, cv=cv)
+    alone = [GBDTRegressor(learning_rate=0.1).fit(X[train], Y[train]) for train, _ in cv.split(X)]
+    lengths = [model.n_estimators_ for model in alone]
+    assert [model.n_estimators_ for model in result.models] == lengths != [max(lengths)] * 3
+    errors = [root_mean_squared_error(Y[test], result.predictions[test]) for _, test in cv.split(X)]
+    assert_allclose(result.scores["rmse"][max(lengths) - 1], errors)
+
+
 def test_classes_are_stratified_and_weighed_by_each_folds_own_rows():
     model = GBDTClassifier(**GROWTH, class_weight="balanced")
     result = cross_validate(model, X, LABELS, cv=3)
@@ -77,6 +87,17 @@ def test_no_target_outside_a_folds_training_rows_reaches_its_model(backend, mode
     assert_same_model(first.models[0], second.models[0])
     assert first.models[0].trees_table()["left"].max() > 0
     assert_array_equal(first.predictions, second.predictions)
+
+
+@pytest.mark.parametrize("estimator", [GBDTRegressor, GBDTClassifier])
+def test_held_out_targets_do_not_move_the_defaults_of_a_larger_table(estimator):
+    table, rows = np.random.default_rng(1).normal(size=(2400, 4)), np.arange(2400)
+    y = (table[:, 0] > 1) * 1.0 if estimator is GBDTClassifier else table[:, 0]
+    changed = np.where(rows < 1200, y, 1.0 if estimator is GBDTClassifier else 1e9 * (rows == 2000))
+    cv = [(rows[:1200], rows[1200:])]
+    first, second = (cross_validate(estimator(), table, targets, cv=cv).models[0] for targets in (y, changed))
+    assert first.parameters_ == second.parameters_
+    assert_same_model(first, second)
 
 
 def test_folds_stop_together_on_the_mean_score_and_share_one_table(monkeypatch):

@@ -134,6 +134,13 @@ def test_best_first_growth_on_a_sparse_table(backend):
     assert_one_model(GBDTClassifier(**growth, **backend), Dataset(matrix, labels, sample_weight=WEIGHTS))
 
 
+@pytest.mark.parametrize("outlier", [0.0, 1e6])
+def test_defaults_follow_from_the_rows_of_all_workers(outlier):
+    frame, y = uneven_frame(1500)
+    y[-1] += outlier
+    assert_one_model(GBDTRegressor(n_estimators=3), Dataset(frame, y, sample_weight=np.resize(WEIGHTS, 1500)))
+
+
 def test_a_callback_runs_once_and_stops_every_worker():
     seen = []
     model = GBDTRegressor(**GROWTH, device="cpu", callbacks=[lambda state: seen.append(state.rounds) or True])
