@@ -9,7 +9,7 @@
 // the lowest, which is how a node sends it left. A leaf's key is the highest, so a walk that has ended stays there.
 #include "table.cuh"
 
-constexpr int TREES_IN_FLIGHT = 4;
+constexpr int TREES_IN_FLIGHT = 8;
 constexpr int MISSING_LEFT = 1, CATEGORICAL = 2, FLAG_BITS = 2, FLAGS = MISSING_LEFT | CATEGORICAL;
 
 struct Forest {
