@@ -31,7 +31,7 @@ USUAL_MAX_ROUNDS = 1000
 MIN_ROUNDS, MAX_ROUNDS = 10, 10_000
 """Whatever rate is given."""
 MAX_RATE = 0.3
-MAX_REGRESSION_RATE, MIN_REGRESSION_LENGTH = 0.15, 10.0
+MAX_REGRESSION_RATE, MIN_REGRESSION_LENGTH = 0.2, 10.0
 """Under squared error a higher rate adds more noise than it removes, unless the fit would be this short."""
 STOPPING_HEADROOM = 10
 """Under early stopping, the fit may go on this many times longer than the rule expects."""

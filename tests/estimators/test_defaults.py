@@ -7,8 +7,10 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import check_sample_weight_equivalence_on_dense_data
 
-from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor
+from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor
+from gpugbdt.estimators import tails
 from tests.models import assert_same_model
+from tests.scaling.test_workers import assert_one_model
 
 R, C = GBDTRegressor, GBDTClassifier
 
@@ -51,8 +53,8 @@ ROWS = np.arange(len(Y))
         (C(max_depth=None), Y > 0, (1000, 0.005)),
         (C(max_depth=None, max_leaf_nodes=31), Y > 0, (1000, 0.012)),
         (C(n_estimators=100), Y > 0, (100, 0.1)),
-        (R(n_estimators=100), Y, (100, 0.15)),
-        (R(n_estimators=50), Y, (50, 0.2)),
+        (R(n_estimators=100), Y, (100, 0.2)),
+        (R(n_estimators=40), Y, (40, 0.25)),
         (C(n_estimators=1), Y > 0, (1, 0.3)),
         (C(learning_rate=0.05), Y > 0, (200, 0.05)),
         (C(learning_rate=5.0), Y > 0, (10, 5.0)),
@@ -118,6 +120,13 @@ def test_every_backend_chooses_the_same(backends):
     choices = [chosen(R(max_depth=1, **backend), X[:1200], y, sample_weight=weights) for backend in backends]
     for choice in choices[1:]:
         assert choice | backends[0] == choices[0]
+
+
+@pytest.mark.parametrize("outlier", [1.0, 1e6])
+def test_uneven_workers_choose_what_one_machine_does(monkeypatch, outlier):
+    monkeypatch.setattr(tails, "MAX_STUDIED_ROWS", 4000)
+    y = np.exp(0.7 * Y) * np.where(ROWS == 101, outlier, 1.0)
+    assert_one_model(R(n_estimators=2, device="cpu"), Dataset(X, y, sample_weight=1.0 * (ROWS >= 40)))
 
 
 @pytest.mark.parametrize("sign", [1, -1])
