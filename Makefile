@@ -19,7 +19,7 @@ SANITIZE = compute-sanitizer --tool $(1) --error-exitcode 1 $(PYTHON)
 GPU_BENCH_ARGS ?= --trees 100
 endif
 
-.PHONY: demo test lint gpu-check gpu-tests gpu-sanitize gpu-bench
+.PHONY: demo test lint docs gpu-check gpu-tests gpu-sanitize gpu-bench
 
 demo: $(PACKAGE)
 	PYTHONPATH=. $(PYTHON) examples/demo.py
@@ -31,6 +31,9 @@ lint: $(TOOLS)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
+
+docs: $(TOOLS)
+	$(PYTHON) -m docs.generate_reference
 
 # On a GPU, PYTHON must have CuPy and an XGBoost with CUDA. One part failing does not stop the others.
 gpu-check:

@@ -12,7 +12,7 @@ struct __align__(8) Test {
   uint16 left;  // 0 at a leaf.
   uint16 place;  // Below the flags.
   uint16 bin;  // The last that goes left. For categories, the missing bin.
-  uint16 missing;  // The missing bin if it goes left, or else bin 0, which does anyway. For categories, whether it does.
+  uint16 missing;  // The missing bin if it goes left, or else 0, which does anyway. For categories, whether it does.
 };
 constexpr int IS_WIDE = 1 << 15, IS_CATEGORICAL = 1 << 14, PLACES = IS_CATEGORICAL, UNPACKED = 0xffff;
 
@@ -63,7 +63,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
 
   for (uint32 row = grid_thread(); row < table.n_rows; row += gridDim.x * THREADS) {
     int64 index = blockIdx.y * table.n_rows + row;
-    Derivatives own = sums_leaves ? Derivatives{__ldcs(work.gradients + index), __ldcs(work.hessians + index)} : Derivatives{};
+    Derivatives own =
+        sums_leaves ? Derivatives{__ldcs(work.gradients + index), __ldcs(work.hessians + index)} : Derivatives{};
     int id = leaves[index] = find_leaf(work, table, tests, cached, row);
     if (!sums_leaves || !is_sampled(work, sampling_key, row)) continue;
     int64 gradient = wide_gradient(own.gradient, gradient_scale), hessian = wide_hessian(own.hessian, hessian_scale);

@@ -130,7 +130,8 @@ struct Flusher {
 __device__ inline bool has_channel(int pass, int channel) { return pass == NARROW_BOTH || channel == pass % 2; }
 
 // Four lanes write one 32-byte sector: both channels of two neighbouring cells.
-__device__ inline void flush_group(const Work& work, const Table& table, const Run& run, int group, int strips, int pass) {
+__device__ inline void flush_group(const Work& work, const Table& table, const Run& run, int group, int strips,
+                                   int pass) {
   int columns = strips * STRIP, channel = threadIdx.x % 2, own = threadIdx.x / 4 % columns;
   if (group * GROUP + own >= table.n_row_columns || !has_channel(pass, channel)) return;
   Column column = table.row_columns[group * GROUP + own];
@@ -177,7 +178,8 @@ extern "C" __global__ void __launch_bounds__(1024, 1) build_histograms(Work work
 // For the wide features from `first_place` on, whose bins fit in a shared table of [2 words][bin].
 extern "C" __global__ void __launch_bounds__(1024, 1)
     build_wide_histograms(Work work, Table table, int first_place, int n_places) {
-  int place = first_place + blockIdx.x % n_places, feature = table.wide_features[place], bins = table.features[feature].bins;
+  int place = first_place + blockIdx.x % n_places, feature = table.wide_features[place],
+      bins = table.features[feature].bins;
   Run run = find_run(work, blockIdx.x / n_places);
   if (!run.histogram) return;
   uint32* words = (uint32*)dynamic_shared;

@@ -87,7 +87,8 @@ extern "C" __global__ void __launch_bounds__(256) expand_nodes(Work work, int wi
     bool is_ready = id >= 0 && nodes[id].feature >= 0 && nodes[id].left < 0;
     int place = n_expanded + block_scan((int)is_ready, n_ready);
     bool is_chosen = is_ready && place < width;
-    int tiles = is_chosen && nodes[id].depth + 1 < work.max_depth ? divide_up<int>(nodes[id].local_count, TILE_ROWS) : 0;
+    int tiles =
+        is_chosen && nodes[id].depth + 1 < work.max_depth ? divide_up<int>(nodes[id].local_count, TILE_ROWS) : 0;
     int first_tile = n_tiles + block_scan(tiles, new_tiles);
     if (is_chosen) write_children(work, id, size + 2 * place);
     // Only the last step of a tree can be wider, and it moves no rows.

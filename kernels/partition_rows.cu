@@ -53,7 +53,8 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS) partition_rows(Work w
   int n_left = 0;
 #pragma unroll
   for (int step = 0; step < ROWS_PER_THREAD; ++step) {
-    lefts[step] = __ballot_sync(ALL_LANES, warp_start + step * WARP + lane() < tile_rows && route.goes_left(bins[step]));
+    lefts[step] =
+        __ballot_sync(ALL_LANES, warp_start + step * WARP + lane() < tile_rows && route.goes_left(bins[step]));
     n_left += __popc(lefts[step]);
   }
   if (lane() == 0) warp_lefts[warp()] = n_left;

@@ -51,6 +51,7 @@ extern "C" __global__ void __launch_bounds__(1024)
   int vectors = work.slot_words / 2, pieces = divide_up<int>(vectors, blockDim.x);
   for (int piece = blockIdx.x; piece < pieces * (int)(totals >> 32); piece += gridDim.x) {
     int vector = piece % pieces * blockDim.x + threadIdx.x;
-    if (vector < vectors) ((longlong2*)histogram_at(work, slots_to_clear[piece / pieces]))[vector] = make_longlong2(0, 0);
+    if (vector < vectors)
+      ((longlong2*)histogram_at(work, slots_to_clear[piece / pieces]))[vector] = make_longlong2(0, 0);
   }
 }

@@ -76,7 +76,8 @@ struct Histogram {
     for (int index = 0; index < LANE_BINS; ++index) own[index] = summed.load<GENERAL>(cell + index * lanes);
     if (parent.pairs) {
 #pragma unroll
-      for (int index = 0; index < LANE_BINS; ++index) own[index] = parent.load<GENERAL>(cell + index * lanes) - own[index];
+      for (int index = 0; index < LANE_BINS; ++index)
+        own[index] = parent.load<GENERAL>(cell + index * lanes) - own[index];
     }
     if (kept.pairs && first < bins) {
 #pragma unroll
@@ -145,7 +146,8 @@ struct Search {
 
   __device__ bool is_open(const Table& table, int feature) const {
     if (work.node_features < table.n_features &&
-        !is_feature_drawn(feature, own_tree(work).key, node.key, table.n_features, work.tree_features, work.node_features))
+        !is_feature_drawn(feature, own_tree(work).key, node.key, table.n_features, work.tree_features,
+                          work.node_features))
       return false;
     for (int word = 0; word < work.interaction_words; ++word) {
       int64 shared = work.interaction_sets[feature * work.interaction_words + word];
@@ -158,7 +160,9 @@ struct Search {
 
   __device__ Derivatives reals(Sums sums) const { return {sums.gradient * gradient_unit, sums.hessian * hessian_unit}; }
 
-  __device__ double step(Derivatives sum) const { return bounded_step(sum, work.reg_lambda, work.reg_alpha, lower, upper); }
+  __device__ double step(Derivatives sum) const {
+    return bounded_step(sum, work.reg_lambda, work.reg_alpha, lower, upper);
+  }
 
   __device__ double bounded_similarity(double step, Derivatives sum) const {
     return step_similarity(step, sum, work.reg_lambda, work.reg_alpha);
@@ -196,7 +200,8 @@ struct Search {
       histogram.read(first, own);
 #pragma unroll
       for (int index = 0; index < LANE_BINS; ++index) lane_sum = lane_sum + own[index];
-      Sums through = passed + lane_sum.map<GENERAL>([](int64 part) { return warp_scan(part); }), left = through - lane_sum;
+      Sums through = passed + lane_sum.map<GENERAL>([](int64 part) { return warp_scan(part); }),
+           left = through - lane_sum;
       passed = through.map<GENERAL>([](int64 part) { return __shfl_sync(ALL_LANES, part, WARP - 1); });
 #pragma unroll
       for (int index = 0; index < LANE_BINS; ++index) {
@@ -302,7 +307,8 @@ __device__ inline void score_feature(const Work& work, const Table& table, Candi
         cost = max(buckets.levels - 2, 0) * own_tree_reals(work).level_cost;
       }
     }
-    best = search.scan(histogram, search.parent_similarity() + cost, GENERAL && work.monotone ? work.monotone[feature] : 0);
+    best = search.scan(histogram, search.parent_similarity() + cost,
+                       GENERAL && work.monotone ? work.monotone[feature] : 0);
   }
   if (wins_warp(best.gain, best.order)) candidates_of(work, table, candidates, index)[feature] = best;
 }

@@ -43,7 +43,8 @@ struct __align__(8) SmallNode {
   __device__ int to_left() const { return packed >> 16; }  // How far on the left child lies, or 0 at a leaf.
   __device__ static int code_of(Key key) { return __uint_as_float(key << 1 >> 1); }
   __device__ static Key key_at(const Block& block, int64 row, int feature) {
-    return key_of_bits(__ldg((const Key*)block.values + row * block.row_stride + feature * block.column_stride), 0x7f800000u);
+    return key_of_bits(__ldg((const Key*)block.values + row * block.row_stride + feature * block.column_stride),
+                       0x7f800000u);
   }
 };
 
@@ -63,8 +64,8 @@ struct __align__(16) LargeNode {
 
 // IS_PLAIN promises that every feature is staged and none is categorical.
 template <typename Node, bool IS_PLAIN>
-__device__ inline void walk(const Forest& forest, const Block& block, const Results& results, int first_tree, int end_tree,
-                            int n_staged) {
+__device__ inline void walk(const Forest& forest, const Block& block, const Results& results, int first_tree,
+                            int end_tree, int n_staged) {
   typedef typename Node::Key Key;
   int64 row = grid_thread();
   if (row >= block.n_rows) return;
@@ -74,7 +75,8 @@ __device__ inline void walk(const Forest& forest, const Block& block, const Resu
 
   auto goes_right = [&](Node node) {
     int rank = node.test() >> FLAG_BITS;
-    Key key = IS_PLAIN || rank < n_staged ? staged[(node.test() & ~FLAGS) * (WARP >> FLAG_BITS)] : Node::key_at(block, row, forest.features[rank]);
+    Key key = IS_PLAIN || rank < n_staged ? staged[(node.test() & ~FLAGS) * (WARP >> FLAG_BITS)]
+                                          : Node::key_at(block, row, forest.features[rank]);
     if (IS_PLAIN || !(node.test() & CATEGORICAL)) return key + (node.test() & MISSING_LEFT) > node.key;
     if (key == ~(Key)0) return !(node.test() & MISSING_LEFT);
     int code = Node::code_of(key);
@@ -92,7 +94,8 @@ __device__ inline void walk(const Forest& forest, const Block& block, const Resu
       Node reached[TREES_IN_FLIGHT];
       int is_moving = 0;
 #pragma unroll
-      for (int walk = 0; walk < TREES_IN_FLIGHT; ++walk) is_moving |= (reached[walk] = nodes[(uint32)ids[walk]]).to_left();
+      for (int walk = 0; walk < TREES_IN_FLIGHT; ++walk)
+        is_moving |= (reached[walk] = nodes[(uint32)ids[walk]]).to_left();
       if (!is_moving) break;
 #pragma unroll
       for (int walk = 0; walk < TREES_IN_FLIGHT; ++walk) {

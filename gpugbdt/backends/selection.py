@@ -48,7 +48,7 @@ def open_gpu(number: int | None) -> Runtime:
         from gpugbdt.backends.cuda.cupy_runtime import open_runtime
 
         return open_runtime(number)
-    except (ImportError, RuntimeError) as error:
+    except Exception as error:
         raise RuntimeError(
             f'A GPU is present, but CuPy cannot use it ({error}). {_INSTALL}, or pass device="cpu".'
         ) from error

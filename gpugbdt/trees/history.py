@@ -50,7 +50,7 @@ class History:
             return
         bins, n_trees = self.work.table.bins, self.waiting * self.work.n_outputs
         integers, reals, categories = (
-            np.require(to_host(buffer[: self.waiting, ...]), requirements="CW").reshape(
+            np.require(to_host(buffer[: self.waiting, ...]), requirements=["C", "W"]).reshape(
                 n_trees, *buffer.shape[2:]
             )
             for buffer in self.buffers

@@ -25,6 +25,11 @@ def pack(runtime: Runtime, name: str, /, **members: Array) -> Packed:
     return Packed(pack_struct(runtime, name, **members), members)
 
 
+def ints(*numbers: int | np.integer | np.bool_) -> tuple[np.int32, ...]:
+    """CuPy would pass a Python integer as 64 bits."""
+    return tuple(map(np.int32, numbers))
+
+
 def blocks_for(items: int, items_per_block: int) -> int:
     """At least one, since an empty grid is an error."""
     return max(1, -(-items // items_per_block))
@@ -32,18 +37,18 @@ def blocks_for(items: int, items_per_block: int) -> int:
 
 def pack_block(runtime: Runtime, block: Array | SparseBlock) -> Packed:
     """The block must be on the device."""
-    is_sparse = isinstance(block, SparseBlock)
-    values = block.values if is_sparse else block
+    sparse = block if isinstance(block, SparseBlock) else None
+    values: Array = sparse.values if sparse else block
     # A view into packed records has strides that are no whole number of elements.
-    if is_sparse or any(step % values.itemsize for step in values.strides):
+    if sparse or any(step % values.itemsize for step in values.strides):
         values = runtime.xp.ascontiguousarray(values)
-    row_stride, column_stride = (0, 0) if is_sparse else (step // values.itemsize for step in values.strides)
+    row_stride, column_stride = (0, 0) if sparse else (step // values.itemsize for step in values.strides)
     return pack(
         runtime,
         "Block",
         values=values,
-        row_starts=block.row_starts if is_sparse else None,
-        sparse_features=block.features if is_sparse else None,
+        row_starts=sparse and sparse.row_starts,
+        sparse_features=sparse and sparse.features,
         row_stride=row_stride,
         column_stride=column_stride,
         n_rows=block.shape[0],

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from functools import lru_cache, partial
 
 from gpugbdt.arrays import Array
 from gpugbdt.backends.cuda import assign_bins
@@ -23,7 +22,6 @@ class CudaBackend(Backend):
     def __init__(self, runtime: Runtime, n_threads: int) -> None:
         self.runtime, self.n_threads = runtime, n_threads
         self.name, self.xp, self.device = runtime.name, runtime.xp, None
-        self._walker = lru_cache(maxsize=1)(partial(TreeWalker, runtime))
 
     def activate(self) -> AbstractContextManager[object]:
         return self.runtime.activate()
@@ -60,15 +58,11 @@ class CudaBackend(Backend):
         return CudaLosses(self.runtime)
 
     def add_trees(self, forest: Forest, trees: range, block: Array | SparseBlock, scores: Array) -> None:
-        self._walker(forest).walk(trees, self.asblock(block), scores=scores)
+        TreeWalker(self.runtime, forest).walk(trees, self.asblock(block), scores=scores)
 
     def walk_trees(self, forest: Forest, block: Array | SparseBlock) -> Array:
         leaves = self.xp.empty((block.shape[0], forest.n_trees), dtype=self.xp.int32)
-        self._walker(forest).walk(
-            range(forest.n_trees),
-            self.asblock(block),
-            leaves=leaves,
-        )
+        TreeWalker(self.runtime, forest).walk(range(forest.n_trees), self.asblock(block), leaves=leaves)
         return leaves
 
     def shap_values(self, forest: Forest, block: Array, interactions: bool) -> Array:

@@ -9,7 +9,7 @@ import array_api_compat.cupy
 import cupy
 import numpy as np
 
-from gpugbdt.arrays import Array, to_host
+from gpugbdt.arrays import Array, Namespace, to_host
 from gpugbdt.backends.cuda.source import COMPILE_OPTIONS, kernel_source
 from gpugbdt.threads import thread_count
 
@@ -32,9 +32,8 @@ ROUND_FILES = (
 
 
 class CupyRuntime:
-    xp = array_api_compat.cupy
-
     def __init__(self, number: int) -> None:
+        self.xp: Namespace = array_api_compat.cupy
         self.number, self.name = number, f"cuda:{number}"
         device = cupy.cuda.Device(number)
         if int(device.compute_capability) < MIN_CAPABILITY:
@@ -84,9 +83,6 @@ class CupyRuntime:
 
     def address(self, array: Array) -> int:
         return array.data.ptr
-
-    def holds(self, array: Array) -> bool:
-        return isinstance(array, cupy.ndarray) and array.device.id == self.number
 
     def upload(self, array: Array) -> Array:
         return cupy.asarray(array if isinstance(array, cupy.ndarray) else to_host(array))

@@ -35,9 +35,6 @@ class Runtime(Protocol):
     def address(self, array: Array) -> int:
         """Where the array's first element lies, for a pointer inside a struct."""
 
-    def holds(self, array: Array) -> bool:
-        """Whether kernels can read the array where it is."""
-
     def upload(self, array: Array) -> Array:
         """The array on this device, copied only if it is elsewhere."""
 

@@ -66,4 +66,4 @@ def pack_struct(runtime: Runtime, name: str, /, **values: Array) -> np.void:
         members.append(value if not pointer else 0 if value is None else runtime.address(value))
     if values:
         raise TypeError(f"{name} has no member {', '.join(values)}")
-    return np.array(tuple(members), dtype=np.dtype(layout, align=True))[()]
+    return np.void(tuple(members), dtype=np.dtype(layout, align=True))

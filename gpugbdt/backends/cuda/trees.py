@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpugbdt.arrays import Array, to_host
-from gpugbdt.backends.cuda.arguments import GROUP, Packed, blocks_for, pack, pack_table, row_columns
+from gpugbdt.backends.cuda.arguments import GROUP, Packed, blocks_for, ints, pack, pack_table, row_columns
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.interface import FusedLoss, TreePrimitives
 from gpugbdt.backends.pool import ring_slots
@@ -82,7 +82,7 @@ class CudaTrees(TreePrimitives):
         self.shared_places = len(unsliced) - self.scattered_places
         self.wide_bytes = 16 * -(-np.max(unsliced, where=unsliced <= MAX_SHARED_BINS, initial=0) // 2)
         self.scatters = bool(self.scattered_places or table.sparse)
-        self.bucket_bytes = (
+        self.bucket_bytes = int(
             table.bins.categorical.any() * SCORE_WARPS * (CATEGORY_BUCKETS + 1) * 8 * (2 + work.counts_rows)
         )
         self.is_general = bool(work.is_bounded or work.counts_rows or table.sparse or self.bucket_bytes)
@@ -112,6 +112,11 @@ class CudaTrees(TreePrimitives):
             **self.members,
         )
 
+    def _work_struct(self) -> np.void:
+        if self.packed.members["capacity"] != self.work.capacity:
+            self.packed = self._pack_work()
+        return self.packed.struct
+
     def _launch(
         self,
         kernel: str,
@@ -121,10 +126,8 @@ class CudaTrees(TreePrimitives):
         shared_bytes: int = 0,
         layers: int = 1,
     ) -> None:
-        if self.packed.members["capacity"] != self.work.capacity:
-            self.packed = self._pack_work()
-        grid = (int(blocks), 1 if kernel.endswith("softmax") else self.work.n_outputs, layers)
-        self.runtime.launch(kernel, grid, threads, (self.packed.struct, *arguments), int(shared_bytes))
+        grid = (int(blocks), self.work.n_outputs, layers)
+        self.runtime.launch(kernel, grid, threads, (self._work_struct(), *arguments), int(shared_bytes))
 
     def _share(self, per_multiprocessor: int, others: int = 1) -> int:
         """Each tree's share of the blocks that fill the device, if it has `others` times as many."""
@@ -135,9 +138,9 @@ class CudaTrees(TreePrimitives):
 
     def update_scores(self, fused: FusedLoss) -> None:
         if fused is FusedLoss.SOFTMAX:
-            self._launch(
-                "update_scores.update_softmax", blocks_for(self.work.n_rows, ROW_THREADS), ROW_THREADS
-            )
+            # One thread takes every class of its row, so the grid has no axis for them.
+            grid = (blocks_for(self.work.n_rows, ROW_THREADS),)
+            self.runtime.launch("update_scores.update_softmax", grid, ROW_THREADS, (self._work_struct(),))
             self.measure_gradients()
         else:
             self._launch("update_scores", self._row_blocks(ROW_THREADS, 8), ROW_THREADS, np.int32(fused))
@@ -178,8 +181,8 @@ class CudaTrees(TreePrimitives):
         runs = n_new + min(wanted_runs + work.n_rows // MAX_RUN, work.n_rows // MIN_RUN) + 1
         threads = max(256, _whole_warps(n_new))
         clearing = min(self._share(2), blocks_for(self.histograms.shape[2] * n_new, 8 * threads))
-        self._launch("plan_histograms", clearing, threads, *np.int32([wanted_runs, MIN_RUN, self.scatters]))
-        table, places = self.table.struct, np.int32([self.scattered_places, self.shared_places])
+        self._launch("plan_histograms", clearing, threads, *ints(wanted_runs, MIN_RUN, self.scatters))
+        table, places = self.table.struct, ints(self.scattered_places, self.shared_places)
         for kernel, parts, arguments, shared_bytes in (
             ("build_histograms", self.groups, (table,), self.group_bytes),
             ("build_histograms.build_wide_histograms", self.shared_places, (table, *places), self.wide_bytes),
@@ -228,7 +231,7 @@ class CudaTrees(TreePrimitives):
     def _walk(self, table: Packed, leaves: Array, sums_leaves: bool) -> Array:
         cached = min(self.work.capacity, MAX_CACHED_NODES)
         blocks = min(blocks_for(leaves.shape[1], LEAF_THREADS), self._share(2))
-        arguments = (table.struct, leaves, *np.int32([cached, sums_leaves]))
+        arguments = (table.struct, leaves, *ints(cached, sums_leaves))
         self._launch(
             "assign_leaves", blocks, LEAF_THREADS, *arguments, shared_bytes=cached * CACHED_NODE_BYTES
         )

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gpugbdt.arrays import Array
-from gpugbdt.backends.cuda.arguments import Packed, blocks_for, pack, pack_block
+from gpugbdt.backends.cuda.arguments import Packed, blocks_for, ints, pack, pack_block
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.data.table import SparseBlock
 from gpugbdt.model.forest import Forest
@@ -70,7 +70,7 @@ _latest_upload: WeakKeyDictionary[Forest, tuple[Runtime, bool, Packed]] = WeakKe
 
 
 class TreeWalker:
-    """One forest on the device, for as many blocks as a call brings."""
+    """One forest on the device."""
 
     def __init__(self, runtime: Runtime, forest: Forest) -> None:
         if forest not in _host_nodes:
@@ -114,7 +114,7 @@ class TreeWalker:
         is_plain = n_staged == n_tested and not len(self.forest.category_words)
 
         packed, results = pack_block(runtime, block), pack(runtime, "Results", scores=scores, leaves=leaves)
-        numbers = np.array([trees.start, trees.stop, n_staged, is_small, is_plain], np.int32)
+        numbers = ints(trees.start, trees.stop, n_staged, is_small, is_plain)
         forest = self._packed(is_small)
         arguments = (forest.struct, packed.struct, results.struct, *numbers)
         grid = (blocks_for(n_rows, threads), self.forest.n_outputs)
