@@ -115,7 +115,7 @@ def test_rows_partitioned_in_several_phases(cuda):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_predictions_when_only_some_features_are_staged(cuda, dtype):
     X, y = table(400, 600)
-    model = GBDTRegressor(device="cpu", n_estimators=40, max_depth=5, max_features=1).fit(X, y)
+    model = GBDTRegressor(device="cpu", n_estimators=40, max_depth=5, **EXACT | {"max_features": 1}).fit(X, y)
     assert np.count_nonzero(model.feature_importances_) > MAX_STAGED_BYTES // (128 * 4)
     on_cpu, model.device, model.device_ = model.predict(X), "cuda", "cuda"
     np.testing.assert_array_equal(model.predict(X.astype(dtype)), on_cpu)
