@@ -22,7 +22,7 @@ MAX_LOG_STEP = 0.7
 MIN_ROWS = 100
 """Smaller tables get the defaults of this size, so that repeating a row is the same as weighting it."""
 SMALL_ROWS = 1000
-"""Below this, nothing is sampled and the regularisers are light."""
+"""Below this, nothing is sampled."""
 MIN_SAMPLED_FEATURES = 4
 """With fewer, a node that samples would be left one feature, and no choice."""
 
@@ -127,8 +127,10 @@ def _tails(given: dict[str, Any], outcomes: Outcomes, loss: Loss, rows: int) -> 
 
 def _leaf_regularisers(tails: Tails, loss: Loss, rows: int) -> tuple[float, float]:
     """`reg_lambda` and `min_child_weight`, in rows of hessian 1. A row of a class has a quarter at most."""
-    if not isinstance(loss, SquaredError) or rows < SMALL_ROWS or tails.has_outlier:
+    if not isinstance(loss, SquaredError) or rows <= MIN_ROWS or tails.has_outlier:
         return 3.0, 1.0
+    if rows < SMALL_ROWS:
+        return 20.0, 10.0  # Larger leaves do the smoothing that sampling does for larger tables.
     # The mean of a small leaf of heavy-tailed targets is mostly luck.
     return max(20.0, _two_digits(min(tails.kurtosis * tails.kurtosis / 10, rows / 50))), 5.0
 

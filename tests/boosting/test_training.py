@@ -153,7 +153,7 @@ def test_ctrl_c_within_a_round_leaves_the_finished_rounds(backend):
             signal.raise_signal(signal.SIGINT)
         return raw - y, 1.0
 
-    model, X, y, _ = case("squared_error", **backend, base_score=0)
+    model, X, y, _ = case("squared_error", **backend, base_score=0, reg_lambda=1.0, min_child_weight=1.0)
     interrupted = clone(model).set_params(loss=squared, n_estimators=50)
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:

@@ -80,6 +80,13 @@ def test_small_tables_and_few_columns_are_not_sampled():
         assert parameters["max_leaf_nodes"] is None and parameters["validation_fraction"] is None
 
 
+@pytest.mark.parametrize(("rows", "expected"), [(100, (3, 1)), (101, (20, 10)), (1000, (20, 5))])
+def test_only_squared_error_on_enough_rows_gets_larger_leaves(rows, expected):
+    for model, leaves in ((R(), expected), (C(), (3, 1))):
+        parameters = chosen(model, X[:rows], Y[:rows] > 0)
+        assert (parameters["reg_lambda"], parameters["min_child_weight"]) == leaves
+
+
 def test_what_is_given_wins_and_what_is_shown_is_what_was_used():
     given = {"n_estimators": 7, "learning_rate": 0.9, "reg_lambda": 0, "min_child_weight": 0}
     given |= {"category_smoothing": 0, "subsample": 1.0, "max_features": 2, "max_delta_step": 0}

@@ -51,7 +51,8 @@ def test_it_starts_from_the_best_constant_and_may_write_to_its_arguments():
         return raw, y
 
     X, y = wavy()
-    own, built_in = (GBDTRegressor(loss=loss, **SMALL).fit(X, y + 1e9) for loss in (squared, "squared_error"))
+    given = SMALL | {"reg_lambda": 1.0, "min_child_weight": 1.0}
+    own, built_in = (GBDTRegressor(loss=loss, **given).fit(X, y + 1e9) for loss in (squared, "squared_error"))
     np.testing.assert_allclose(own.predict(X), built_in.predict(X), rtol=0, atol=1e-5)
 
 

@@ -196,6 +196,7 @@ def test_controls_hold_with_every_loss(loss):
         "max_leaf_nodes": 4,
         "max_depth": None,
         "max_delta_step": 0.05,
+        "reg_lambda": 0.0,
         "interaction_constraints": [[0], [1, 2]],
     }
     table = fitted(loss, n_estimators=8, min_child_weight=0, **controls)[0].trees_table()
