@@ -9,6 +9,8 @@ from gpugbdt.estimators.persistence import ModelFileError, load
 from gpugbdt.estimators.ranker import GBDTRanker
 from gpugbdt.estimators.regressor import GBDTRegressor
 
+__version__ = "0.1.0"
+
 __all__ = [
     "ColumnWarning",
     "CrossValidation",

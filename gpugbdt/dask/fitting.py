@@ -13,7 +13,7 @@ from gpugbdt.dask.mail import DaskReducer, close_mailbox, open_mailbox
 from gpugbdt.dask.partitions import holders, persisted
 from gpugbdt.data.batches import Batch, Partitions, named_columns
 from gpugbdt.data.dataset import Dataset, SingleUse
-from gpugbdt.data.text import holding_warnings, warn_of_column
+from gpugbdt.data.text import Note, holding_warnings, warn_of_columns
 from gpugbdt.estimators.base import GBDTEstimator
 
 WATCH_SECONDS = 0.5
@@ -54,8 +54,7 @@ def fit_on_workers(
         client.cancel(tasks)
         if alive := _alive(client, addresses):
             client.run(close_mailbox, name, workers=alive, on_error="ignore")
-    for message in dict.fromkeys(message for own in held for message in own):
-        warn_of_column(message)
+    warn_of_columns(note for own in held for note in own)
     return fitted[0], list(sent)
 
 
@@ -65,7 +64,7 @@ def _train(
     columns: list[dict[str, str]],
     name: str,
     addresses: list[str],
-) -> tuple[GBDTEstimator | None, int, list[str]]:
+) -> tuple[GBDTEstimator | None, int, list[Note]]:
     worker = get_worker()
     reducer = DaskReducer(worker, name, addresses)
     # Two fits that each held one worker's only thread would wait for each other for ever.

@@ -66,12 +66,12 @@ def _entries(X: Any) -> Iterable[Any]:
     if callable(X):
         return X()
     if isinstance(X, str | os.PathLike):
-        X = _open_parquet(Path(X))
+        return (table for file in _open_parquet(Path(X)) for table in _arrow_tables(file))
     return _arrow_tables(X) if _is_arrow_dataset(X) else [X]
 
 
-def _open_parquet(path: Path) -> Any:
-    """Files go by name, with part.2 before part.10, as their writers number them."""
+def _open_parquet(path: Path) -> Iterator[Any]:
+    """A dataset for each file. They go by name, with part.2 before part.10, as their writers number them."""
     import pyarrow.dataset
 
     options = {"format": "parquet", "partitioning": "hive"}
@@ -86,7 +86,15 @@ def _open_parquet(path: Path) -> Any:
     if not files:
         raise ValueError(f"{path} holds no Parquet files")
     files.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
-    return pyarrow.dataset.dataset(files, partition_base_dir=path.as_posix(), **options)
+    options["partition_base_dir"] = path.as_posix()
+    whole = pyarrow.dataset.dataset(files, **options)
+    stored = next(iter(whole.get_fragments())).physical_schema.names
+    from_folders = [column for column in whole.schema if column.name not in stored]
+    # PyArrow would cast every file to the columns and types of the first.
+    for fragment in whole.get_fragments():
+        own = fragment.physical_schema
+        schema = pyarrow.schema([*own, *from_folders], own.metadata)
+        yield pyarrow.dataset.dataset([fragment.path], schema, **options)
 
 
 def _arrow_tables(dataset: Any) -> Iterator[Any]:

@@ -2,7 +2,9 @@
 
 import datetime as dt
 import math
+import re
 from decimal import Decimal
+from fractions import Fraction
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -27,20 +29,24 @@ MISSING_MARKS = frozenset(
 )
 """In lower case. They mean a gap in a column of numbers, and are levels like any other in a category."""
 
+MAX_ORIGIN = 2**128
+"""Beyond the widest integers of any frame."""
+
 _EPOCH = dt.datetime(1970, 1, 1)
-_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_NANOSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})")
 
 
-def seconds(ticks: Array, unit: str) -> Array:
+def seconds(ticks: Array, unit: str, origin: int = 0) -> Array:
     """Whole seconds and their fraction are converted apart, so every unit rounds a moment alike."""
-    per_second = _TICKS_PER_SECOND[unit]
-    return ticks // per_second + ticks % per_second / per_second
+    per_second = TICKS_PER_SECOND[unit]
+    return ticks // per_second - origin + ticks % per_second / per_second
 
 
 def ticks_of(moments: Any) -> tuple[Any, str, str]:
     """NumPy's datetime64 or timedelta64 as int64 ticks, with their unit and kind."""
     unit = np.datetime_data(moments.dtype)[0]
-    unit = unit if unit in _TICKS_PER_SECOND else "ns" if unit in ("ps", "fs", "as") else "s"
+    unit = unit if unit in TICKS_PER_SECOND else "ns" if unit in ("ps", "fs", "as") else "s"
     ticks = moments.astype(f"{moments.dtype.kind}8[{unit}]", copy=False).view(np.int64)
     return ticks, unit, DATETIME if moments.dtype.kind == "M" else DURATION
 
@@ -53,30 +59,32 @@ def is_missing(value: Any) -> bool:
     return not is_itself if isinstance(is_itself, bool | np.bool_) else is_itself is value
 
 
-def interpret(value: Any) -> tuple[Level, str | None]:
-    """A present cell as a plain Python value, and its kind, which is None for text."""
+def interpret(value: Any, origin: int = 0) -> tuple[Level, str | None]:
+    """A present cell as a plain Python value, and its kind: None for text. Times count from `origin`."""
     if isinstance(value, str):
         return str.__str__(value), None
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace"), None
     if isinstance(value, np.datetime64 | np.timedelta64):
         ticks, unit, kind = ticks_of(value)
-        return seconds(int(ticks), unit), kind
+        return seconds(int(ticks), unit, origin), kind
     if isinstance(value, int | np.integer | np.bool_):
         return bool(value) if isinstance(value, bool | np.bool_) else int(value), NUMBER
+    if isinstance(value, Decimal) and 2**53 < value.copy_abs() < MAX_ORIGIN and value == int(value):
+        return int(value), NUMBER
     if isinstance(value, Real | Decimal):
         return float(value), NUMBER
     if isinstance(value, dt.datetime):
         if value.tzinfo is None:
-            return interpret(value - _EPOCH)[0], DATETIME
-        return interpret(value - _EPOCH.replace(tzinfo=dt.UTC))[0], INSTANT
+            return interpret(value - _EPOCH, origin)[0], DATETIME
+        return interpret(value - _EPOCH.replace(tzinfo=dt.UTC), origin)[0], INSTANT
     if isinstance(value, dt.date):
-        return float((value - _EPOCH.date()).days * 86_400), DATETIME
+        return float((value - _EPOCH.date()).days * 86_400 - origin), DATETIME
     if isinstance(value, dt.time):
         return interpret(dt.datetime.combine(_EPOCH, value, tzinfo=None))[0], TIME
     if isinstance(value, dt.timedelta):
         whole = (value.days * 86_400 + value.seconds) * 10**6 + value.microseconds
-        return seconds(whole * 1000 + getattr(value, "nanoseconds", 0), "ns"), DURATION
+        return seconds(whole * 1000 + getattr(value, "nanoseconds", 0), "ns", origin), DURATION
     if isinstance(value, complex | np.complexfloating):
         raise ValueError(f"Complex data not supported: {value}")
     if value.__hash__ is None or type(value).__str__ is object.__str__:
@@ -94,35 +102,50 @@ def is_mark_of_missing(text: str) -> bool:
     return text.strip().lower() in MISSING_MARKS
 
 
-def parse(text: str, kind: str) -> float:
+def parse(text: str, kind: str, origin: int = 0) -> float:
     """A number, or an ISO 8601 date or time. Raises ValueError for other text."""
     if is_mark_of_missing(text):
         return math.nan
     if kind == NUMBER and "_" not in text:
-        return float(text)
+        number = float(text)
+        return _distance(Decimal(text) if origin and 1 < abs(number) < MAX_ORIGIN else number, origin)
     if kind in (DATETIME, INSTANT, TIME):
-        value, found = interpret((dt.time if kind == TIME else dt.datetime).fromisoformat(text.strip()))
+        moment = (dt.time if kind == TIME else dt.datetime).fromisoformat(text.strip())
+        value, found = interpret(moment, origin)
         if found == kind:
-            return float(value)
+            # Python's own times end at microseconds.
+            finer = _NANOSECONDS.search(text) if origin else None
+            return float(value) + (float(f"0.{finer[1]}e-6") if finer else 0.0)
     raise ValueError(text)
 
 
-def as_number(value: Any, kind: str) -> float:
+def _distance(number: float | Decimal, origin: int) -> float:
+    return float(Fraction(number) - origin) if origin and math.isfinite(number) else float(number)
+
+
+def as_number(value: Any, kind: str, origin: int = 0) -> float:
     if is_missing(value):
         return math.nan
-    plain, found = interpret(value)
+    plain, found = interpret(value, origin)
     try:
         if isinstance(plain, str):
-            return parse(plain, kind)
+            return parse(plain, kind, origin)
         if found == kind:
-            return float(plain)
+            return _distance(plain, origin if kind == NUMBER else 0)
     except (ValueError, OverflowError):
         pass
     raise ValueError(f"it must hold {KINDS[kind]}, but it holds {value!r}")
 
 
-def describe_value(value: Level, kind: str) -> str:
-    """A threshold or a level as a person would write it."""
+def describe_value(value: Level, kind: str, origin: int = 0) -> str:
+    """A threshold, a cell or a level as a person would write it."""
+    if origin and not isinstance(value, str) and math.isfinite(value):
+        scale = 10 if kind == NUMBER else 10**10
+        total = round((origin + Fraction(value)) * scale)
+        if kind == NUMBER:
+            return f"{'-' * (total < 0)}{abs(total) // 10}.{abs(total) % 10}".removesuffix(".0")
+        whole, plus, zone = describe_value(total // scale, kind).partition("+")
+        return whole + f".{total % scale:010}".rstrip("0").rstrip(".") + plus + zone
     if kind == NUMBER or isinstance(value, str) or not -6e10 < value < 2.5e11:
         return str(value)
     span = dt.timedelta(seconds=value)

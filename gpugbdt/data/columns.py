@@ -7,14 +7,12 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from gpugbdt.arrays import Array, any_true, to_host
+from gpugbdt.arrays import Array, any_true
 from gpugbdt.data.cells import KINDS, NUMBER, as_level, as_number, interpret, is_missing, seconds, ticks_of
 from gpugbdt.data.coding import Coder
+from gpugbdt.data.origins import distances
 from gpugbdt.data.table import float_type, row_spans
 from gpugbdt.data.tally import Tally, tally
-from gpugbdt.data.text import warn_of_column
-
-PROBED_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +33,10 @@ class Numbers:
         ticks, unit, kind = ticks_of(values)
         return cls(ticks, np.isnat(values), kind, unit)
 
-    def plain(self, rows: slice = slice(None)) -> Array:
-        return self.values[rows] if self.unit is None else seconds(self.values[rows], self.unit)
+    def plain(self, rows: slice = slice(None), origin: int = 0) -> Array:
+        if self.unit is not None:
+            return seconds(self.values[rows], self.unit, origin)
+        return distances(self.values[rows], origin) if origin else self.values[rows]
 
     def is_empty(self) -> bool:
         is_present = self.values == self.values
@@ -44,19 +44,6 @@ class Numbers:
 
     def tally(self, masses: Array | None) -> Tally:
         return tally(self.plain(), self.is_missing, masses)
-
-    def warn_if_narrowed(self, name: str) -> None:
-        """float64 tells integers apart up to 2^53, and today's timestamps to a quarter of a microsecond."""
-        xp = array_namespace(self.values)
-        if self.values.dtype in (xp.int64, xp.uint64) and self.values.shape[0]:
-            probed = to_host(self.values[:: -(-self.values.shape[0] // PROBED_ROWS)])
-            exact = np.unique(probed[np.abs(probed) > 2**52])
-            rounded = np.unique(exact.astype(np.float64) if self.unit is None else seconds(exact, self.unit))
-            if len(rounded) < 0.9 * len(exact):
-                warn_of_column(
-                    f"Column {name!r} has values too close for float64 to tell apart. "
-                    "Subtract their minimum, or list it in categorical_features."
-                )
 
     def check(self, kind: str, coder: Coder | None) -> None:
         """Readers give any type to a column with nothing in it, so that one always passes."""
@@ -69,14 +56,15 @@ class Numbers:
             if not self.is_empty():
                 raise
 
-    def reader(self, kind: str, coder: Coder | None) -> "Reader":
+    def reader(self, kind: str, coder: Coder | None, origin: int = 0) -> "Reader":
         self.check(kind, coder)
 
         def read(rows: slice) -> Array:
-            return self.plain(rows) if coder is None else coder.encode(self.plain(rows))
+            return self.plain(rows, origin) if coder is None else coder.encode(self.plain(rows))
 
         xp = array_namespace(self.values)
-        return Reader(read, self.is_missing, coder is not None or float_type(self.values) == xp.float32)
+        is_narrow = float_type(self.values) == xp.float32 and not origin
+        return Reader(read, self.is_missing, coder is not None or is_narrow)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,10 +99,10 @@ class Labels:
         levels = np.array([as_level(value) for value, _ in meanings], object)
         return Tally.join([Tally(levels, totals[is_present])]), {kind for _, kind in meanings}
 
-    def reader(self, kind: str, coder: Coder | None) -> "Reader":
+    def reader(self, kind: str, coder: Coder | None, origin: int = 0) -> "Reader":
         xp = array_namespace(self.places)
         if coder is None:
-            numbers = np.array([np.nan, *(as_number(cell, kind) for cell in self.distinct)])
+            numbers = np.array([np.nan, *(as_number(cell, kind, origin) for cell in self.distinct)])
         else:
             numbers = np.array([np.nan, *map(coder.code_of, self.distinct)], np.float32)
         table = xp.asarray(numbers, device=device(self.places))

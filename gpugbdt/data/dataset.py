@@ -35,7 +35,7 @@ class Dataset:
     Parquet files. A batch is a table, an `(X, y)` pair or a `Dataset`. Where `X` gives frames, `y`,
     `sample_weight`, `offset` and `qid` may each be the name of a column, which is then no feature.
 
-    `X` is not copied. After changing it or the weights, call `release`.
+    `X` is not copied. After changing it or a vector, call `release`.
     """
 
     X: Any

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from array_api_compat import array_namespace
+
 from gpugbdt.arrays import Array
 from gpugbdt.data.cells import KINDS, NUMBER
 from gpugbdt.data.columns import Column, Labels
+from gpugbdt.data.origins import Extent, joined, measure, origin_of
 from gpugbdt.data.tally import Tally
-from gpugbdt.data.text import kind_of_text
+from gpugbdt.data.text import kind_of_text, warn_of_columns
 
 
 @dataclass(eq=False)
@@ -20,15 +23,24 @@ class Findings:
     """Of the parts whose dtype is one of numbers or times, which are counted only on demand."""
     is_category: bool = False
     """Whether a container says so."""
+    extent: Extent | None = None
+    is_narrowed: bool = False
+    """Whether float64 runs many of its values together, unless they are counted from an origin."""
 
-    def examine(self, column: Column, name: str, must_count: bool, masses: Array | None) -> None:
+    def examine(self, column: Column, must_count: bool, masses: Array | None) -> None:
         if isinstance(column, Labels):
             counted, kinds = column.tally(masses)
             self.is_category |= column.is_category
+            if NUMBER in kinds and (integers := [value for value in counted.values if type(value) is int]):
+                self.extent = joined([self.extent, Extent.of_integers(min(integers), max(integers))])
         else:
             self.typed_kinds.add(column.kind)
+            xp = array_namespace(column.values)
+            if column.values.dtype in (xp.int64, xp.uint64):
+                extent, is_narrowed = measure(column.values, column.is_missing, masses, column.unit)
+                self.extent = joined([self.extent, extent])
+                self.is_narrowed |= is_narrowed
             if not must_count:
-                column.warn_if_narrowed(name)
                 return
             counted = column.tally(masses)
             kinds = {column.kind} if len(counted.values) else set()
@@ -45,7 +57,20 @@ class Findings:
             {kind for part in parts for kind in part.kinds},
             {kind for part in parts for kind in part.typed_kinds},
             any(part.is_category for part in parts),
+            joined(part.extent for part in parts),
+            any(part.is_narrowed for part in parts),
         )
+
+    def origin(self, name: str, kind: str) -> int:
+        """Of a column that is no category."""
+        origin = origin_of(self.extent, kind)
+        if self.is_narrowed and not origin:
+            finding = (
+                "has values too close for float64 to tell apart, over too wide a range to count them from "
+                "the least. Split it into a coarse and a fine column, or list it in categorical_features."
+            )
+            warn_of_columns([(name, finding)])
+        return origin
 
     @property
     def needs_every_count(self) -> bool:

@@ -20,6 +20,7 @@ from gpugbdt.data.sources import Source, open_source
 from gpugbdt.data.sparse import SparseTable, is_sparse
 from gpugbdt.data.table import FEW_ROWS, ArrayTable, Table
 from gpugbdt.data.tally import as_masses
+from gpugbdt.data.text import holding_warnings, warn_of_columns
 from gpugbdt.reduce import ALONE, Reducer
 
 MAX_QUICK_RECORDS = 1024
@@ -33,6 +34,8 @@ class Schema:
     """For each column, the levels in order of their codes, or None if it is numeric."""
     kinds: tuple[str, ...] | None = None
     """For each column, one of `cells.KINDS`. None if none holds dates, times or durations."""
+    origins: tuple[int, ...] | None = None
+    """For each column, what is subtracted from its values so that float64 tells them apart. None if all 0."""
 
     @classmethod
     def infer(
@@ -42,7 +45,7 @@ class Schema:
         source = X if isinstance(X, Batches) else open_source(X)
         header = source.header
         levels: list[tuple[Level, ...] | None] = [None] * header.n_features
-        kinds = [NUMBER] * header.n_features
+        kinds, origins = [NUMBER] * header.n_features, [0] * header.n_features
         blank = cls(header.names, tuple(levels))
         listed = blank._listed(categorical_features)
         examined = sorted(listed) if header.is_plain else range(header.n_features)
@@ -54,11 +57,14 @@ class Schema:
         findings = blank._examine(source, examined, listed, masses, reducer)
         mixed = [f for f in examined if f not in listed and findings[f].needs_every_count]
         findings |= blank._examine(source, mixed, mixed, masses, reducer)
+        notes = []
         for feature in examined:
-            with blank._about(feature):
-                kinds[feature], counted = findings[feature].conclude(
-                    blank.name_of(feature), feature in listed
-                )
+            name = blank.name_of(feature)
+            with blank._about(feature), holding_warnings() as held:
+                kinds[feature], counted = findings[feature].conclude(name, feature in listed)
+                if counted is None:
+                    origins[feature] = findings[feature].origin(name, kinds[feature])
+            notes += held
             if counted is not None:
                 levels[feature] = found = counted.levels(lightest)
                 if (
@@ -67,7 +73,19 @@ class Schema:
                     and found == tuple(range(len(counted.values)))
                 ):
                     source.coded[feature] = found
-        return cls(header.names, tuple(levels), None if set(kinds) == {NUMBER} else tuple(kinds))
+        warn_of_columns(notes)
+        return cls.of(header.names, levels, kinds, origins)
+
+    @classmethod
+    def of(
+        cls,
+        names: tuple[str, ...] | None,
+        levels: Sequence[Any],
+        kinds: Sequence[str],
+        origins: Sequence[int],
+    ) -> Self:
+        own_kinds = None if set(kinds) == {NUMBER} else tuple(kinds)
+        return cls(names, tuple(levels), own_kinds, tuple(origins) if any(origins) else None)
 
     def _examine(
         self,
@@ -89,7 +107,7 @@ class Schema:
                         part.column(positions[feature]),
                         None if masses is None else masses[rows],
                     )
-                    found.examine(column, self.name_of(feature), feature in counted, own_masses)
+                    found.examine(column, feature in counted, own_masses)
             first = rows.stop
         workers = reducer.gather(findings)
         return {feature: Findings.join([own[feature] for own in workers]) for feature in features}
@@ -108,6 +126,9 @@ class Schema:
 
     def kind_of(self, feature: int) -> str:
         return self.kinds[feature] if self.kinds else NUMBER
+
+    def origin_of(self, feature: int) -> int:
+        return self.origins[feature] if self.origins else 0
 
     def position_of(self, feature: Any, parameter: str) -> int:
         """The column that a parameter gives by name or by position."""
@@ -143,12 +164,12 @@ class Schema:
             block = self._read_cells(source.cells_by_row(), positions)
             if block is not None:
                 return ArrayTable(block)
-        if source.matrix is None:
+        if source.matrix is None or self.origins:
             readers = []
             for feature, position in enumerate(positions):
                 with self._about(feature):
-                    column = source.column(position)
-                    readers.append(column.reader(self.kind_of(feature), self._coders.get(feature)))
+                    column, coder = source.column(position), self._coders.get(feature)
+                    readers.append(column.reader(self.kind_of(feature), coder, self.origin_of(feature)))
             return ColumnTable(readers, (source.shape[0], self.n_features))
 
         for feature in self._not_numbers:
@@ -159,7 +180,7 @@ class Schema:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the caches."""
-        return type(self), (self.names, self.levels, self.kinds)
+        return type(self), (self.names, self.levels, self.kinds, self.origins)
 
     @cached_property
     def _coders(self) -> dict[int, Coder]:
@@ -174,7 +195,7 @@ class Schema:
         return texts + [feature for feature, kind in enumerate(self.kinds or ()) if kind != NUMBER]
 
     def _takes_floats(self, n_columns: int) -> bool:
-        return n_columns == len(self.levels) and not self._not_numbers
+        return n_columns == len(self.levels) and not self._not_numbers and not self.origins
 
     @cached_property
     def _keys(self) -> list[str]:
@@ -186,7 +207,10 @@ class Schema:
         return [
             ((), self._coders[feature].code_of)
             if feature in self._coders
-            else ((float, int) if kind == NUMBER else (), partial(as_number, kind=kind))
+            else (
+                (float, int) if kind == NUMBER and not self.origin_of(feature) else (),
+                partial(as_number, kind=kind, origin=self.origin_of(feature)),
+            )
             for feature, kind in enumerate(map(self.kind_of, range(self.n_features)))
         ]
 

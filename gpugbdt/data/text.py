@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -28,21 +28,29 @@ class ColumnWarning(UserWarning):
     """A column was read in a way that the user should check."""
 
 
-_held_warnings: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
+Note = tuple[str, str]
+"""A column's name, and what was found of it."""
+
+_held_warnings: ContextVar[list[Note] | None] = ContextVar("held_warnings", default=None)
 
 
-def warn_of_column(message: str) -> None:
-    held = _held_warnings.get()
-    if held is None:
-        warnings.warn(message, ColumnWarning, 2)
-    else:
-        held.append(message)
+def warn_of_columns(notes: Iterable[Note]) -> None:
+    """Columns with the same finding share one warning."""
+    if (held := _held_warnings.get()) is not None:
+        held.extend(notes)
+        return
+    names: dict[str, list[str]] = {}
+    for name, finding in dict.fromkeys(notes):
+        names.setdefault(finding, []).append(repr(name))
+    for finding, (first, *others) in names.items():
+        also = f" The same goes for {', '.join(others)}." if others else ""
+        warnings.warn(f"Column {first} {finding}{also}", ColumnWarning, 2)
 
 
 @contextmanager
-def holding_warnings() -> Iterator[list[str]]:
-    """Collects this thread's column warnings, for a worker to pass to its client."""
-    held: list[str] = []
+def holding_warnings() -> Iterator[list[Note]]:
+    """Collects this thread's column warnings, to give them together or for a worker to pass to its client."""
+    held: list[Note] = []
     token = _held_warnings.set(held)
     try:
         yield held
@@ -72,7 +80,7 @@ def _warn_of_lookalikes(texts: Sequence[str], name: str) -> None:
 
 
 def _warn(name: str, finding: str) -> None:
-    warn_of_column(f"Column {name!r} {finding} {_OTHERWISE}")
+    warn_of_columns([(name, f"{finding} {_OTHERWISE}")])
 
 
 def kind_of_text(texts: Sequence[str], n_numbers: int, name: str) -> str | None:

@@ -39,6 +39,12 @@ def encode(model: Explaining, X: Any) -> np.ndarray:
 
 def warn_of_recoded_numbers(schema: Schema) -> None:
     """Text cannot be passed to an exported model by mistake, but numbers can."""
+    if counted := [repr(schema.name_of(f)) for f, origin in enumerate(schema.origins or ()) if origin]:
+        warnings.warn(
+            f"float64 cannot tell the values of {', '.join(counted)} apart, so the exported model takes "
+            "their distances from an origin. Prepare its input with gpugbdt.export.encode.",
+            stacklevel=3,
+        )
     names = [
         repr(schema.name_of(feature))
         for feature, levels in enumerate(schema.levels)

@@ -74,6 +74,7 @@ def _describe_features(model: Model) -> list[dict[str, Any]]:
     schema = model.schema
     return [
         {"name": schema.name_of(feature), "kind": schema.kind_of(feature)}
+        | ({"origin": str(origin)} if (origin := schema.origin_of(feature)) else {})
         | ({} if levels is None else {"levels": levels, "codes": exported_codes(levels).tolist()})
         for feature, levels in enumerate(schema.levels)
     ]

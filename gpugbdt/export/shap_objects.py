@@ -6,7 +6,7 @@ import numpy as np
 
 from gpugbdt.arrays import to_host
 from gpugbdt.estimators.explaining import Explaining, model_of
-from gpugbdt.export.columns import encode
+from gpugbdt.export.columns import encode, warn_of_recoded_numbers
 from gpugbdt.export.trees import exported_trees
 from gpugbdt.extras import from_extra
 from gpugbdt.losses.base import Link
@@ -27,6 +27,7 @@ def to_shap(model: Explaining, **options: Any) -> Any:
             f"{', '.join(repr(schema.name_of(feature)) for feature in categorical)}. Use to_explanation, "
             "whose result shap's plots take"
         )
+    warn_of_recoded_numbers(schema)
     trees = []
     for tree in exported_trees(fitted, with_base=False):
         is_leaf, values = tree.left < 0, np.zeros((len(tree.left), forest.n_outputs))

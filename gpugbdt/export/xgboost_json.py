@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -21,6 +22,8 @@ VERSION = [3, 1, 0]
 NO_PARENT = 2**31 - 1
 INT64_LEVELS = 15
 FLOAT32 = np.finfo(np.float32)
+MIDPOINT_BITS = 32
+"""Enough for the midpoint of two float32 values, unless one is over a hundred times the other."""
 
 _OTHER_WAYS = "Export with to_treelite or to_onnx, which work in float64"
 
@@ -31,6 +34,8 @@ def to_xgboost(model: Explaining, path: str | os.PathLike[str], *, X: Any = None
     Every float32 row takes the same branches there. XGBoost rounds float64 rows to float32, so pass a
     table as `X` to check that this moves none of its cells across a threshold.
     """
+    if os.fspath(path).lower().endswith(".ubj"):
+        raise ValueError("The file is JSON, which XGBoost cannot load under the suffix .ubj. Use .json")
     fitted = model_of(model)
     schema, forest = fitted.schema, fitted.forest
     link = exported_link(fitted, raw)
@@ -42,6 +47,8 @@ def to_xgboost(model: Explaining, path: str | os.PathLike[str], *, X: Any = None
         for number, tree in enumerate(exported_trees(fitted, with_base=True))
     ]
     warn_of_recoded_numbers(schema)
+    if X is None:
+        _warn_of_float64(fitted)
     has_categories = any(levels is not None for levels in schema.levels)
     booster = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(forest.n_trees)},
@@ -118,6 +125,19 @@ def _check_thresholds(model: Model, matrix: np.ndarray | None) -> None:
                 f"The split of {name!r} at {float(lost[0])!r} is finer than XGBoost's float32, so rows near "
                 f"it would go the other way. {_OTHER_WAYS}{advice}"
             )
+
+
+def _warn_of_float64(model: Model) -> None:
+    """A threshold does not tell how near the rows on its two sides were, but its digits betray float64."""
+    is_finite = np.isfinite(model.forest.threshold)
+    is_long = np.ldexp(np.frexp(model.forest.threshold[is_finite])[0], MIDPOINT_BITS) % 1 != 0
+    if is_long.any():
+        name = model.schema.name_of(model.forest.feature[is_finite][is_long][0])
+        warnings.warn(
+            f"{name!r} seems to hold float64 values, which XGBoost rounds to float32. Pass the table as X to "
+            "check that this moves none of them across a threshold.",
+            stacklevel=3,
+        )
 
 
 def _tree(number: int, tree: Tree, n_features: int, scale: float) -> dict[str, Any]:

@@ -46,9 +46,10 @@ def displayed_cells(schema: Schema, matrix: np.ndarray) -> np.ndarray:
     cells = matrix.astype(object)
     for feature, levels in enumerate(schema.levels):
         kind, is_present = schema.kind_of(feature), ~np.isnan(matrix[:, feature])
-        if levels is not None or kind != NUMBER:
+        origin = schema.origin_of(feature)
+        if levels is not None or kind != NUMBER or origin:
             values = [cell if levels is None else levels[int(cell)] for cell in cells[is_present, feature]]
-            cells[is_present, feature] = [describe_value(value, kind) for value in values]
+            cells[is_present, feature] = [describe_value(value, kind, origin) for value in values]
     return cells
 
 
@@ -88,13 +89,15 @@ def branch_conditions(model: Model, node: int) -> tuple[str, str]:
     name, threshold = shown_name(model, forest.feature[node]), float(forest.threshold[node])
     if threshold == np.inf:
         return f"{name} is present", f"{name} is missing"
-    kind = model.schema.kind_of(forest.feature[node])
+    kind, origin = model.schema.kind_of(forest.feature[node]), model.schema.origin_of(forest.feature[node])
     if (levels := left_levels(model, node)) is not None:
         listed = ", ".join(repr(level) if kind == NUMBER else describe_value(level, kind) for level in levels)
         sides = [f"{name} in {{{listed}}}", f"{name} not in {{{listed}}}"]
     else:
         # Fifteen digits hide the noise of a midpoint and still tell neighbouring timestamps apart.
-        bound = f"{threshold:.15g}" if kind == NUMBER else describe_value(threshold, kind)
+        bound = (
+            f"{threshold:.15g}" if kind == NUMBER and not origin else describe_value(threshold, kind, origin)
+        )
         sides = [f"{name} <= {bound}", f"{name} > {bound}"]
     with_missing = 0 if forest.missing_left[node] else 1
     sides[with_missing] = f"({sides[with_missing]} or missing)"

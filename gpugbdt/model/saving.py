@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpugbdt.data.cells import KINDS, NUMBER, Level, as_level
+from gpugbdt.data.cells import KINDS, MAX_ORIGIN, Level, as_level
 from gpugbdt.data.schema import Schema
 from gpugbdt.data.tally import MAX_LEVELS, level_order
 from gpugbdt.losses.base import Link
@@ -38,6 +38,7 @@ def describe_model(model: Model) -> dict[str, Any]:
                 "kind": schema.kind_of(feature),
                 "levels": None if levels is None else to_plain(list(levels)),
             }
+            | ({"origin": str(origin)} if (origin := schema.origin_of(feature)) else {})
             for feature, levels in enumerate(schema.levels)
         ],
         "loss": describe_loss(model.loss),
@@ -91,7 +92,19 @@ def _schema_from(columns: list[Any]) -> Schema:
     kinds = tuple(member(column, "kind", str) for column in columns)
     expect(set(kinds) <= set(KINDS), f'"kind" must be one of {", ".join(KINDS)}')
     levels = tuple(_levels_from(member(column, "levels", list, type(None))) for column in columns)
-    return Schema(names if has_names else None, levels, None if set(kinds) == {NUMBER} else kinds)
+    return Schema.of(names if has_names else None, levels, kinds, list(map(_origin_from, columns)))
+
+
+def _origin_from(column: dict[str, Any]) -> int:
+    """It is written as text, since many readers of JSON would round it."""
+    if "origin" not in column:
+        return 0
+    digits = member(column, "origin", str)
+    expect(
+        re.fullmatch("-?[0-9]{1,40}", digits) and abs(int(digits)) < MAX_ORIGIN and column["levels"] is None,
+        '"origin" must be the digits of an integer below 2^128, in a column that is no category',
+    )
+    return int(digits)
 
 
 def _levels_from(plain: list[Any] | None) -> tuple[Level, ...] | None:

@@ -131,7 +131,9 @@ def _texts(model: Model, root: int, node: int, is_open: bool) -> tuple[str, str]
     elif threshold == np.inf:
         test = "is present"
     else:
-        test = f"≤ {exact_number(threshold) if kind == NUMBER else describe_value(threshold, kind)}"
+        origin = schema.origin_of(forest.feature[node])
+        is_plain = kind == NUMBER and not origin
+        test = f"≤ {exact_number(threshold) if is_plain else describe_value(threshold, kind, origin)}"
     note = f"gain {number(forest.gain[node])}, {cover}"
     return statement(name, test, width, 2), wrap(note, width * FONT / SMALL_FONT, 2)
 

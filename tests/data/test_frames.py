@@ -223,11 +223,11 @@ def test_no_silent_narrowing(backend, column):
     assert_array_equal(exact_tree(backend).fit(frame, [0, 1]).predict(frame), [0, 1])
 
 
-def test_integers_beyond_float64_are_reported_or_exact_as_levels():
-    frame = pl.DataFrame({"id": [2**60, 2**60 + 1, None]})
+def test_integers_too_wide_for_an_origin_are_reported_or_exact_as_levels():
+    frame = pl.DataFrame({"id": [2**60, 2**60 + 1, None, 0]})
     with pytest.warns(ColumnWarning, match="'id' has values too close"):
         Schema.infer(frame)
-    assert_array_equal(own_cells(frame, ["id"]), [[0], [1], [NAN]])
+    assert_array_equal(own_cells(frame, ["id"]), [[1], [2], [NAN], [0]])
 
 
 def test_nullable_types_are_missing(backend):

@@ -112,3 +112,12 @@ def test_raw_files_train(name, library, data_folder):
 def test_a_libsvm_file_trains(data_folder):
     X, y = load_svmlight_file(data_folder / "raw" / "agaricus.txt.test")
     assert GBDTClassifier(n_estimators=5, learning_rate=0.5, device="cpu").fit(X, y).score(X, y) > 0.98
+
+
+def test_columns_with_the_same_marks_share_one_warning():
+    with pytest.warns(ColumnWarning) as caught:
+        Schema.infer({"a": ["1.5", "?"], "b": ["2.5", "n/a"], "c": ["3.5", "?"], "d": ["4.5", "?"]})
+    first, second = (str(warning.message) for warning in caught)
+    assert first.startswith("Column 'a' holds numbers but for '?'")
+    assert first.endswith("The same goes for 'c', 'd'.")
+    assert second.startswith("Column 'b' holds numbers but for 'n/a'")

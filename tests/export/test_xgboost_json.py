@@ -1,5 +1,7 @@
 """The exported file, loaded in XGBoost."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ from tests.export.cases import SETTINGS, columns, every_case, fitted, prediction
 from tests.forests import N_LEVELS, draw_forest, draw_rows
 
 xgboost = pytest.importorskip("xgboost", minversion="3.1")
+pytestmark = pytest.mark.filterwarnings("ignore:.* seems to hold float64 values")
 FLOAT32 = {"rtol": 1e-5, "atol": 1e-5}
 
 
@@ -110,6 +113,19 @@ def test_a_split_that_float32_cannot_make_is_refused(tmp_path, values, gives_row
     with pytest.raises(ValueError, match=message):
         to_xgboost(model, path, X=X if gives_rows else None)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_float64_values_that_were_not_checked_get_a_warning(load):
+    X, y = np.array([[0.1], [0.1 + 1e-12], [0.7]] * 20), [0.0, 1.0, 2.0] * 20
+    with pytest.warns(UserWarning, match="'x0' seems to hold float64"):
+        load(GBDTRegressor(**SETTINGS).fit(X, y))
+    with warnings.catch_warnings(action="error"):
+        load(GBDTRegressor(**SETTINGS).fit(X.astype(np.float32), y))
+
+
+def test_a_suffix_that_xgboost_would_misread_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"Use \.json"):
+        to_xgboost(GBDTRegressor(**SETTINGS).fit(*cases.table()), tmp_path / "model.ubj")
 
 
 def test_rows_can_show_that_float32_is_enough(load):

@@ -200,6 +200,18 @@ def test_parquet_files_are_read_in_the_order_of_their_numbers_and_only_by_the_fi
         regressor().fit(Dataset(tmp_path, "y"))
 
 
+def test_parquet_files_keep_their_own_types_and_must_have_the_same_columns(tmp_path):
+    first = pd.DataFrame({"count": [1, 2] * 20, "note": None, "fine": np.float32(1), "y": Y[:40]})
+    second = first.assign(count=[1.5, 2.5] * 20, note=list("abcd") * 10, fine=1 + 1e-12, y=Y[40:80] + 9)
+    first.to_parquet(tmp_path / "0.parquet")
+    second.to_parquet(tmp_path / "1.parquet")
+    whole = pd.concat([first, second])
+    assert_same_fit(regressor().fit(Dataset(whole, "y")), regressor().fit(Dataset(tmp_path, "y")))
+    second.assign(later=1).to_parquet(tmp_path / "2.parquet")
+    with pytest.raises(ValueError, match="only some have 'later'"):
+        regressor().fit(Dataset(tmp_path, "y"))
+
+
 def test_folders_that_are_named_for_a_value_give_a_column_and_a_filter_is_obeyed(tmp_path):
     frame = X.assign(y=Y).sort_values("kind")
     frame.to_parquet(tmp_path, partition_cols=["kind"], index=False)

@@ -1,0 +1,102 @@
+import json
+import pickle
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gpugbdt import Dataset, ModelFileError, export, load
+from gpugbdt.data.schema import Schema
+from tests.data.reading import cells, exact_tree
+from tests.models import assert_same_model
+
+pytestmark = pytest.mark.filterwarnings("error::gpugbdt.data.text.ColumnWarning")
+
+STEPS = np.arange(40) % 4
+MOMENTS = np.datetime64("2024-05-01T12:00:00", "ns") + STEPS
+FINE = {
+    "int64": 2**60 + STEPS,
+    "edge": 2**53 - 1 + STEPS,
+    "negative": -(2**63) + STEPS,
+    "uint64": np.uint64(2**64 - 4) + STEPS.astype(np.uint64),
+    "moments": MOMENTS,
+    "zoned": pd.to_datetime(MOMENTS, utc=True),
+    "durations": np.timedelta64(2**60, "ns") + STEPS,
+    "decimals": [Decimal(10**25 + int(step)) for step in STEPS],
+}
+
+
+@pytest.mark.parametrize("name", FINE)
+def test_values_that_float64_runs_together_are_separated(backend, name):
+    frame = pd.DataFrame({"fine": FINE[name]})
+    assert_allclose(exact_tree(backend).fit(frame, STEPS).predict(frame), STEPS, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", FINE)
+def test_every_container_and_a_saved_model_count_from_the_same_origin(tmp_path, name):
+    frame = pd.DataFrame({"fine": FINE[name]})
+    model = exact_tree({}).fit(frame, STEPS)
+    model.save(tmp_path / "model.json")
+    texts = {"fine": [str(cell) for cell in frame["fine"]]} if name != "durations" else frame
+    tables = [pl.from_pandas(frame), pa.table(frame), frame.to_dict("records"), frame.to_numpy(), texts]
+    for own in (load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))):
+        for table in tables:
+            assert_allclose(own.predict(table), STEPS, atol=1e-8)
+        assert_allclose(own.predict(frame[:4]), STEPS[:4], atol=1e-8)
+
+
+def test_the_origin_ignores_gaps_weightless_rows_and_the_cuts_of_batches():
+    values = [*(2**60 + STEPS[::-1]).tolist(), None, 0]
+    frame = pl.DataFrame({"id": values, "y": [*STEPS[::-1].tolist(), 9, 9], "w": [1.0] * 41 + [0.0]})
+    whole = exact_tree({}).fit(frame[:41, ["id"]], frame[:41, "y"])
+    cut = exact_tree({}).fit(Dataset(lambda: frame.iter_slices(1), "y", sample_weight="w"))
+    assert whole.model_.schema.origins == cut.model_.schema.origins == (2**60,)
+    assert_same_model(whole, cut)
+
+
+def test_one_row_that_the_probe_misses_decides():
+    values = np.full(10_000, 2**60)
+    values[1] -= 1
+    assert Schema.infer(values[:, None]).origins == (2**60 - 1,)
+    values[1] = 0
+    assert Schema.infer(values[:, None]).origins is None
+
+
+def test_distances_are_those_of_exact_arithmetic():
+    origin = 2**62 + 12_345
+    values = [*np.random.default_rng(0).integers(-(2**63), 2**63, 200).tolist(), origin - 1, origin + 1]
+    schema, exact = Schema(None, (None,), None, (origin,)), [[float(value - origin)] for value in values]
+    assert_array_equal(cells(schema, np.array(values)[:, None]), exact)
+    assert_array_equal(cells(schema, [{"x0": value} for value in values]), exact)
+    assert_array_equal(cells(schema, np.array([[2.0**62], [np.inf]])), [[-12_345], [np.inf]])
+
+
+@pytest.mark.parametrize(
+    ("name", "bound"), [("int64", f"{2**60 + 1}.5"), ("zoned", "2024-05-01 12:00:00.0000000015+00:00")]
+)
+def test_rules_show_the_values_themselves(name, bound):
+    model = exact_tree({}, max_depth=1).fit(pd.DataFrame({"fine": FINE[name]}), STEPS)
+    assert f"fine <= {bound} " in model.rules()[0].replace(")", " ")
+
+
+def test_an_export_takes_distances_and_says_so():
+    treelite = pytest.importorskip("treelite")
+    X = FINE["int64"][:, None]
+    model = exact_tree({}).fit(X, STEPS)
+    with pytest.warns(UserWarning, match="distances from an origin"):
+        exported = export.to_treelite(model)
+    assert_allclose(treelite.gtil.predict(exported, export.encode(model, X)).ravel(), STEPS, atol=1e-8)
+
+
+@pytest.mark.parametrize("origin", [1, "", "1.5", "9" * 40, None])
+def test_a_damaged_origin_is_refused(tmp_path, origin):
+    exact_tree({}).fit(FINE["int64"][:, None], STEPS).save(path := tmp_path / "model.json")
+    document = json.loads(path.read_text())
+    document["columns"][0]["origin"] = origin
+    path.write_text(json.dumps(document))
+    with pytest.raises(ModelFileError, match='"origin"'):
+        load(path)
