@@ -15,10 +15,15 @@ from gpugbdt.backends.interface import FusedLoss
 from gpugbdt.backends.loss_interface import Function, LossPrimitives, Pointwise
 from gpugbdt.backends.reference.losses import DERIVATIVES, ReferenceLosses, write_weighted
 from gpugbdt.backends.workspace import Workspace
+from gpugbdt.formulas import MIN_HESSIAN
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.trees.leaf_values import newton_steps
 
-MAX_NEWTON_STEPS = 64
+MAX_NEWTON_STEPS = 128
+MAX_OVERSTATEMENT = 10.0
+"""A hessian this many times the curvature that the last step met is a stand-in, such as a constant 1."""
+BALANCED = 1e-4
+"""Under such a hessian, a mean gradient below this share of the gradients' mean size is as good as 0."""
 ARRAY_CODE = ReferenceLosses()
 
 
@@ -147,21 +152,34 @@ class PointwiseObjective(Objective):
 def newton_constant(
     derivatives: Callable[[Array, Array], tuple[Array, Array]], start: np.ndarray, outcomes: Outcomes
 ) -> np.ndarray:
-    """Newton's method, within a reach that doubles while steps go one way and halves when they turn."""
+    """Newton's method, within a reach that halves when steps turn, and doubles while they go one way.
+
+    Where the hessian overstates the curvature, its steps would crawl, so they follow the secant instead.
+    """
     xp, constant, reach, previous = outcomes.xp, start, np.ones_like(start), np.zeros_like(start)
+    last_gradient, turns = np.zeros_like(start), np.zeros(len(start), bool)
+    has_turned = turns
     scores = xp.empty((len(start), outcomes.n_rows), dtype=xp.float64, device=outcomes.device)
     for _ in range(MAX_NEWTON_STEPS):
         scores[...] = outcomes.asarray(constant)[:, None]
         if outcomes.offsets is not None:
             scores += outcomes.offsets
-        gradient, hessian = (to_host(outcomes.mean(part)) for part in derivatives(scores, outcomes.targets))
-        step = -gradient / np.maximum(hessian, 1e-200)
-        reach = np.where(step * previous < 0, np.abs(previous) / 2, reach * 2)
-        previous = np.clip(step, -reach, reach)
+        gradients, hessians = derivatives(scores, outcomes.targets)
+        gradient, hessian = to_host(outcomes.mean(gradients)), to_host(outcomes.mean(hessians))
+        secant = np.divide(gradient - last_gradient, previous, out=hessian.copy(), where=previous != 0)
+        is_flat = MAX_OVERSTATEMENT * np.maximum(secant, MIN_HESSIAN) < hessian
+        step = -gradient / np.maximum(np.where(is_flat, secant, hessian), 1e-200)
+        if is_flat.any():
+            step[is_flat & (np.abs(gradient) < BALANCED * to_host(outcomes.mean(abs(gradients))))] = 0.0
+        # Once flat steps have passed the best constant, a reach that grew again could circle it for ever.
+        growth, turns = np.where(turns | (is_flat & has_turned), 1.0, 2.0), np.sign(step) * previous < 0
+        reach, has_turned = np.where(turns, np.abs(previous) / 2, growth * reach), has_turned | turns
+        previous, last_gradient = np.clip(step, -reach, reach), gradient
         constant = constant + previous
         if np.all(np.abs(previous) <= 1e-10 * np.abs(constant) + 1e-13):
-            break
-    return constant
+            return constant
+    # A loss that falls without end has no best constant.
+    return np.where(has_turned | (np.abs(previous) < reach), constant, start)
 
 
 def sum_in_order(values: Array) -> Array:

@@ -1,5 +1,6 @@
 """The user's own loss: a function from targets and raw scores to gradients and hessians."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -37,12 +38,18 @@ class CustomLoss(Loss):
         return "rmse" if self.link is Link.IDENTITY else "log_loss"
 
     def best_constant(self, outcomes: Outcomes) -> np.ndarray:
+        self._check_function(outcomes)
         if outcomes.query_ids is not None:
             return np.zeros(1)
         return newton_constant(partial(self.call, outcomes), np.zeros(self.n_outputs), outcomes)
 
     def objective(self, work: Workspace, outcomes: Outcomes) -> Objective:
+        self._check_function(outcomes)
         return CustomObjective(self, work, outcomes)
+
+    def _check_function(self, outcomes: Outcomes) -> None:
+        assert self.function is not None
+        check_arguments(self.function, "loss", ["y", "raw"], outcomes)
 
     def without_code(self) -> Loss:
         return CustomLoss(self.n_outputs, self.link)
@@ -85,9 +92,23 @@ def query_argument(outcomes: Outcomes) -> list[Array]:
     return [] if outcomes.query_ids is None else [outcomes.xp.asarray(outcomes.query_ids, copy=True)]
 
 
+def check_arguments(function: Callable[..., Any], what: str, names: list[str], outcomes: Outcomes) -> None:
+    names = names if outcomes.query_ids is None else [*names, "qid"]
+    try:
+        inspect.signature(function).bind(*names)
+    except ValueError:
+        pass  # A compiled function may have no signature to check.
+    except TypeError as error:
+        raise TypeError(f"{what} must take ({', '.join(names)}) by position: {error}") from error
+
+
+def is_one_number(value: Any) -> bool:
+    return isinstance(value, int | float) or getattr(value, "shape", None) == ()
+
+
 def _like(raw: Array, part: Any, name: str) -> Array:
     xp = array_namespace(raw)
-    if isinstance(part, int | float):
+    if is_one_number(part):
         return xp.full_like(raw, float(part))
     if not is_array_api_obj(part) or array_namespace(part) is not xp:
         raise TypeError(

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpugbdt.arrays import Array
 from gpugbdt.losses.base import Loss
-from gpugbdt.losses.custom import for_user, query_argument
+from gpugbdt.losses.custom import check_arguments, for_user, is_one_number, query_argument
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics import classification, regression
 from gpugbdt.metrics.base import Measure, Metric, Scored
@@ -74,6 +74,7 @@ def _own_metric(function: Callable[..., Any]) -> Metric:
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
 
     def prepare(loss: Loss, outcomes: Outcomes) -> Measure:
+        check_arguments(function, f"The metric {name}", ["y", "prediction", "weight"], outcomes)
         xp = outcomes.xp
         weights = (
             xp.ones_like(outcomes.targets[:1, :]) if outcomes.weights is None else outcomes.weights[None, :]
@@ -84,11 +85,11 @@ def _own_metric(function: Callable[..., Any]) -> Metric:
         def measure(scored: Scored) -> Array:
             arguments = map(for_user, (targets, outcomes.everywhere(scored.predictions), weights))
             result = function(*arguments, *query_argument(outcomes))
-            if not isinstance(result, int | float) and getattr(result, "shape", None) != ():
+            if not is_one_number(result):
                 raise TypeError(f"The metric {name} must return one number, not {result!r}")
             if outcomes.reducer.is_distributed:
                 # Workers must stop at the same round, even if the function draws random numbers.
-                result = outcomes.reducer.gather(float(result))[0]  # type: ignore[arg-type]
+                result = outcomes.reducer.gather(float(result))[0]
             return xp.asarray(result, dtype=xp.float64, device=outcomes.device)
 
         return measure

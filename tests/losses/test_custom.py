@@ -56,6 +56,29 @@ def test_it_starts_from_the_best_constant_and_may_write_to_its_arguments():
     np.testing.assert_allclose(own.predict(X), built_in.predict(X), rtol=0, atol=1e-5)
 
 
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1, 1000), (1, -1e7), (1000, 5000)])
+def test_a_constant_hessian_still_finds_the_best_constant(scale, shift):
+    X, y = wavy()
+    y = scale * y + shift
+    model = GBDTRegressor(loss=lambda y, raw: (np.tanh(raw - y), np.float32(1)), **SMALL).fit(X, y)
+    assert abs(np.tanh(model.model_.base_scores[0] - y).mean()) < 1e-3
+
+
+def test_the_best_constant_may_be_huge():
+    X, y = wavy()
+    model = GBDTRegressor(loss=lambda y, raw: (raw - y, 1.0), **SMALL).fit(X, 1e25 * y)
+    assert model.model_.base_scores[0] == pytest.approx(1e25 * y.mean())
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [lambda y, raw: (-y, 1.0), lambda y, raw: ((raw - raw.mean() - y + y.mean()).astype(np.float32), 1.0)],
+    ids=["falls without end", "ignores a shift"],
+)
+def test_a_loss_without_a_best_constant_starts_from_zero(loss):
+    assert abs(GBDTRegressor(loss=loss, **SMALL).fit(*wavy()).model_.base_scores[0]) < 1e-6
+
+
 def test_the_model_is_saved_without_the_function(tmp_path):
     X, y = wavy()
     model = GBDTRegressor(loss=lambda y, raw: poisson(y, raw), **SMALL).fit(X, y)
@@ -68,6 +91,7 @@ def test_the_model_is_saved_without_the_function(tmp_path):
     ("loss", "error", "message"),
     [
         (lambda y, raw: raw - y, TypeError, r"must return \(gradient, hessian\)"),
+        (lambda raw: (raw, 1.0), TypeError, r"loss must take \(y, raw\)"),
         (lambda y, raw: (list(raw), 1.0), TypeError, "an array like its arguments"),
         (lambda y, raw: (raw[:, None], 1.0), ValueError, r"shape \(240,\), not \(240, 1\)"),
         (
@@ -97,7 +121,11 @@ def test_an_own_metric_is_weighted_and_stops_the_fit(backend):
 
 @pytest.mark.parametrize(
     ("metric", "error", "message"),
-    [(lambda y, *_: y, TypeError, "one number"), (lambda *_: float("nan"), ValueError, "NaN after round 1")],
+    [
+        (lambda y, prediction: 0, TypeError, r"must take \(y, prediction, weight\)"),
+        (lambda y, *_: y, TypeError, "one number"),
+        (lambda *_: float("nan"), ValueError, "NaN after round 1"),
+    ],
 )
 def test_a_bad_metric_is_named(metric, error, message):
     with pytest.raises(error, match=message):
