@@ -22,6 +22,8 @@ def check_labels(y: Array) -> None:
         require(y == xp.floor(y), y, "Unknown label type: continuous. y", "a class label")
     elif y.dtype == object and is_absent(_distinct_objects(y)).any():
         require(~is_absent(y), y, "y", "a class label (no NaN or null)")
+    elif isinstance(y.dtype, np.dtype) and y.dtype.kind in "mM":
+        require(y == y, y, "y", "a class label (no NaT)")
 
 
 def find_classes(labels: Array, reducer: Reducer) -> np.ndarray:

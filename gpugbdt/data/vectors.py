@@ -21,7 +21,13 @@ def as_array(values: Any) -> Array:
     values = adopt(values)
     if is_array_api_obj(values) and not isinstance(values, np.ndarray | np.generic):
         return values
-    return values.to_cupy() if hasattr(values, "to_cupy") else np.asarray(values)
+    if hasattr(values, "to_cupy"):
+        return values.to_cupy()
+    array = np.asarray(values)
+    if isinstance(values, list | tuple) and array.dtype.kind == "U" and (array == "nan").any():
+        # NumPy writes a NaN among strings as text, which would pass for a label.
+        return np.array(values, dtype=object)
+    return array
 
 
 def holds_numbers(array: Array) -> bool:
@@ -105,11 +111,10 @@ def as_offsets(values: Any, n_rows: int, n_outputs: int) -> Array:
 def as_query_ids(values: Any, n_rows: int) -> Array:
     """Numbers that are equal where the ids are, and in their order."""
     ids = per_row(values, "qid", n_rows)
+    is_objects = not holds_numbers(ids) and ids.dtype == object
+    require(~is_absent(ids) if is_objects else ids == ids, ids, "qid", "present for every row")
     if holds_numbers(ids):
-        require(ids == ids, ids, "qid", "present for every row")
         return ids
-    if ids.dtype == object:
-        require(~is_absent(ids), ids, "qid", "present for every row")
     try:
         return np.unique(ids, return_inverse=True)[1]
     except TypeError as error:

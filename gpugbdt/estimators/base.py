@@ -38,12 +38,11 @@ class GBDTEstimator(Explaining, Persistence):
         if len(set(reducer.gather(type(backend)))) > 1:
             raise ValueError('Only some workers have a GPU. Give each one, or pass device="cpu"')
         with backend.activate():
-            task, given = self._task(), self.get_params(deep=False)
+            task, given = self._task(), self._given()
             schema = earlier.schema if earlier else None
             examples = Examples(dataset, backend, schema, self.categorical_features, reducer)
             reading = read(task, given, examples, as_eval_sets(eval_set), earlier)
-            earlier_rate = self.parameters_["learning_rate"] if earlier else None
-            problem, parameters = prepare(task, given, reading, earlier, earlier_rate)
+            problem, parameters = prepare(task, given, reading, earlier, self.parameters_ if earlier else {})
             is_held_out = None
             if parameters["validation_fraction"]:
                 n_classes = None if problem.classes is None else len(problem.classes)

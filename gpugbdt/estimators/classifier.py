@@ -16,7 +16,7 @@ from gpugbdt.arrays import Array, to_host
 from gpugbdt.boosting.training import Rows
 from gpugbdt.data.dataset import Examples
 from gpugbdt.data.labels import check_labels, encode_labels, find_classes, listed_class_weights
-from gpugbdt.data.vectors import check_weight_range, holds_numbers, require
+from gpugbdt.data.vectors import as_array, check_weight_range, holds_numbers, require
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.fitted import on_host, without_single_output
 from gpugbdt.estimators.manual import documented
@@ -86,8 +86,8 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy of the predictions."""
-        predictions = on_host(self.predict(X, offset=offset))
-        return accuracy_score(on_host(y), predictions, sample_weight=on_host(sample_weight))
+        labels, predictions = _typed(on_host(y)), _typed(on_host(self.predict(X, offset=offset)))
+        return accuracy_score(labels, predictions, sample_weight=on_host(sample_weight))
 
     def _labels(self, scores: Array) -> Array:
         """The scores are NumPy's or CuPy's, and the second cannot hold text."""
@@ -99,6 +99,11 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
             return classes.take(to_host(codes))
         with codes.device:
             return array_namespace(codes).asarray(classes).take(codes)
+
+
+def _typed(labels: Array) -> Array:
+    """scikit-learn's scores refuse numbers and booleans that are held as objects."""
+    return as_array(labels.tolist()) if labels is not None and labels.dtype == object else labels
 
 
 def every_class(probabilities: Array) -> Array:

@@ -86,7 +86,7 @@ def cross_validate(
 def _cross_validate(
     model: GBDTEstimator, dataset: Dataset, cv: Any, groups: Any, backend: Backend
 ) -> CrossValidation:
-    given = with_drawn_seed(model.get_params(deep=False))
+    given = with_drawn_seed(model._given())
     # Class weights may follow from the targets, so they must not shape the bins that the folds share.
     unweighted: dict[str, Any] = given | {"class_weight": None} if "class_weight" in given else given
     task = type(model)(**unweighted)._task()
@@ -108,7 +108,7 @@ def _cross_validate(
                     learned = _only(outcomes, is_trained, "to train on")
                 _only(outcomes, is_held_out, "to hold out")
                 own = replace(reading, rows=reading.rows._replace(outcomes=outcomes))
-                problem, parameters = prepare(task, given, own, fold=learned)
+                problem, parameters = prepare(task, given, own, None, {}, learned)
                 trainings.append(Training(replace(problem, patience=None), table, is_held_out, learned))
             stack.callback(trainings[-1].booster.close)
             resolved.append(parameters)

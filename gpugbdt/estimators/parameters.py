@@ -61,7 +61,8 @@ FUNCTION = Allowed("a function", callable)
 METRIC = Allowed("a metric's name", lambda value: isinstance(value, str)) | FUNCTION
 RANDOM_STATE = Allowed("a RandomState", lambda value: isinstance(value, np.random.RandomState))
 COLLECTION = Allowed(
-    "a list or a dict", lambda value: hasattr(value, "__len__") and not isinstance(value, str)
+    "a list or a dict",
+    lambda value: hasattr(value, "__len__") and not isinstance(value, str) and getattr(value, "ndim", 1) > 0,
 )
 LIST = Allowed("a list", lambda value: COLLECTION.accepts(value) and not isinstance(value, dict))
 DEVICE = Allowed(
@@ -121,6 +122,11 @@ class Parameters(BaseEstimator):
     device: str = parameter("auto", DEVICE)
     kernels: str = parameter("tuned", one_of("tuned", "reference"))
     n_jobs: int | None = parameter(None, integer(1, 4096) | integer(-4096, -1))
+
+    def _given(self) -> dict[str, Any]:
+        """With NumPy's numbers as Python's, since a narrow one would overflow in a count of bytes."""
+        given = self.get_params(deep=False).items()
+        return {name: value.item() if isinstance(value, np.generic) else value for name, value in given}
 
     def _check_parameters(self) -> None:
         for declared in fields(self):

@@ -14,6 +14,7 @@ from gpugbdt.boosting.monitor import about
 from gpugbdt.boosting.training import Problem, Rows, by_output
 from gpugbdt.data.bins import BinnedTable
 from gpugbdt.data.dataset import Dataset, Examples, SingleUse
+from gpugbdt.data.schema import Schema
 from gpugbdt.data.vectors import as_offsets, require
 from gpugbdt.estimators.defaults import resolve_parameters
 from gpugbdt.estimators.tree_rules import interaction_sets, monotone_directions, tree_rules
@@ -151,8 +152,8 @@ def prepare(
     task: Task,
     given: dict[str, Any],
     reading: Reading,
-    earlier: Model | None = None,
-    earlier_rate: float | None = None,
+    earlier: Model | None,
+    earlier_parameters: dict[str, Any],
     fold: Outcomes | None = None,
 ) -> tuple[Problem, dict[str, Any]]:
     """The problem, and the parameters with their defaults resolved: from a fold's training rows, if given."""
@@ -165,10 +166,11 @@ def prepare(
         has_eval_set=bool(watched or fold),
         n_features=schema.n_features,
         earlier_rounds=earlier.forest.n_rounds if earlier else 0,
-        earlier_rate=earlier_rate,
+        earlier_rate=earlier_parameters.get("learning_rate"),
     )
     if earlier:
         _check_continuation(earlier, loss, rows.outcomes, parameters["n_estimators"])
+        _check_settled(parameters, earlier_parameters, schema)
 
     monotone = monotone_directions(parameters["monotone_constraints"], schema)
     if monotone is not None and loss.link is Link.SOFTMAX:
@@ -210,3 +212,15 @@ def _check_continuation(earlier: Model, loss: Loss, outcomes: Outcomes, n_rounds
             f"With warm_start, n_estimators counts the {earlier.forest.n_rounds} rounds that the model has, "
             f"so it cannot be {n_rounds}"
         )
+
+
+def _check_settled(parameters: dict[str, Any], earlier: dict[str, Any], schema: Schema) -> None:
+    """Refuse what the trees that a model already has would make void."""
+    if parameters["base_score"] not in (None, earlier["base_score"]):
+        raise ValueError("warm_start cannot change base_score: the model keeps the start that it has")
+    listed, settled = parameters["categorical_features"], earlier["categorical_features"]
+    if listed is not None and list(listed) != ([] if settled is None else list(settled)):
+        raise ValueError("warm_start cannot change categorical_features: the model keeps the columns it has")
+    now, before = (monotone_directions(own["monotone_constraints"], schema) for own in (parameters, earlier))
+    if now is not None and (before is None or np.any((now != 0) & (now != before))):
+        raise ValueError("warm_start cannot add monotone_constraints that the earlier trees did not obey")

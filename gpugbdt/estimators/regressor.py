@@ -17,7 +17,7 @@ from gpugbdt.estimators.fitted import on_host, without_single_output
 from gpugbdt.estimators.manual import documented
 from gpugbdt.estimators.parameters import FINITE, FUNCTION, LEVEL, Allowed, list_of, one_of, parameter
 from gpugbdt.estimators.preparation import Task
-from gpugbdt.losses.base import Loss
+from gpugbdt.losses.base import Link, Loss
 from gpugbdt.losses.custom import CustomLoss
 from gpugbdt.losses.line_search import AbsoluteError, Huber, Quantile
 from gpugbdt.losses.regression import Gamma, Poisson, SquaredError, Tweedie
@@ -59,6 +59,11 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R² of the predictions."""
+        if self._model.loss.link is Link.SORT:
+            raise ValueError(
+                "score is R², which needs one prediction for each target, not several quantiles. "
+                "Judge each column of predict by its pinball loss"
+            )
         predictions = on_host(self.predict(X, offset=offset))
         return r2_score(on_host(y), predictions, sample_weight=on_host(sample_weight))
 

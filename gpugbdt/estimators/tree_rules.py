@@ -1,7 +1,7 @@
 """From parameters as users give them to the numbers that the primitives read."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from gpugbdt.backends.workspace import NO_LIMIT, Rules
 from gpugbdt.data.schema import Schema
+from gpugbdt.estimators.parameters import LIST
 from gpugbdt.hashing import HASH_RANGE
 
 CATEGORY_PENALTY = 1.0
@@ -56,15 +57,24 @@ def monotone_directions(constraints: Any, schema: Schema) -> np.ndarray | None:
         return None
     position_of: Callable[[Any], int] = partial(schema.position_of, parameter="monotone_constraints")
     if not isinstance(constraints, Mapping):
+        # A pandas Series with labels of its own could be meant by label or by position.
+        is_labelled = hasattr(constraints, "keys") and list(constraints.keys()) != [*range(len(constraints))]
+        if is_labelled or isinstance(constraints, Set):
+            raise ValueError(
+                f"monotone_constraints must be a list or a dict, not a {type(constraints).__name__}"
+            )
         if len(constraints) != schema.n_features:
             raise ValueError(
                 f"monotone_constraints has {len(constraints)} entries, but X has {schema.n_features} features"
             )
         constraints, position_of = dict(enumerate(constraints)), int
-    directions = np.zeros(schema.n_features, np.int64)
+    directions, seen = np.zeros(schema.n_features, np.int64), set()
     for feature, direction in constraints.items():
         position = position_of(feature)
-        if direction not in (-1, 0, 1):
+        if position in seen:
+            raise ValueError(f"monotone_constraints lists column {schema.name_of(position)!r} twice")
+        seen.add(position)
+        if np.ndim(direction) or direction not in (-1, 0, 1):
             raise ValueError(f"monotone_constraints must be -1, 0 or 1, but {feature!r} has {direction!r}")
         if direction and schema.levels[position] is not None:
             raise ValueError(f"monotone_constraints lists {feature!r}, but categories have no order")
@@ -76,7 +86,7 @@ def interaction_sets(constraints: Any, schema: Schema) -> np.ndarray | None:
     """The features that no set lists form one more set, as in scikit-learn."""
     if constraints is None:
         return None
-    if not all(isinstance(group, list | tuple | set | frozenset | np.ndarray) for group in constraints):
+    if not all(LIST.accepts(group) for group in constraints):
         raise ValueError(f"interaction_constraints must be a list of lists of columns, not {constraints!r}")
     is_member = np.zeros((schema.n_features, (len(constraints) // 64 + 1) * 64), bool)
     for number, group in enumerate(constraints):

@@ -99,6 +99,15 @@ def test_a_warm_start_fits_the_residuals_of_new_data(backend):
     np.testing.assert_array_equal(model.predict(X, rounds=3), before)
 
 
+def test_a_loaded_model_goes_on_with_the_constraints_that_it_had(tmp_path):
+    X, y = wavy()
+    X[:, 2] = np.round(3 * X[:, 2])
+    given = SMALL | {"monotone_constraints": {0: 1}, "categorical_features": np.array([2]), "base_score": 2}
+    GBDTRegressor(**given, warm_start=True).fit(X, y).save(tmp_path / "model.json")
+    continued = load(tmp_path / "model.json").set_params(n_estimators=5, monotone_constraints=[1, 0, 0])
+    assert_same_model(continued.fit(X, y), GBDTRegressor(**given | {"n_estimators": 5}).fit(X, y))
+
+
 def test_a_warm_start_keeps_classes_that_the_new_data_lacks():
     model, X, y, _ = case("softmax", warm_start=True)
     model.fit(X, y).set_params(n_estimators=5).fit(X[y > 0], y[y > 0])
@@ -116,6 +125,9 @@ def test_a_warm_start_that_only_harms_is_dropped_by_early_stopping():
     [
         ({"n_estimators": 2}, {}, "counts the 3 rounds"),
         ({"loss": "gamma"}, {}, "cannot go on from a model of SquaredError"),
+        ({"base_score": 7}, {}, "cannot change base_score"),
+        ({"categorical_features": [0]}, {}, "cannot change categorical_features"),
+        ({"monotone_constraints": {0: 1}}, {}, "cannot add monotone_constraints"),
         ({}, {"offset": 1.0}, "needs an offset exactly when"),
         ({"n_estimators": 9, "callbacks": [lambda _: int("pruned")]}, {}, "pruned"),
     ],

@@ -53,6 +53,14 @@ def spoiled(value, values=Y):
         (R(validation_fraction=0.2), {}, "set early_stopping_rounds"),
         (R(validation_fraction=0.01, early_stopping_rounds=1), {}, "holds out nothing"),
         (R(learning_rate=1e3, n_estimators=200), {}, "diverged"),
+        (R(monotone_constraints=pd.Series({2: 1, 1: 0, 0: 0})), {}, "a list or a dict, not a Series"),
+        (R(monotone_constraints={1, 0, -1}), {}, "a list or a dict, not a set"),
+        (R(monotone_constraints=np.array(1)), {}, "a list or a dict"),
+        (R(monotone_constraints=np.ones((3, 2))), {}, "must be -1, 0 or 1"),
+        (R(monotone_constraints={"a": 1, 0: -1}), {"X": pd.DataFrame(X, columns=[*"abc"])}, "'a' twice"),
+        (C(), {"y": spoiled(np.nan, np.array(["a", "b"] * 10, object)).tolist()}, "label.*row 5 is nan"),
+        (C(), {"y": spoiled(np.datetime64("NaT", "D"), (ROWS % 2).astype("M8[D]"))}, "label.*row 5 is NaT"),
+        (K(), {"qid": spoiled(np.datetime64("NaT", "D"), (ROWS % 2).astype("M8[D]"))}, "qid.*row 5 is NaT"),
         (C(loss="adaboost"), {"y": ROWS % 3}, "Only binary"),
         (C(monotone_constraints=[1, 0, 0]), {"y": ROWS % 3}, "needs two classes"),
         (C(), {"y": ROWS % 3, "offset": Y}, "a column for each class"),
@@ -205,3 +213,30 @@ def test_controls_hold_with_every_loss(loss):
     for tree in np.unique(table["tree"]):
         used = set(table["feature"][(table["tree"] == tree) & (table["left"] > 0)])
         assert used <= {0} or used <= {1, 2}
+
+
+def test_narrow_numpy_numbers_are_the_numbers_that_they_hold():
+    X, y = wavy(1000)
+    given = {"max_bin": 255, "min_samples_leaf": 200, "n_estimators": 3}
+    narrow = {name: np.uint8(value) for name, value in given.items()}
+    assert_same_model(R(**SMALL | narrow).fit(X, y), R(**SMALL | given).fit(X, y))
+
+
+def test_interaction_sets_may_be_ranges_and_indexes():
+    frame = pd.DataFrame(X, columns=[*"abc"])
+    models = [
+        R(**SMALL, interaction_constraints=sets) for sets in ([range(2), frame.columns[1:]], [[0, 1], [1, 2]])
+    ]
+    assert_same_model(*(model.fit(frame, Y) for model in models))
+
+
+@pytest.mark.parametrize("labels", [[2, 5], [False, True], ["nan", "a"]])
+def test_labels_held_as_objects_are_scored(labels):
+    y = np.array(labels, object)[ROWS % 2]
+    model = C(**SMALL).fit(X, y)
+    assert model.score(X, y) == np.mean(model.predict(X) == y)
+
+
+def test_several_quantiles_have_no_r_squared():
+    with pytest.raises(ValueError, match="not several quantiles"):
+        R(**SMALL, loss="quantile", quantile=[0.1, 0.9]).fit(X, Y).score(X, Y)
