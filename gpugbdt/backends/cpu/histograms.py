@@ -8,7 +8,7 @@ from gpugbdt.backends.cpu.find_splits import Layout, sweep_blocks
 from gpugbdt.backends.cpu.score_categories import score_categories
 from gpugbdt.backends.cpu.score_splits import GAIN, Limits
 from gpugbdt.backends.cpu.tasks import launch
-from gpugbdt.backends.cpu.views import Sample, Trees, frozen, sparse_view, structs
+from gpugbdt.backends.cpu.views import Sample, Trees, aligned_zeros, frozen, sparse_view, structs
 from gpugbdt.backends.pool import ring_slots
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.data.bins import FEATURE_FIELDS, NARROW
@@ -42,9 +42,9 @@ class Histograms:
         self.n_slots = ring_slots(work, 8 * n_channels * self.n_cells, POOL_BYTES)
         self.pool = np.empty((work.n_outputs, self.n_slots, n_channels, self.n_cells), np.int64)
         self.progress = np.zeros((work.n_outputs, self.n_slots, len(starts)), np.int64)
-        self.sums = _aligned_zeros(n_threads, BLOCK_FEATURES * FEATURE_CELLS * MAX_LANES)
+        self.sums = aligned_zeros(n_threads, BLOCK_FEATURES * FEATURE_CELLS * MAX_LANES)
         most_bins = -(-max(int(features["bins"].max()), CATEGORY_BUCKETS) // 8) * 8 + 8
-        self.scratches = _aligned_zeros(n_threads, GAIN + 1, most_bins)
+        self.scratches = aligned_zeros(n_threads, GAIN + 1, most_bins)
 
         others = features[:n_others]
         self.sparse = sparse_view(table.sparse, np.uint16)
@@ -56,7 +56,7 @@ class Histograms:
         self.categorical = features[features["categorical"] != 0]
         self.bucketed = self.categorical.copy()
         self.bucketed["cell"], self.bucketed["value_bins"] = 0, CATEGORY_BUCKETS
-        self.bucket_sums = _aligned_zeros(n_threads, n_channels, CATEGORY_BUCKETS + 1)
+        self.bucket_sums = aligned_zeros(n_threads, n_channels, CATEGORY_BUCKETS + 1)
         self.level_buckets = np.empty((n_threads, most_bins), np.uint8)
 
     def sweep(self, trees: Trees, n_built: int, n_rows: int, builds: bool, scores: bool) -> None:
@@ -113,10 +113,3 @@ def _in_cell_order(work: Workspace, monotone: np.ndarray) -> np.ndarray:
     bins = described["bins"][order]
     fields = np.column_stack([described.integers[order], order, np.cumsum(bins) - bins, monotone[order]])
     return structs(np.ascontiguousarray(fields), (*FEATURE_FIELDS.integers, "number", "cell", "direction"))
-
-
-def _aligned_zeros(*shape: int) -> np.ndarray:
-    """int64, starting on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape))
-    padded = np.zeros(size + 8, np.int64)
-    return padded[-padded.ctypes.data % 64 // 8 :][:size].reshape(shape)

@@ -33,6 +33,13 @@ def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     return view
 
 
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """int64, starting on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape))
+    padded = np.zeros(size + 8, np.int64)
+    return padded[-padded.ctypes.data % 64 // 8 :][:size].reshape(shape)
+
+
 class Trees(NamedTuple):
     """The trees of this round. Each array has the output as its first axis."""
 

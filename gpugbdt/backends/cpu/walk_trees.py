@@ -3,6 +3,7 @@
 A tile of rows is first copied into slots, one for each feature and side of its missing values that the
 forest uses. A slot holds a key that orders like the value, with a missing value at one extreme.
 A step down a tree is then one comparison without a branch, and a row walks several trees at once.
+Small trees are swept instead: each split in turn is tried on a whole tile, with vector instructions.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,16 @@ import numpy as np
 
 from gpugbdt.backends.cpu.intrinsics import float_bits, int64, local_array
 from gpugbdt.backends.cpu.tasks import is_mine, launch
-from gpugbdt.backends.cpu.views import Dense, Record, Sparse, dense_view, frozen, read_cell, sparse_view
+from gpugbdt.backends.cpu.views import (
+    Dense,
+    Record,
+    Sparse,
+    aligned_zeros,
+    dense_view,
+    frozen,
+    read_cell,
+    sparse_view,
+)
 from gpugbdt.compiling import inlined, kernel
 from gpugbdt.data.table import SparseBlock
 from gpugbdt.model.forest import Forest
@@ -24,6 +34,12 @@ UNCHECKED_LEVELS = 8
 """Below this depth, it pays to check whether every lane has reached a leaf."""
 
 TILE_SLOTS, MAX_TILE_ROWS = 2**15, 256
+SWEPT_ROWS, SWEPT_PADDING = 64, 8
+"""The padding keeps a row's slots out of the same cache set."""
+
+SWEPT_SPLITS_PER_LEVEL = 5
+"""Trying this many splits costs a row less than one step of a walk, given wide vectors."""
+
 LOWEST, HIGHEST, SIGN_BIT = 0, -1, -(2**63)
 """Keys are held as int64 and compared as uint64, which adds the outcome in one instruction."""
 
@@ -31,7 +47,9 @@ STEP = np.dtype([("threshold", np.int64), ("slot", np.uint32), ("left", np.uint3
 """A leaf is its own left child, with the highest threshold."""
 
 SLOT = np.dtype([("feature", np.int64), ("missing", np.int64)], align=True)
-TREE = np.dtype([("root", np.int64), ("depth", np.int64)], align=True)
+TREE = np.dtype(
+    [(name, np.int64) for name in ("root", "depth", "output", "first_split", "end_split")], align=True
+)
 
 
 class Plan(NamedTuple):
@@ -47,6 +65,8 @@ class Plan(NamedTuple):
     words: np.ndarray | None
     """The category bits. A categorical step's threshold is its first word, and its key the code plus 1."""
     n_numeric: int
+    splits: np.ndarray
+    """The nodes that split. Empty unless the forest is one to sweep."""
 
 
 _plans: WeakKeyDictionary[Forest, Plan] = WeakKeyDictionary()
@@ -67,7 +87,7 @@ def _plan(forest: Forest) -> Plan:
     np.minimum.at(first_slots, slots["feature"][is_read], np.flatnonzero(is_read))
 
     steps, trees = np.empty(len(kinds), STEP), np.empty(forest.n_trees, TREE)
-    trees["root"] = forest.tree_starts[:-1]
+    trees["root"], trees["output"] = forest.tree_starts[:-1], np.arange(len(trees)) % forest.n_outputs
     roots = np.repeat(trees["root"], np.diff(forest.tree_starts))
     steps["slot"], steps["left"] = (
         slot_of_node,
@@ -79,7 +99,12 @@ def _plan(forest: Forest) -> Plan:
     )
     _measure_depths(steps, trees, np.zeros(len(steps), np.int32))
     words = frozen(forest.category_words) if is_categorical.any() else None
-    return Plan(steps, frozen(forest.value), trees, slots, first_slots, words, int(np.sum(used >> 33 == 0)))
+    n_numeric, splits = int(np.sum(used >> 33 == 0)), np.flatnonzero(is_split)
+    bounds = np.searchsorted(splits, forest.tree_starts)
+    trees["first_split"], trees["end_split"] = bounds[:-1], bounds[1:]
+    if words is not None or len(splits) > SWEPT_SPLITS_PER_LEVEL * trees["depth"].sum():
+        splits = np.empty(0, np.int64)
+    return Plan(steps, frozen(forest.value), trees, slots, first_slots, words, n_numeric, splits)
 
 
 @kernel
@@ -117,10 +142,52 @@ def walk_trees(
         source = _NO_BLOCK, sparse_view(block, np.float64)
     else:
         source = dense_view(block), None
+    cost, job = n_rows * (16 * len(trees) + 4 * n_slots), (trees.start, trees.stop, *source, n_rows)
+    if n_rows >= SWEPT_ROWS and len(plan.splits) and len(scores):
+        tiles = aligned_zeros(n_threads, n_slots, SWEPT_ROWS + SWEPT_PADDING)
+        launch(_sweep, n_threads, cost, plan, *job, tiles, scores)
+        return
     tile_rows = min(MAX_TILE_ROWS, TILE_SLOTS // n_slots, n_rows // n_threads) or 1
     tiles = np.empty((n_threads, tile_rows, n_slots), np.int64)
-    cost = n_rows * (16 * len(trees) + 4 * n_slots)
-    launch(_walk, n_threads, cost, *plan, trees.start, trees.stop, *source, n_rows, tiles, scores, leaves)
+    launch(_walk, n_threads, cost, *plan[:-1], *job, tiles, scores, leaves)
+
+
+@kernel
+def _sweep(
+    thread: int,
+    turns: np.ndarray,
+    plan: Plan,
+    first_tree: int,
+    last_tree: int,
+    dense: Dense,
+    sparse: Sparse | None,
+    n_rows: int,
+    tiles: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """A node comes before its children, so one pass over a tree's splits takes every row to its leaf."""
+    tile, at = tiles[thread], local_array(SWEPT_ROWS, np.uint64)
+    for first_row in range(0, n_rows, SWEPT_ROWS):
+        if not is_mine(thread, turns):
+            continue
+        size = min(SWEPT_ROWS, n_rows - first_row)
+        for row in range(size):
+            _fill_slots(
+                plan.slots, plan.first_slots, plan.n_numeric, dense, sparse, first_row + row, tile[:, row]
+            )
+        for number in range(first_tree, last_tree):
+            tree = plan.trees[number]
+            for row in range(SWEPT_ROWS):
+                at[row] = tree.root
+            for split in range(tree.first_split, tree.end_split):
+                node = np.uint64(plan.splits[np.uint64(split)])
+                step = plan.steps[node]
+                keys, threshold, left = tile[step.slot], np.uint64(step.threshold), np.uint64(step.left)
+                for row in range(SWEPT_ROWS):
+                    child = left + np.uint64(np.uint64(keys[row]) > threshold)
+                    at[row] = child if at[row] == node else at[row]
+            for row in range(size):
+                scores[np.uint64(first_row + row), np.uint64(tree.output)] += plan.values[at[row]]
 
 
 @kernel
@@ -156,7 +223,7 @@ def _walk(
             for lane in range(LANES):
                 # Spare lanes repeat the last tree.
                 tree = group + min(lane, n_lanes - 1)
-                roots[lane], outputs[lane] = trees[tree].root, tree % scores.shape[1]
+                roots[lane], outputs[lane] = trees[tree].root, trees[tree].output
                 depth = max(depth, trees[tree].depth)
             for row in range(size):
                 keys, target = tile[row], np.uint64(first_row + row)

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from scipy import sparse
 
-from gpugbdt import GBDTRegressor
+from gpugbdt import GBDTClassifier, GBDTRegressor
 from tests.models import assert_same_model
 
 rng = np.random.default_rng(0)
@@ -54,6 +55,17 @@ def test_deep_trees_and_extreme_values_match_the_reference():
     model.set_params(kernels="reference")
     np.testing.assert_array_equal(leaves, model.apply(X))
     np.testing.assert_array_equal(predictions, model.predict(X))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("n_rows", [63, 64, 65, len(X)])
+def test_small_trees_of_many_classes_match_the_reference(container, n_rows):
+    model = GBDTClassifier(device="cpu", n_estimators=5, max_depth=3, n_jobs=3).fit(X, np.digitize(y, [0, 1]))
+    rows = container(X[:n_rows])
+    stages = list(model.staged_decision_function(rows))
+    np.testing.assert_array_equal(stages[-1], model.decision_function(rows))
+    model.set_params(kernels="reference")
+    np.testing.assert_array_equal(stages, list(model.staged_decision_function(rows)))
 
 
 def test_threads_may_predict_at_once():
