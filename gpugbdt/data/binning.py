@@ -14,7 +14,7 @@ from gpugbdt.data.bins import BinnedTable, Bins
 from gpugbdt.data.edges import choose_edges
 from gpugbdt.data.numbering import Numbering
 from gpugbdt.data.sparse_binning import SparseSample, assign_sparse_bins, survey_sparse
-from gpugbdt.data.table import SparseBlock, Table, numbered_blocks, take_rows
+from gpugbdt.data.table import ArrayTable, SparseBlock, Table, float_type, numbered_blocks, take_rows
 from gpugbdt.data.tally import as_masses
 from gpugbdt.hashing import HASH_RANGE, row_hash
 from gpugbdt.reduce import ALONE
@@ -51,7 +51,10 @@ def choose_bins(
             pieces.append(_host_piece(taken))
             yield block
 
-    survey = _survey(sampled_blocks(), table, min(max_bin, n_rows), backend)
+    # A host array can be read again column by column. Of any other table, the sample must be kept.
+    array: Any = table.array if isinstance(table, ArrayTable) else None
+    is_at_hand = type(array) is np.ndarray and not reducer.is_distributed
+    survey = _survey(table.blocks() if is_at_hand else sampled_blocks(), table, min(max_bin, n_rows), backend)
     if reducer.is_distributed:
         survey = _joined(reducer.gather(survey))
         pieces = [piece for own in reducer.gather(pieces) for piece in own]
@@ -60,6 +63,11 @@ def choose_bins(
         sampled = np.concatenate(reducer.gather(to_host(take_rows(weights, rows))))
         masses = as_masses(sampled, sampled.max(keepdims=True))
     sparse_sample = SparseSample(pieces, masses) if table.is_sparse else None
+
+    def sample_of(feature: int) -> np.ndarray:
+        if is_at_hand:
+            return array[:, feature][rows].astype(float_type(array), copy=False)
+        return np.concatenate([piece[feature] for piece in pieces])
 
     def edges_of(feature: int) -> np.ndarray:
         if level_counts[feature]:
@@ -70,7 +78,7 @@ def choose_bins(
             return choose_edges(distinct, _EQUAL_MASSES, max_bins)
         if sparse_sample is not None:
             return sampled_edges(*sparse_sample.column(feature), max_bins)
-        return sampled_edges(np.concatenate([piece[feature] for piece in pieces]), masses, max_bins)
+        return sampled_edges(sample_of(feature), masses, max_bins)
 
     # A sparse column's sample is so short that handing it to a thread would cost more than its edges.
     edges = map_in_threads(edges_of, range(n_features), 1 if table.is_sparse else backend.n_threads)
