@@ -4,6 +4,7 @@ The real tables need GPUGBDT_DATA. A quick look:  python -m bench.cpu 10k --no-m
 """
 
 import argparse
+import math
 import multiprocessing
 import os
 import statistics
@@ -18,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from bench import cpu_report, stages
 from bench.machines import Host
-from bench.peers import CPU_LIBRARIES, OURS, Gpugbdt, Settings, held_out_loss, installed
+from bench.peers import CPU_LIBRARIES, OURS, Gpugbdt, Settings, XGBoost, held_out_loss, installed
 from bench.tables import Shape, data_folder, generate, generate_split, read_table, split
 
 CASES = {
@@ -28,7 +29,7 @@ CASES = {
     "tall": (Shape(3_000_000, 8, 0), {"depth": 6}),
     "wide": (Shape(10_000, 2_000, 0), {"depth": 6}),
     "small": (Shape(5_000, 10, 0), {"depth": 6}),
-    "sparse": (Shape(200_000, 10_000, 2, density=0.002), {"depth": 6}),
+    "sparse": (Shape(200_000, 10_000, 2, density=0.002), {"depth": 6, "trees": 10}),
     "categorical": (Shape(300_000, 13, 2, levels=(4, 12, 29, 200, 3_000)), {"depth": 8}),
     "many-classes": (Shape(50_000, 54, 10, flags=30), {"depth": 6}),
     "deep": (Shape(200_000, 30, 0), {"depth": 12}),
@@ -38,12 +39,15 @@ CASES = {
     "mnist_5k": (None, {"depth": 6}),
     "sylva": (None, {"depth": 6}),
 }
-"""A generated shape, or None for the real table of that name, with its settings."""
+"""A generated shape, or None for the real table of that name, with its settings.
+
+The sparse case has fewer trees, since a peer takes a second for each.
+"""
 
 OTHER_PARTS = ("drawn", "startup", "growth")
 DRAWN_SHAPES = 3
 GROWTH_SHAPE = Shape(100_000, 20, 2)
-SHORT_FIT_TREES = 5
+SHORT_FIT_TREES, SHORT_FIT_ROWS = 5, 1000
 PREDICT_ROWS = 100_000
 HOST = Host()
 
@@ -54,6 +58,9 @@ def parse_options():
     parser.add_argument("--libraries", nargs="+", choices=sorted({each.module for each in CPU_LIBRARIES}))
     parser.add_argument("--trees", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument(
+        "--patience", type=float, default=math.inf, help="seconds after which a peer's call is not repeated"
+    )
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows of generated tables")
     parser.add_argument("--threads", type=int, default=Settings._field_defaults["threads"])
     parser.add_argument("--seed", type=int, default=int.from_bytes(os.urandom(2)), help="of the drawn shapes")
@@ -84,29 +91,42 @@ def in_new_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
+def short_fit(library, train, settings):
+    """Loads or compiles the library's code."""
+    library.fit(train.take(slice(SHORT_FIT_ROWS)), settings._replace(trees=1))
+
+
+def timed_calls(work, repeats, patience):
+    """The median seconds, the number of calls and the last result."""
+    times = []
+    while not times or (len(times) < repeats and sum(times) < patience):
+        seconds, result = HOST.timed(work)
+        times.append(seconds)
+    return statistics.median(times), len(times), result
+
+
 def peak_bytes(library, train, settings):
     """Beyond the input and the loaded code. It needs a new process, whose heap has no room to spare."""
-    library.fit(train.take(slice(1000)), settings._replace(trees=1))
+    short_fit(library, train, settings)
     with threadpool_limits(settings.threads):
         return HOST.peak_bytes(partial(library.fit, train, settings))
 
 
 def measure(library, train, test, settings, options):
     fit = partial(library.fit, train, settings)
-    short_settings = settings._replace(trees=min(settings.trees, SHORT_FIT_TREES))
-    row = {"first": HOST.timed(partial(library.fit, train, short_settings))[0]}
-    times, models = zip(*(HOST.timed(fit) for _ in range(options.repeats)), strict=True)
+    limits = options.repeats, math.inf if library.name == OURS else options.patience
+    row = {"first": HOST.timed(partial(short_fit, library, train, settings))[0]}
+    row["fit"], row["fits"], model = timed_calls(fit, *limits)
     batch = test.X[np.arange(max(1, int(PREDICT_ROWS * min(options.scale, 1)))) % len(test.y)]
     row |= {
-        "fit": statistics.median(times),
-        "loss": held_out_loss(library, models[0], test),
-        "batch": HOST.median_seconds(partial(library.predict, models[0], batch), options.repeats),
-        "row": HOST.median_seconds(partial(library.predict, models[0], test.X[:1]), 100),
+        "loss": held_out_loss(library, model, test),
+        "batch": timed_calls(partial(library.predict, model, batch), *limits)[0],
+        "row": timed_calls(partial(library.predict, model, test.X[:1]), 100, limits[1])[0],
     }
-    if not options.no_memory:
-        row["peak"] = in_new_process(peak_bytes, library, train, settings)
+    if not options.no_memory and library.name in (OURS, XGBoost.name):
+        row["peak"] = in_new_process(peak_bytes, library, train, settings._replace(trees=SHORT_FIT_TREES))
     if options.stages and library.name == OURS:
-        row["stages"] = stages.primitive_stages(fit, HOST)
+        row["stages"] = stages.primitive_stages(fit, HOST), settings.trees
     return row
 
 
@@ -115,7 +135,7 @@ def compare(name, shape, changes, libraries, options, report):
         report.note(f"{name} is left out: GPUGBDT_DATA names no folder of tables.")
         return
     train, test = generate_split(shape.scaled(options.scale)) if shape else split(read_table(name), 0)
-    settings = Settings(options.trees, threads=options.threads, **changes)
+    settings = Settings(**{"trees": options.trees, "threads": options.threads} | changes)
     report.begin_case(name, train, changes)
     for library in libraries:
         if obstacle := library.obstacle(train, settings):

@@ -6,7 +6,7 @@ from bench.peers import OURS
 from bench.stages import stage_lines
 
 COLUMNS = (
-    *("Table", "Library", "First call, s", "Fit, s", "Ratio", "Test loss", "Peak, MB"),
+    *("Table", "Library", "First call, s", "Fits", "Fit, s", "Ratio", "Test loss", "Peak, MB"),
     *("Batch, ms", "Ratio", "One row, µs", "Ratio"),
 )
 
@@ -30,7 +30,8 @@ class Report:
         versions = ", ".join(dict.fromkeys(f"{library.module} {library.version}" for library in libraries))
         self.heading = (
             f"{machine}; {options.threads} threads; {versions}. {options.trees} trees, rate 0.1, 256 bins, "
-            f"median of {options.repeats}. The first call is a short fit, and a batch is 100,000 rows"
+            "and the median of the fits. The first call fits one tree to 1,000 rows, peak memory is that of "
+            "five trees, and a batch is 100,000 rows"
             f"{'' if options.scale == 1 else f' (rows scaled by {options.scale:g})'}. "
             "A ratio is the peer's time over ours."
         )
@@ -50,11 +51,12 @@ class Report:
             return row[key] / results[OURS][key] if OURS in results and library != OURS else None
 
         peak = row["peak"] / 1e6 if "peak" in row else None
-        cells = [self.case, library, row["first"], row["fit"], ratio("fit"), f"{row['loss']:.5g}", peak]
+        cells = [self.case, library, row["first"], str(row["fits"]), row["fit"], ratio("fit")]
+        cells += [f"{row['loss']:.5g}", peak]
         self.rows.append([*cells, 1e3 * row["batch"], ratio("batch"), 1e6 * row["row"], ratio("row")])
         print(table_line(self.rows[-1]), flush=True)
         if "stages" in row:
-            lines = list(stage_lines(row["stages"], self.options.trees))
+            lines = list(stage_lines(*row["stages"]))
             print(*lines, sep="\n", flush=True)
             self.sections += ["", f"## Stages of {self.case}", "", "```", *lines, "```"]
         self.write()
