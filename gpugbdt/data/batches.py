@@ -227,11 +227,8 @@ class BatchTable:
     batches: Batches
     read: Callable[[Source], Table]
     shape: tuple[int, int]
+    is_sparse: bool
     checksums: dict[int, int] = field(default_factory=dict)
-
-    @property
-    def is_sparse(self) -> bool:
-        return self.batches.header.is_sparse
 
     def blocks(self) -> Iterator[Array | SparseBlock]:
         blocks = (block for part in self.batches.parts() for block in self.read(part).blocks())

@@ -156,7 +156,8 @@ class Schema:
             if block is not None:
                 return ArrayTable(block)
         if isinstance(X, Batches):
-            return BatchTable(X, self.read, (X.shape[0], self.n_features))
+            stays_sparse = X.header.is_sparse and not self.origins
+            return BatchTable(X, self.read, (X.shape[0], self.n_features), stays_sparse)
         source = open_source(X)
         positions = self._positions_in(source)
         # Python's own dates and times would lose nanoseconds.

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpugbdt import Dataset, ModelFileError, export, load
@@ -56,6 +57,13 @@ def test_the_origin_ignores_gaps_weightless_rows_and_the_cuts_of_batches():
     cut = exact_tree({}).fit(Dataset(lambda: frame.iter_slices(1), "y", sample_weight="w"))
     assert whole.model_.schema.origins == cut.model_.schema.origins == (2**60,)
     assert_same_model(whole, cut)
+
+
+def test_sparse_batches_are_counted_from_the_origin_of_the_training_rows():
+    X = FINE["int64"][:, None]
+    watched = Dataset(lambda: [(scipy.sparse.csr_array(X), STEPS)])
+    model = exact_tree({}).fit(X, STEPS, eval_set=[watched])
+    assert_allclose(model.evals_result_["validation_0"]["rmse"], [0], atol=1e-6)
 
 
 def test_one_row_that_the_probe_misses_decides():
