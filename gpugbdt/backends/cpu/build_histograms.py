@@ -59,19 +59,26 @@ def sibling_of(number: int) -> int:
     return max(((number + 1) ^ 1) - 1, 0)
 
 
+@inlined
+def is_light(node: Record, scale: Record, rules: Rules) -> bool:
+    """Whether even its best-balanced split would leave one side too little hessian."""
+    return (node.hessian >> 1) * scale.hessian_unit < rules.min_child_weight
+
+
 @kernel
 def choose_built(trees: Trees, rules: Rules, n_slots: int, is_distributed: bool) -> tuple[int, int]:
     """Place the new nodes' rows, and mark the nodes to be summed. Returns their number and their rows."""
     n_built = n_rows = 0
     for output in range(len(trees.heads)):
-        tree, nodes = trees.heads[output], trees.nodes[output]
+        tree, scale, nodes = trees.heads[output], trees.scales[output], trees.nodes[output]
         for number in range(tree.first_new, tree.size, 2):
             left, right = nodes[number], nodes[number + 1]
             left.start = nodes[left.parent].start
             right.start = left.start + left.local_count
             left.count, right.count = left.local_count, right.local_count
             is_small = max(left.count, right.count) < rules.min_samples_split and not is_distributed
-            if left.depth >= rules.max_depth or is_small:
+            are_light = is_light(left, scale, rules) and is_light(right, scale, rules)
+            if left.depth >= rules.max_depth or is_small or are_light:
                 continue
             is_evicted = tree.size - 1 - ((left.parent + 1) & ~1) >= n_slots
             # Workers must agree on the smaller child, and only its hessian is known to all of them.

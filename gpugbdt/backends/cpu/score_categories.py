@@ -38,7 +38,7 @@ def score_categories(
         for number in range(tree.first_new, tree.size):
             node, real = nodes[number], trees.reals[output, number]
             has_histogram = node.built or nodes[sibling_of(number)].built
-            if not (has_histogram and can_split(node, rules) and is_mine(thread, turns)):
+            if not (has_histogram and can_split(node, scale, rules) and is_mine(thread, turns)):
                 continue
             histogram = pool[output, node.slot]
             search = start_search(node, real, scale, rules, limits.is_bounded)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpugbdt import formulas
-from gpugbdt.backends.cpu.build_histograms import COUNT, GRADIENT, HESSIAN
+from gpugbdt.backends.cpu.build_histograms import COUNT, GRADIENT, HESSIAN, is_light
 from gpugbdt.backends.cpu.intrinsics import atomic_swap, float_bits, int64
 from gpugbdt.backends.cpu.views import Record, Trees
 from gpugbdt.backends.workspace import Rules
@@ -47,8 +47,9 @@ class Search(NamedTuple):
 
 
 @inlined
-def can_split(node: Record, rules: Rules) -> bool:
-    return node.depth < rules.max_depth and node.count >= rules.min_samples_split
+def can_split(node: Record, scale: Record, rules: Rules) -> bool:
+    has_rows = node.count >= rules.min_samples_split
+    return node.depth < rules.max_depth and has_rows and not is_light(node, scale, rules)
 
 
 @inlined
@@ -109,7 +110,7 @@ def score_features(
     tree, nodes = trees.heads[output], trees.nodes[output]
     node, real = nodes[number], trees.reals[output, number]
     search = start_search(node, real, trees.scales[output], rules, limits.is_bounded)
-    for index in range(len(features) if can_split(node, rules) else 0):
+    for index in range(len(features) if can_split(node, trees.scales[output], rules) else 0):
         feature = features[index]
         if not feature.categorical and is_open(feature.number, tree, nodes, number, rules, limits):
             scan_bins(search, feature, 0.0, histogram, scratch, node, real)
@@ -128,6 +129,9 @@ def scan_bins(
     """Offer the node the best cut of one feature's bins."""
     n_bins, counts_rows = feature.value_bins, len(histogram) > COUNT
     gradients, hessians = histogram[GRADIENT, feature.cell :], histogram[HESSIAN, feature.cell :]
+    # No cut leaves more on its right than the first does. This settles most mostly-zero features at once.
+    if (search.hessian - hessians[0]) * search.hessian_unit < search.least_hessian:
+        return
     left_gradients, left_hessians, left_counts = scratch[GRADIENT], scratch[HESSIAN], scratch[COUNT]
     gradient = hessian = count = 0
     for cut in range(n_bins):
