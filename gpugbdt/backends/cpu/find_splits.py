@@ -13,7 +13,7 @@ from gpugbdt.backends.cpu.build_histograms import (
     sum_block,
     unlock_progress,
 )
-from gpugbdt.backends.cpu.score_splits import Limits, score_features
+from gpugbdt.backends.cpu.score_splits import Limits, can_split, score_features
 from gpugbdt.backends.cpu.tasks import is_mine
 from gpugbdt.backends.cpu.views import Record, Sample, Trees
 from gpugbdt.backends.workspace import Rules
@@ -44,12 +44,14 @@ def sweep_blocks(
     rows: np.ndarray,
     pool: np.ndarray,
     progress: np.ndarray,
+    spares: np.ndarray,
     sums: np.ndarray,
     scratches: np.ndarray,
 ) -> None:
     """Build the narrow features' histograms, or score all numeric features, or both.
 
     The thread that adds a block's last run goes on to score it, for the node and for its sibling.
+    No later level reads the last one's sums, so they pass through the thread's `spares`, which stay cached.
     """
     counts_rows = pool.shape[2] > COUNT
     for output in range(len(trees.heads)):
@@ -65,6 +67,8 @@ def sweep_blocks(
                 features = layout.features[layout.block_starts[block] : layout.block_starts[block + 1]]
                 is_summed = builds and features[0].storage == NARROW
                 n_runs = len(listed) // layout.run_rows + 1 if is_summed else 1
+                is_last = is_summed and scores and n_runs == 1 and node.depth + 1 == rules.max_depth
+                pair = spares[thread] if is_last and len(spares) else pool[output, slot:]
                 for run in range(n_runs):
                     if not is_mine(thread, turns):
                         continue
@@ -76,19 +80,19 @@ def sweep_blocks(
                             entries, rounding, counts_rows, rows, first_place, len(features), sums[thread]
                         )
                         n_added = lock_progress(progress[output, slot], block)
-                        flush_block(
-                            sums[thread], rounding.is_wide, features, n_added == 0, pool[output, slot]
-                        )
+                        flush_block(sums[thread], rounding.is_wide, features, n_added == 0, pair[0])
                         is_complete = unlock_progress(progress[output, slot], block, n_added, n_runs)
                     if not (is_complete and scores):
                         continue
                     if features[0].storage == SPARSE:
                         _fill_zero_bins(node, features, pool[output, slot])
                     for is_derived in range(2 - nodes[sibling].built):
-                        histogram, scored = pool[output, slot + is_derived], sibling if is_derived else number
+                        histogram, scored = pair[is_derived], sibling if is_derived else number
+                        if not can_split(nodes[scored], trees.scales[output], rules):
+                            continue
                         if is_derived:
                             parent = pool[output, nodes[node.parent].slot]
-                            _subtract(parent, pool[output, slot], features, histogram)
+                            _subtract(parent, pair[0], features, histogram)
                         score_features(
                             trees, rules, limits, output, scored, features, histogram, scratches[thread]
                         )

@@ -54,6 +54,9 @@ class Histograms:
         self.other_run = max(MIN_RUN, work.n_rows * work.n_outputs // n_threads + 1)
 
         self.categorical = features[features["categorical"] != 0]
+        # Categories are scored from the pool, after the sweep.
+        n_spares = 0 if len(self.categorical) else n_threads
+        self.spares = np.empty((n_spares, 2, n_channels, self.n_cells), np.int64)
         self.bucketed = self.categorical.copy()
         self.bucketed["cell"], self.bucketed["value_bins"] = 0, CATEGORY_BUCKETS
         self.bucket_sums = aligned_zeros(n_threads, n_channels, CATEGORY_BUCKETS + 1)
@@ -75,7 +78,7 @@ class Histograms:
             n_threads,
             n_rows * len(table.columns) + n_built * self.n_cells * CYCLES_PER_BIN,
             *(builds, scores, trees, work.rules, self.limits, self.layout, self.sample, table.rows),
-            *(self.pool, self.progress, self.sums, self.scratches),
+            *(self.pool, self.progress, self.spares, self.sums, self.scratches),
         )
         if scores and len(self.categorical):
             launch(
