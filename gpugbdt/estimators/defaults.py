@@ -49,7 +49,7 @@ def resolve_parameters(
     rows, hessian = max(MIN_ROWS, _counted_rows(outcomes)), _typical_hessian(outcomes, loss)
     tails = _tails(given, outcomes, loss, rows)
     # A tree that did not see an outlier, or the column that sets it apart, spreads it over its neighbours.
-    samples = rows >= SMALL_ROWS and not tails.has_outlier
+    samples = rows >= SMALL_ROWS and not tails.has_outlier and not isinstance(loss, AdaBoost)
     shrinkage, leaf_rows = _leaf_regularisers(tails, loss, rows)
     rounds, rate = _schedule(given, _length(given, outcomes, loss, rows), rows, loss, earlier_rate)
     defaults: dict[str, Any] = {

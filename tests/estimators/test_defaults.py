@@ -73,6 +73,12 @@ def test_a_ranker_fits_as_long_as_two_classes():
     assert schedule(GBDTRanker(), X, ROWS % 3, qid=ROWS // 10) == (1000, 0.01)
 
 
+def test_adaboost_is_the_textbook_method_on_any_table():
+    X, signal, _ = table(2000)
+    used = chosen(C(loss="adaboost"), X, signal > 0)
+    assert (used["subsample"], used["max_features"], used["reg_lambda"]) == (1.0, 1.0, 0.0)
+
+
 def test_small_tables_and_few_columns_are_not_sampled():
     for rows, columns, expected in ((999, 5, (1, 1)), (1000, 5, (0.8, 0.6)), (1000, 3, (0.8, 1))):
         parameters = chosen(R(), X[:rows, :columns], Y[:rows])
