@@ -57,7 +57,13 @@ class SparseTable:
         return self.matrix.shape
 
     def blocks(self) -> Iterator[SparseBlock]:
-        matrix, xp = self.matrix, array_namespace(self.matrix.data)
+        matrix = self.matrix
+        is_ready = type(matrix.data) is np.ndarray and matrix.data.dtype in (np.float32, np.float64)
+        if is_ready and not self.coders and 0 < len(matrix.data) == matrix.indptr[-1] <= BLOCK_STORED:
+            features = matrix.indices.astype(np.int32, copy=False)
+            yield SparseBlock(matrix.indptr.astype(np.int64), features, matrix.data, self.shape)
+            return
+        xp = array_namespace(matrix.data)
         whole = SparseBlock(matrix.indptr, matrix.indices, matrix.data, self.shape)
         for span in self._spans():
             raw = whole.rows(span)
