@@ -12,7 +12,7 @@ from gpugbdt.backends.cpu.intrinsics import atomic_add
 from gpugbdt.compiling import inlined
 from gpugbdt.threads import share_work
 
-WAKE_COST = 150_000
+WAKE_COST = 60_000
 """Roughly the processor cycles that each thread adds to a launch, since threads start one at a time."""
 
 LINE = 16
