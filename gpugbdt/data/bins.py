@@ -1,13 +1,13 @@
 """The bins of every column, and a table stored as bins."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from gpugbdt.arrays import Array, Namespace
 from gpugbdt.data.table import SparseBlock
+from gpugbdt.lazy import cached_property
 from gpugbdt.records import Fields, Records
 
 NARROW, WIDE, SPARSE = 0, 1, 2

@@ -4,7 +4,7 @@ import hashlib
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,6 +21,7 @@ from gpugbdt.data.schema import Schema
 from gpugbdt.data.sources import open_source
 from gpugbdt.data.table import RowSubset, Table, take_rows
 from gpugbdt.data.vectors import as_query_ids, as_weights, check_weight_range, holds_numbers, per_row
+from gpugbdt.lazy import cached_property
 from gpugbdt.reduce import ALONE, Reducer
 
 MAX_ROWS = 2**31 - 2**16

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -21,6 +21,7 @@ from gpugbdt.data.sparse import SparseTable, is_sparse
 from gpugbdt.data.table import FEW_ROWS, ArrayTable, Table
 from gpugbdt.data.tally import as_masses
 from gpugbdt.data.text import holding_warnings, warn_of_columns
+from gpugbdt.lazy import cached_property
 from gpugbdt.reduce import ALONE, Reducer
 
 MAX_QUICK_RECORDS = 1024

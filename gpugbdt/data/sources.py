@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from gpugbdt.data.cells import Level
 from gpugbdt.data.columns import Column, Labels, Numbers, column_of, column_of_cells
 from gpugbdt.data.frames import cells_by_row, open_frame, read_column, read_vector
 from gpugbdt.data.sparse import as_csr, dense_column, is_sparse
+from gpugbdt.lazy import cached_property
 
 _DLPACK_GPUS = (2, 13)
 """CUDA memory, and managed CUDA memory."""

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.base import is_classifier
 
 from gpugbdt.backends import selection
 from gpugbdt.estimators.fitted import FittedEstimator
+from gpugbdt.lazy import cached_property
 from gpugbdt.model.saving import describe_classes, describe_model, model_from
 from gpugbdt.model.saving_json import (
     ModelFileError,

@@ -1,7 +1,6 @@
 """What losses and metrics know of the rows, and the totals that they take over them."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from array_api_compat import array_namespace, device
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.loss_interface import Function, Grouped, LossPrimitives, Queries
 from gpugbdt.fixed_point import exact_sum, to_units, unit_for, wide_bits
+from gpugbdt.lazy import cached_property
 from gpugbdt.reduce import Reducer
 
 MAX_MASS_BITS = 36

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from gpugbdt.arrays import Array
+from gpugbdt.lazy import cached_property
 from gpugbdt.losses.base import Loss, sum_in_order
 from gpugbdt.losses.outcomes import Outcomes
 

@@ -1,6 +1,5 @@
 """Launches `walk_trees.cu`, which describes the packed nodes and their keys."""
 
-from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -9,6 +8,7 @@ from gpugbdt.arrays import Array
 from gpugbdt.backends.cuda.arguments import Packed, blocks_for, ints, pack, pack_block
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.data.table import SparseBlock
+from gpugbdt.lazy import cached_property
 from gpugbdt.model.forest import Forest
 
 MISSING_LEFT, CATEGORICAL, FLAG_BITS = 1, 2, 2
