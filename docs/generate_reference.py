@@ -7,7 +7,6 @@ import ast
 import inspect
 import re
 from dataclasses import fields, is_dataclass
-from functools import cached_property
 from importlib import import_module
 from itertools import groupby, pairwise
 from pathlib import Path
@@ -16,6 +15,7 @@ from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor
 from gpugbdt.estimators import manual
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.callbacks import Progress
+from gpugbdt.lazy import cached_property
 
 PAGE = Path(__file__).with_name("reference.md")
 PUBLIC_MODULES = ("gpugbdt", "gpugbdt.plot", "gpugbdt.export", "gpugbdt.dask")
