@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from array_api_compat import array_namespace
+from numba import types
 from numba.extending import overload
 
 from gpugbdt.arrays import Array
@@ -22,7 +23,10 @@ def where(condition: Array, first: Array, second: Array) -> Array:
 
 
 def _on_scalars(function: Callable[..., Array], scalar_form: Callable[..., Any]) -> None:
-    overload(function, strict=False)(lambda *_: scalar_form)
+    scalars = types.Number, types.Boolean
+    overload(function, strict=False)(
+        lambda *kinds: scalar_form if all(isinstance(kind, scalars) for kind in kinds) else None
+    )
 
 
 _on_scalars(maximum, lambda first, second: first if first > second else second)

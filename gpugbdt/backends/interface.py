@@ -114,6 +114,8 @@ class Backend(ABC):
     device: object
     n_threads: int
     """For work on the host."""
+    reads_rows = False
+    """Whether its primitives need `BinnedTable.rows`."""
 
     def activate(self) -> AbstractContextManager[object]:
         """The context in which this backend and its arrays are used."""

@@ -144,7 +144,7 @@ def apply_bins(table: Table, bins: Bins, backend: Backend) -> BinnedTable:
     if table.is_sparse:
         stored = assign_sparse_bins(table.blocks(), bins, backend)
         return BinnedTable.allocate(bins, table.shape[0], backend.xp, backend.device, stored)
-    binned = BinnedTable.allocate(bins, table.shape[0], backend.xp, backend.device)
+    binned = BinnedTable.allocate(bins, table.shape[0], backend.xp, backend.device, by_row=backend.reads_rows)
     backend.assign_bins(table.blocks(), binned)
     return binned
 

@@ -11,7 +11,7 @@ from gpugbdt.lazy import cached_property
 from gpugbdt.records import Fields, Records
 
 NARROW, WIDE, SPARSE = 0, 1, 2
-"""How a feature is stored: as uint8 by row and by column, as uint16 by column, or in CSR form."""
+"""How a feature is stored: as uint8 by column and by row, as uint16 by column, or in CSR form."""
 
 MAX_NARROW_BINS = 256
 
@@ -63,7 +63,7 @@ class BinnedTable:
     features: Records
     """On the host, with `FEATURE_FIELDS`."""
     rows: Array
-    """uint8 (rows, narrow features + slices + padding), which histograms read."""
+    """uint8 (rows, narrow features + slices + padding), for the CUDA histograms. Otherwise (rows, 0)."""
     columns: Array
     """uint8 (narrow features, rows), which partitioning reads."""
     wide_columns: Array
@@ -77,12 +77,18 @@ class BinnedTable:
 
     @classmethod
     def allocate(
-        cls, bins: Bins, n_rows: int, xp: Namespace, device: object, sparse: SparseBlock | None = None
+        cls,
+        bins: Bins,
+        n_rows: int,
+        xp: Namespace,
+        device: object,
+        sparse: SparseBlock | None = None,
+        by_row: bool = False,
     ) -> Self:
         """A table for `assign_bins` to fill, or one around the given sparse bins."""
         features = describe_features(bins, is_sparse=sparse is not None)
         n_narrow, n_wide = (int(np.sum(features["storage"] == storage)) for storage in (NARROW, WIDE))
-        row_bytes = n_narrow + int(count_slices(features).sum())
+        row_bytes = n_narrow + int(count_slices(features).sum()) if by_row else 0
         padding = STRIP if row_bytes <= STRIP else 2 * STRIP
         return cls(
             bins,

@@ -30,8 +30,8 @@ def tables(monkeypatch):
     """A weak reference to each table that gets binned."""
     made, allocate = [], BinnedTable.allocate
 
-    def noted(*arguments):
-        table = allocate(*arguments)
+    def noted(*arguments, **keywords):
+        table = allocate(*arguments, **keywords)
         made.append(weakref.ref(table))
         return table
 

@@ -17,7 +17,7 @@ TASK_ROWS = 8 * TILE_ROWS
 
 def assign_bins(blocks: Iterable[np.ndarray], table: BinnedTable, n_threads: int) -> None:
     features, edges = structs(table.features.integers, FEATURE_FIELDS.integers), _padded_edges(table.bins)
-    stored, first = (table.rows, table.columns, table.wide_columns), 0
+    stored, first = (table.columns, table.wide_columns), 0
     for block in blocks:
         source = (dense_view(block), len(block), first)
         launch(_assign_bins, n_threads, 10 * block.size, *source, features, *edges, *stored)
@@ -44,7 +44,6 @@ def _assign_bins(
     edges: np.ndarray,
     starts: np.ndarray,
     bits: np.ndarray,
-    rows: np.ndarray,
     columns: np.ndarray,
     wide_columns: np.ndarray,
 ) -> None:
@@ -61,9 +60,9 @@ def _assign_bins(
                     values[row] = read_cell(block, tile + row, number)
                 _search(edges[starts[number] :], feature.value_bins, bits[number], values, size, bins)
                 if feature.storage == NARROW:
-                    column, across = columns[feature.place, first:], rows[first:, feature.place]
+                    column = columns[feature.place, first:]
                     for row in range(size):
-                        column[row] = across[row] = bins[row]
+                        column[row] = bins[row]
                 else:
                     wide_column = wide_columns[feature.place, first:]
                     for row in range(size):

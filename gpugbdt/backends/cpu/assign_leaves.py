@@ -1,118 +1,166 @@
 """Sending binned rows down the trees of this round, and summing the leaves.
 
-Rows go in their stored order, a tile at a time and a level at a time, so that memory is read in sequence
-and no row waits for another. The row lists are not needed, which frees them to hold the leaves.
+Rows go in their stored order, a tile at a time, so that memory is read in sequence and no row waits for
+another. The row lists are not needed, which frees them to hold the leaves.
 """
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpugbdt import hashing
-from gpugbdt.backends.cpu.intrinsics import add_lanes, int64, local_array
-from gpugbdt.backends.cpu.partition_rows import Columns, goes_left, sparse_bin
+from gpugbdt.backends.cpu.intrinsics import add_lanes, int64, read_address
+from gpugbdt.backends.cpu.partition_rows import Columns, sparse_bin
 from gpugbdt.backends.cpu.quantize_gradients import is_sampled, number_of, wide_values
 from gpugbdt.backends.cpu.tasks import is_mine
-from gpugbdt.backends.cpu.views import Sample, Sparse, Trees
+from gpugbdt.backends.cpu.vectors import as_vector, load, store
+from gpugbdt.backends.cpu.views import Record, Sample, Sparse, Trees
 from gpugbdt.compiling import inlined, kernel
-from gpugbdt.data.bins import NARROW
+from gpugbdt.data.bins import NARROW, WIDE
+from gpugbdt.elementwise import where
 
 TILE_ROWS = 256
 TASK_ROWS = 32 * TILE_ROWS
 
+SWEPT_NODES = 255
+"""While a byte holds a row's node, trying each split on a whole tile beats following each row's path."""
+
 STEP = np.dtype(
-    [("column", np.int64), ("left", np.uint32), ("first_right", np.uint16), ("n_right", np.uint16)],
+    [
+        ("column", np.int64),
+        *((name, np.uint32) for name in ("left", "first_right", "n_right", "is_wide", "is_swept", "walked")),
+    ],
     align=True,
 )
-"""A node, as the walk reads it. Of the narrow column at that offset, `n_right` bins from `first_right` on go
-right. A leaf is its own left child and sends nothing right."""
+"""A node, as the walk reads it. `column` is an address, or a feature's number in a sparse table. `n_right`
+bins from `first_right` on go right, unless they are left levels. A leaf is its own left child and sends
+nothing right. `walked` counts the steps to the node that a sweep does not take."""
 
-IRREGULAR = 0
-"""The `first_right` of a categorical, wide or sparse split. A second, slower loop moves its rows."""
+
+class Walk(NamedTuple):
+    """Each array has the output as its first axis."""
+
+    steps: np.ndarray
+    left_levels: np.ndarray
+    """As `Workspace.categories`, but all zeros for other nodes, and with a last word of zeros."""
+    most_walked: np.ndarray
+    is_regular: np.ndarray
+    """Whether every split is numeric and narrow."""
 
 
 @kernel
-def write_steps(trees: Trees, columns: Columns, steps: np.ndarray) -> bool:
-    """Returns whether any step is irregular."""
-    has_irregular = False
+def write_steps(trees: Trees, categories: np.ndarray, columns: Columns, walk: Walk) -> None:
     for output in range(len(trees.heads)):
+        nodes, steps = trees.nodes[output], walk.steps[output]
+        walk.most_walked[output], walk.is_regular[output] = 0, True
         for number in range(trees.heads[output].size):
-            node, step = trees.nodes[output, number], steps[output, number]
-            step.column, step.left, step.first_right, step.n_right = 0, number, 1, 0
-            if node.left < 0:
-                continue
-            feature = columns.features[node.feature]
-            if feature.storage == NARROW and not feature.categorical:
-                step.column, step.left = feature.place * columns.narrow.shape[1], node.left
-                step.first_right, step.n_right = (
-                    node.bin + 1,
-                    feature.value_bins - node.bin - node.missing_left,
+            node, step = nodes[number], steps[number]
+            # A leaf reads a column too, so that its rows need no branch.
+            feature = columns.features[max(node.feature, 0)]
+            step.column, step.is_wide = max(node.feature, 0), feature.storage == WIDE
+            if feature.storage == NARROW:
+                step.column = columns.narrow[feature.place].ctypes.data
+            elif feature.storage == WIDE:
+                step.column = columns.wide[feature.place].ctypes.data
+            is_split, is_regular = node.left >= 0, feature.storage == NARROW and not feature.categorical
+            step.left, step.first_right = (
+                node.left if is_split else number,
+                0 if feature.categorical else node.bin + 1,
+            )
+            step.n_right = is_split * (
+                min(feature.value_bins + 1 - node.missing_left, feature.bins) - step.first_right
+            )
+            for word in range(categories.shape[2]):
+                walk.left_levels[output, number, word] = (
+                    categories[output, number, word] * feature.categorical
                 )
-            else:
-                step.first_right, has_irregular = IRREGULAR, True
-    return has_irregular
+
+            parent = steps[max(node.parent, 0)]
+            step.walked = 0 if number == 0 or parent.is_swept else parent.walked + 1
+            step.is_swept = is_split and is_regular and node.left < SWEPT_NODES and step.walked == 0
+            if is_split:
+                walk.is_regular[output] &= is_regular
+                walk.most_walked[output] = max(walk.most_walked[output], step.walked + 1 - step.is_swept)
 
 
 @kernel
 def find_leaves(
     thread: int,
     turns: np.ndarray,
-    nodes: np.ndarray,
-    categories: np.ndarray,
-    steps: np.ndarray,
-    has_irregular: bool,
+    trees: Trees,
+    walk: Walk,
     max_depth: int,
     columns: Columns,
-    narrow_cells: np.ndarray,
     sparse: Sparse | None,
     leaves: np.ndarray,
 ) -> None:
-    """`narrow_cells` is the narrow columns, flattened."""
+    """`leaves` is uint32."""
     n_outputs, n_rows = leaves.shape
-    at, held = local_array(TILE_ROWS, np.uint32), local_array(TILE_ROWS, np.uint32)
     for task in range(0, n_rows, TASK_ROWS):
         for output in range(n_outputs):
             if not is_mine(thread, turns):
                 continue
-            tree_steps = steps[output]
+            steps, left_levels = walk.steps[output, : trees.heads[output].size], walk.left_levels[output]
             for first in range(task, min(task + TASK_ROWS, n_rows), TILE_ROWS):
-                tile, cells = leaves[output, first : first + TILE_ROWS], narrow_cells[first:]
-                for row in range(len(tile)):
+                at = leaves[output, first : first + TILE_ROWS]
+                is_whole = len(at) == TILE_ROWS
+                if is_whole:
+                    store(at, 0, _sweep(steps[:SWEPT_NODES], columns.narrow, first))
+                for row in range(0 if is_whole else len(at)):
                     at[row] = 0
                 # A child comes after its parent, so the total stops growing once every row is at a leaf.
                 total = 0
-                for _ in range(max_depth):
+                for _ in range(walk.most_walked[output] if is_whole else max_depth):
+                    if sparse is not None:
+                        for row in range(len(at)):
+                            step = steps[at[row]]
+                            row_bin = sparse_bin(
+                                sparse, first + row, step.column, columns.features[step.column].zero_bin
+                            )
+                            at[row] = _child(step, left_levels[at[row]], row_bin)
+                    elif walk.is_regular[output]:
+                        for row in range(len(at)):
+                            step = steps[at[row]]
+                            row_bin = read_address(step.column + first + row, np.uint8)
+                            at[row] = step.left + (np.uint32(row_bin - step.first_right) < step.n_right)
+                    else:
+                        for row in range(len(at)):
+                            step = steps[at[row]]
+                            at[row] = _child(step, left_levels[at[row]], _stored_bin(step, first + row))
                     total, before = 0, total
-                    for row in range(len(tile) if len(cells) else 0):
-                        step = tree_steps[at[row]]
-                        past = np.uint32(cells[np.uint64(step.column + row)] - step.first_right)
-                        at[row] = step.left + (past < step.n_right)
-                    # Listing the held rows first spares a branch that could not be guessed.
-                    n_held = 0
-                    for row in range(len(tile) if has_irregular else 0):
-                        held[np.uint64(n_held)] = row
-                        n_held += tree_steps[at[row]].first_right == IRREGULAR
-                    for index in range(n_held):
-                        row = held[index]
-                        node, words = nodes[output, at[row]], categories[output, at[row]]
-                        row_bin = _stored_bin(columns, sparse, first + row, node.feature)
-                        at[row] = (
-                            node.left + 1 - goes_left(node, columns.features[node.feature], words, row_bin)
-                        )
-                    for row in range(len(tile)):
+                    for row in range(len(at)):
                         total += at[row]
                     if total == before:
                         break
-                for row in range(len(tile)):
-                    tile[row] = at[row]
 
 
 @inlined
-def _stored_bin(columns: Columns, sparse: Sparse | None, row: int, number: int) -> int:
-    feature = columns.features[number]
-    if sparse is not None:
-        return sparse_bin(sparse, row, number, feature.zero_bin)
-    if feature.storage == NARROW:
-        return int64(columns.narrow[feature.place, row])
-    return int64(columns.wide[feature.place, row])
+def _sweep(steps: np.ndarray, narrow: np.ndarray, first: int) -> Any:
+    at = as_vector(0, TILE_ROWS, np.uint8)
+    for number in range(len(steps)):
+        step = steps[number]
+        if step.is_swept:
+            goes_right = (
+                load(narrow, step.column - int64(narrow.ctypes.data) + first, TILE_ROWS) - step.first_right
+                < step.n_right
+            )
+            at = where(at == number, as_vector(goes_right, TILE_ROWS, np.uint8) + step.left, at)
+    return at
+
+
+@inlined
+def _stored_bin(step: Record, row: int) -> int:
+    """Of either width, without a branch."""
+    address = step.column + (row << step.is_wide)
+    return int64(
+        read_address(address, np.uint8) + (read_address(address + step.is_wide, np.uint8) << 8) * step.is_wide
+    )
+
+
+@inlined
+def _child(step: Record, left_levels: np.ndarray, row_bin: int) -> int:
+    word = left_levels[np.uint64(min(row_bin >> 5, len(left_levels) - 1))]
+    return step.left + ((np.uint32(row_bin - step.first_right) < step.n_right) & ~(word >> (row_bin & 31)))
 
 
 @kernel

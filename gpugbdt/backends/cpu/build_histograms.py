@@ -1,32 +1,28 @@
-"""Summing a node's rows by feature and bin, into the ring that `backends/pool.py` describes.
+"""Summing a node's rows by feature and bin.
 
-A histogram is int64 (channels, cells): gradient, hessian and perhaps count, for every bin of every feature.
+A cell of a histogram is int64: hessian and gradient, then perhaps count and padding. A thread's sums of
+narrow values have the same channels as int32, so that one 64-bit addition serves the first two.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gpugbdt.backends.cpu.intrinsics import add_lanes, atomic_swap, int64, prefetch
+from gpugbdt.backends.cpu.intrinsics import add_lanes, int64, local_array, prefetch
 from gpugbdt.backends.cpu.quantize_gradients import entry_row, narrow_values, wide_values
-from gpugbdt.backends.cpu.tasks import is_mine
-from gpugbdt.backends.cpu.views import Record, Sample, Sparse, Trees
-from gpugbdt.backends.workspace import Rules
-from gpugbdt.compiling import inlined, kernel, subroutine
-from gpugbdt.data.bins import MAX_NARROW_BINS
+from gpugbdt.backends.cpu.row_blocks import BLOCK_GROUPS, GROUP_CELLS, LANES, RowBlocks
+from gpugbdt.backends.cpu.vectors import as_vector, load, store
+from gpugbdt.backends.cpu.views import Record, Sample
+from gpugbdt.compiling import inlined, subroutine
+from gpugbdt.data.bins import NARROW, SPARSE
 
-GRADIENT, HESSIAN, COUNT = 0, 1, 2
-
-BLOCK_FEATURES = 32
-"""A block's sums stay near the first-level cache. Narrower blocks would read the rows too often."""
+HESSIAN, GRADIENT, COUNT = 0, 1, 2
 
 UNROLLED = 4
-FEATURE_CELLS = MAX_NARROW_BINS + 8
-"""The padding keeps the same bin of neighbouring features out of the same cache set."""
+PREFETCH_ROWS = 48
 
-MAX_LANES = 4
-PREFETCH_ROWS = 32
-LOCKED = -1
+PAIRS, FOURS = 2 * LANES, 4 * LANES
+"""The integers in one bin of a group, without counts and with them."""
 
 
 class Rounding(NamedTuple):
@@ -45,206 +41,142 @@ def rounding_of(tree: Record, scale: Record, sample: Sample, output: int) -> Rou
     return Rounding(tree.wide != 0, sample.gradients[output], sample.hessians[output], *reciprocals)
 
 
-@inlined
-def _addends(rounding: Rounding, entry: int) -> tuple[int, int]:
-    if not rounding.is_wide:
-        return narrow_values(entry)
-    gradient, hessian = rounding.gradients[entry_row(entry)], rounding.hessians[entry_row(entry)]
-    return wide_values(gradient, hessian, rounding.per_gradient, rounding.per_hessian)
-
-
-@inlined
-def sibling_of(number: int) -> int:
-    """The root is its own."""
-    return max(((number + 1) ^ 1) - 1, 0)
-
-
-@inlined
-def is_light(node: Record, scale: Record, rules: Rules) -> bool:
-    """Whether even its best-balanced split would leave one side too little hessian."""
-    return (node.hessian >> 1) * scale.hessian_unit < rules.min_child_weight
-
-
-@kernel
-def choose_built(trees: Trees, rules: Rules, n_slots: int, is_distributed: bool) -> tuple[int, int]:
-    """Place the new nodes' rows, and mark the nodes to be summed. Returns their number and their rows."""
-    n_built = n_rows = 0
-    for output in range(len(trees.heads)):
-        tree, scale, nodes = trees.heads[output], trees.scales[output], trees.nodes[output]
-        for number in range(tree.first_new, tree.size, 2):
-            left, right = nodes[number], nodes[number + 1]
-            left.start = nodes[left.parent].start
-            right.start = left.start + left.local_count
-            left.count, right.count = left.local_count, right.local_count
-            is_small = max(left.count, right.count) < rules.min_samples_split and not is_distributed
-            are_light = is_light(left, scale, rules) and is_light(right, scale, rules)
-            if left.depth >= rules.max_depth or is_small or are_light:
-                continue
-            is_evicted = tree.size - 1 - ((left.parent + 1) & ~1) >= n_slots
-            # Workers must agree on the smaller child, and only its hessian is known to all of them.
-            is_left_smaller = left.hessian <= right.hessian if is_distributed else left.count <= right.count
-            left.built, right.built = is_evicted or is_left_smaller, is_evicted or not is_left_smaller
-            pair = (number + 1) % n_slots
-            left.slot, right.slot = pair + 1 - left.built, pair + left.built
-            n_built += left.built + right.built
-            n_rows += left.built * left.count + right.built * right.count
-    return n_built, n_rows
-
-
-@inlined
-def lock_progress(progress: np.ndarray, index: int) -> int:
-    """Wait for sole use of a histogram's part, and return how many runs have been added to it."""
-    while True:
-        n_added = atomic_swap(progress, index, LOCKED)
-        if n_added != LOCKED:
-            return n_added
-
-
-@inlined
-def unlock_progress(progress: np.ndarray, index: int, n_added: int, n_runs: int) -> bool:
-    """Count one more run, and tell whether it was the last. The count then starts again."""
-    atomic_swap(progress, index, (n_added + 1) % n_runs)
-    return n_added + 1 == n_runs
-
-
 @subroutine
 def sum_block(
-    entries: np.ndarray,
-    rounding: Rounding,
-    counts_rows: bool,
-    rows: np.ndarray,
-    first_place: int,
-    n_features: int,
-    sums: np.ndarray,
+    entries: np.ndarray, rounding: Rounding, channels: int, rows: RowBlocks, block: Record, sums: np.ndarray
 ) -> None:
-    """Add a run of at most `MAX_RUN` entries to one thread's sums, for a block of narrow features.
-
-    A cell of the sums has one lane for each channel, except that narrow gradients and hessians share one.
-    """
-    row_bytes, n_groups = rows.shape[1], (n_features + UNROLLED - 1) // UNROLLED
-    for index in range(len(entries)):
-        ahead = int64(entry_row(entries[np.uint64(min(index + PREFETCH_ROWS, len(entries) - 1))]))
-        prefetch(rows, ahead * row_bytes + first_place)
-        prefetch(rows, ahead * row_bytes + first_place + n_features - 1)
-        if rounding.is_wide:
-            prefetch(rounding.gradients, ahead)
-            prefetch(rounding.hessians, ahead)
-        bins = rows[entry_row(entries[index])]
-        gradient, hessian = _addends(rounding, entries[index])
-        if not rounding.is_wide and not counts_rows:
-            _add_row(sums, n_groups, bins, first_place, ((gradient << 32) + hessian,))
-        elif not rounding.is_wide:
-            _add_row(sums, n_groups, bins, first_place, ((gradient << 32) + hessian, 1))
-        elif not counts_rows:
-            _add_row(sums, n_groups, bins, first_place, (gradient, hessian))
-        else:
-            _add_row(sums, n_groups, bins, first_place, (gradient, hessian, 1, 0))
+    """Add a run of at most `MAX_RUN` entries to one thread's sums."""
+    # Each call gets a loop of its own, without the branches that its constants settle.
+    if block.storage == NARROW and channels == 2 and not rounding.is_wide:
+        _sum_entries(NARROW, False, 2, entries, rounding, rows, block, sums)
+    elif block.storage == NARROW and channels == 2:
+        _sum_entries(NARROW, True, 2, entries, rounding, rows, block, sums)
+    else:
+        _sum_entries(block.storage, rounding.is_wide, channels, entries, rounding, rows, block, sums)
 
 
 @inlined
-def _add_row(sums: np.ndarray, n_groups: int, bins: np.ndarray, place: int, addends: tuple[int, ...]) -> None:
-    """Rows are padded with zeros, so the last group may run past the features."""
-    for group in range(n_groups):
-        for member in range(UNROLLED):
-            feature = group * UNROLLED + member
-            add_lanes(
-                sums, (feature * FEATURE_CELLS + bins[np.uint64(place + feature)]) * len(addends), addends
+def _sum_entries(
+    storage: int,
+    is_wide: bool,
+    channels: int,
+    entries: np.ndarray,
+    rounding: Rounding,
+    rows: RowBlocks,
+    block: Record,
+    sums: np.ndarray,
+) -> None:
+    # Held in registers, since any addition might change the record for all that LLVM knows.
+    place = storage, block.start, block.row_bytes, block.n_features
+    features = rows.features[block.first_group : block.end_group]
+    for index in range(min(PREFETCH_ROWS, len(entries)) if storage == NARROW else 0):
+        prefetch(rows.narrow, place[1] + _row_at(entries, index) * place[2])
+    for index in range(len(entries)):
+        row, ahead = entry_row(entries[index]), _row_at(entries, index + PREFETCH_ROWS)
+        if storage == NARROW:
+            prefetch(rows.narrow, place[1] + ahead * place[2])
+        elif storage == SPARSE:
+            prefetch(rows.row_starts, place[1] + ahead)
+            nearer = _row_at(entries, index + PREFETCH_ROWS // 2)
+            prefetch(rows.sparse_cells, rows.row_starts[np.uint64(place[1] + nearer)])
+        if is_wide:
+            prefetch(rounding.gradients, ahead)
+            prefetch(rounding.hessians, ahead)
+            gradient, hessian = wide_values(
+                rounding.gradients[row], rounding.hessians[row], rounding.per_gradient, rounding.per_hessian
             )
+        else:
+            gradient, hessian = narrow_values(entries[index])
+        if not is_wide and channels == 2:
+            _add_row(sums, rows, features, place, int64(row), ((gradient << 32) + hessian,))
+        elif not is_wide or channels == 2:
+            pair = (hessian, gradient) if is_wide else ((gradient << 32) + hessian, int64(1))
+            _add_row(sums, rows, features, place, int64(row), pair)
+        else:
+            _add_row(sums, rows, features, place, int64(row), (hessian, gradient, 1, 0))
+
+
+@inlined
+def _row_at(entries: np.ndarray, index: int) -> int:
+    return int64(entry_row(entries[np.uint64(min(index, len(entries) - 1))]))
+
+
+@inlined
+def _add_row(
+    sums: np.ndarray,
+    rows: RowBlocks,
+    features: np.ndarray,
+    place: tuple[int, int, int, int],
+    row: int,
+    addends: tuple[int, ...],
+) -> None:
+    storage, start, row_bytes, n_features = place
+    if storage == NARROW:
+        # Rows are padded with zeros, so the last few additions may go to lanes without a feature.
+        for first in range(0, BLOCK_GROUPS * LANES, UNROLLED):
+            if first >= n_features:
+                break
+            for member in range(first, first + UNROLLED):
+                row_bin = rows.narrow[np.uint64(start + row * row_bytes + member)]
+                cell = member // LANES * GROUP_CELLS + row_bin * LANES + member % LANES
+                add_lanes(sums, cell * len(addends), addends)
+    elif storage == SPARSE:
+        for stored in range(
+            rows.row_starts[np.uint64(start + row)], rows.row_starts[np.uint64(start + row + 1)]
+        ):
+            add_lanes(sums, rows.sparse_cells[np.uint64(stored)] * len(addends), addends)
+    else:
+        for group in range(len(features)):
+            for lane in range(LANES):
+                feature = features[group, lane]
+                if feature.bins == 0:
+                    break
+                row_bin = rows.wide_columns[np.uint64(feature.place), np.uint64(row)]
+                add_lanes(sums, (feature.sums_cell + row_bin * feature.width) * len(addends), addends)
 
 
 @subroutine
-def flush_block(
-    sums: np.ndarray, is_wide: bool, features: np.ndarray, is_first: bool, histogram: np.ndarray
+def flush_group(
+    sums: np.ndarray,
+    narrow_sums: np.ndarray,
+    is_wide: bool,
+    channels: int,
+    group: Record,
+    is_first: bool,
+    cells: np.ndarray,
 ) -> None:
-    """Move a thread's sums into a histogram, over what it held if they are the first, and zero them."""
-    counts_rows = len(histogram) > COUNT
-    lanes = 1 << (is_wide + counts_rows)
-    for index in range(len(features)):
-        cells, first, n_bins = (
-            sums[index * FEATURE_CELLS * lanes :],
-            features[index].cell,
-            features[index].bins,
-        )
-        gradients, hessians = histogram[GRADIENT, first:], histogram[HESSIAN, first:]
-        if lanes == 1:
-            for cell in range(n_bins):
-                gradients[cell] = (cells[cell] >> 32) + (0 if is_first else gradients[cell])
-                hessians[cell] = (cells[cell] & 0xFFFFFFFF) + (0 if is_first else hessians[cell])
-        elif not counts_rows:
-            for cell in range(n_bins):
-                gradients[cell] = cells[np.uint64(2 * cell)] + (0 if is_first else gradients[cell])
-                hessians[cell] = cells[np.uint64(2 * cell + 1)] + (0 if is_first else hessians[cell])
+    """Move a group from a thread's sums to its cells, over what they held if it is the first, and zero it."""
+    first = group.sums_cell * channels
+    for index in range(0, group.size * channels, PAIRS):
+        if is_wide:
+            chunk = load(sums, first + index, PAIRS)
+            store(sums, first + index, as_vector(0, PAIRS, np.int64))
         else:
-            counts = histogram[COUNT, first:]
-            for cell in range(n_bins):
-                head, second = cells[np.uint64(lanes * cell)], cells[np.uint64(lanes * cell + 1)]
-                gradients[cell] = (head if is_wide else head >> 32) + (0 if is_first else gradients[cell])
-                hessians[cell] = (second if is_wide else head & 0xFFFFFFFF) + (
-                    0 if is_first else hessians[cell]
-                )
-                counts[cell] = cells[np.uint64(lanes * cell + lanes // 2)] + (0 if is_first else counts[cell])
-        for cell in range(n_bins * lanes):
-            cells[cell] = 0
-    for index in range(len(features), (len(features) + UNROLLED - 1) // UNROLLED * UNROLLED):
-        for lane in range(lanes):
-            sums[index * FEATURE_CELLS * lanes + lane] = 0
+            chunk = as_vector(load(narrow_sums, first + index, PAIRS), PAIRS, np.int64)
+            store(narrow_sums, first + index, as_vector(0, PAIRS, np.int32))
+        store(cells, index, chunk if is_first else chunk + load(cells, index, PAIRS))
 
 
-@kernel
-def sum_other_features(
-    thread: int,
-    turns: np.ndarray,
-    trees: Trees,
-    sample: Sample,
-    wide_columns: np.ndarray,
-    sparse: Sparse | None,
-    first_cells: np.ndarray,
-    run_rows: int,
-    scratch: np.ndarray,
-    progress: np.ndarray,
-    pool: np.ndarray,
+@subroutine
+def fill_zero_bins(
+    node: Record, channels: int, group: Record, features: np.ndarray, cells: np.ndarray
 ) -> None:
-    """Sum the wide or sparse features, which lie first in a histogram, except for absent sparse cells.
-
-    `first_cells` is by wide column or by sparse feature. `scratch` is (threads, channels, their cells).
-    """
-    n_channels, n_cells = scratch.shape[1:]
-    for output in range(len(trees.heads)):
-        tree, nodes = trees.heads[output], trees.nodes[output]
-        rounding = rounding_of(tree, trees.scales[output], sample, output)
-        for number in range(tree.first_new, tree.size):
-            node = nodes[number]
-            listed = sample.lists[node.depth & 1, output, node.start : node.start + node.local_count]
-            n_runs = node.built * (len(listed) // run_rows + 1)
-            for run in range(n_runs):
-                if not is_mine(thread, turns):
-                    continue
-                histogram = pool[output, node.slot]
-                sums = histogram if n_runs == 1 else scratch[thread]
-                for channel in range(n_channels):
-                    sums[channel, :n_cells] = 0
-                entries = listed[run * len(listed) // n_runs : (run + 1) * len(listed) // n_runs]
-                for index in range(len(entries)):
-                    row, addends = int64(entry_row(entries[index])), _addends(rounding, entries[index])
-                    if sparse is None:
-                        for place in range(len(wide_columns)):
-                            _add_cell(sums, first_cells[place] + wide_columns[place, row], addends)
-                    else:
-                        for stored in range(sparse.row_starts[row], sparse.row_starts[row + 1]):
-                            first = first_cells[np.uint32(sparse.features[np.uint64(stored)])]
-                            _add_cell(sums, first + sparse.values[np.uint64(stored)], addends)
-                if n_runs > 1:
-                    n_added = lock_progress(progress[output, node.slot], 0)
-                    for channel in range(n_channels):
-                        cells, own = histogram[channel], sums[channel]
-                        for cell in range(n_cells):
-                            cells[cell] = own[cell] + (cells[cell] if n_added else 0)
-                    unlock_progress(progress[output, node.slot], 0, n_added, n_runs)
+    """Add what a sparse group lacks of the node's totals."""
+    stored, totals = local_array(FOURS, np.int64), (node.hessian, node.gradient, node.count)
+    for part in range(0, LANES * channels, PAIRS):
+        total = as_vector(0, PAIRS, np.int64)
+        for index in range(part, group.size * channels, LANES * channels):
+            total = total + load(cells, index, PAIRS)
+        store(stored, part, total)
+    for lane in range(LANES):
+        # A group of one feature spreads it over all lanes.
+        own = lane if group.width > 1 else 0
+        zero_cell = cells[(features[own].zero_bin * group.width + own) * channels :]
+        for channel in range(min(channels, len(totals))):
+            zero_cell[channel] += totals[channel] * (own == lane) - stored[lane * channels + channel]
 
 
-@inlined
-def _add_cell(sums: np.ndarray, cell: int, addends: tuple[int, int]) -> None:
-    sums[GRADIENT, np.uint64(cell)] += addends[GRADIENT]
-    sums[HESSIAN, np.uint64(cell)] += addends[HESSIAN]
-    if len(sums) > COUNT:
-        sums[COUNT, np.uint64(cell)] += 1
+@subroutine
+def subtract(parent: np.ndarray, built: np.ndarray, size: int) -> None:
+    for index in range(0, size, PAIRS):
+        store(parent, index, load(parent, index, PAIRS) - load(built, index, PAIRS))

@@ -69,7 +69,7 @@ def _write_children(trees: Trees, rules: Rules, output: int, number: int, direct
         child, real = trees.nodes[output, parent.left + side], trees.reals[output, parent.left + side]
         child.parent, child.depth = number, parent.depth + 1
         child.key = hashing.derive(parent.key, hashing.CHILD + side)
-        child.left = child.feature = child.rank = -1
+        child.left = child.feature = child.rank = child.slot = -1
         child.gradient = parent.gradient - parent.left_gradient if side else parent.left_gradient
         child.hessian = parent.hessian - parent.left_hessian if side else parent.left_hessian
         real.lower, real.upper = bounds.lower, bounds.upper

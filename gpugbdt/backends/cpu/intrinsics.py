@@ -17,7 +17,7 @@ intrinsic: Any = extending.intrinsic
 int64: Any = np.int64
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def address_of(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Of `array[index]` in a contiguous array, or of `record[name]`, from the first two arguments."""
     holder, key = signature.args[:2]
     if isinstance(holder, types.Record):
@@ -30,7 +30,7 @@ def _atomic(operation: str) -> Callable[..., int]:
     """Update an int64 element or field in one indivisible step, and return what it held."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, signature, arguments), INT64.as_pointer())
+        address = builder.bitcast(address_of(context, builder, signature, arguments), INT64.as_pointer())
         return builder.atomic_rmw(operation, address, arguments[2], "acq_rel")
 
     def atomic(typing: Any, holder: Any, key: Any, value: Any) -> Any:
@@ -47,7 +47,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start to load an element that will be read soon."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        address = builder.bitcast(address_of(context, builder, signature, arguments), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for_reading, every_cache, of_data = INT32(0), INT32(3), INT32(1)
@@ -65,7 +65,9 @@ def add_lanes(typing: Any, array: Any, index: Any, addends: Any) -> Any:
         vector = lanes[0] if len(lanes) == 1 else ir.VectorType(INT64, len(lanes))(None)
         for lane, value in enumerate(lanes if len(lanes) > 1 else ()):
             vector = builder.insert_element(vector, value, INT32(lane))
-        address = builder.bitcast(_address(context, builder, signature, arguments), vector.type.as_pointer())
+        address = builder.bitcast(
+            address_of(context, builder, signature, arguments), vector.type.as_pointer()
+        )
         builder.store(builder.add(builder.load(address, align=8), vector), address, align=8)
 
     return types.void(array, index, types.UniTuple(types.int64, len(addends))), generate

@@ -14,11 +14,13 @@ import numpy as np
 from gpugbdt.backends.cpu.intrinsics import atomic_add, int64, local_array
 from gpugbdt.backends.cpu.quantize_gradients import entry_row
 from gpugbdt.backends.cpu.tasks import is_mine
+from gpugbdt.backends.cpu.vectors import compress, count_true, load, store
 from gpugbdt.backends.cpu.views import Record, Sparse, Trees
 from gpugbdt.compiling import inlined, kernel, subroutine
 from gpugbdt.data.bins import NARROW, WIDE
 
-CHUNK = 2048
+CHUNK, LANES = 2048, 8
+PILE = CHUNK + LANES
 TASK_ROWS = 8 * CHUNK
 
 
@@ -102,11 +104,15 @@ def _look_up(entries: np.ndarray, column: np.ndarray, is_left: np.ndarray, sides
 def _hand_down(
     entries: np.ndarray, sides: np.ndarray, left: Record, right: Record, target: np.ndarray
 ) -> None:
-    left_pile, right_pile = local_array(CHUNK, np.int64), local_array(CHUNK, np.int64)
-    n_left = 0
-    for index in range(len(entries)):
-        # Writing to both piles costs less than guessing a branch.
-        left_pile[np.uint64(n_left)] = right_pile[np.uint64(index - n_left)] = entries[index]
+    left_pile, right_pile = local_array(PILE, np.int64), local_array(PILE, np.int64)
+    n_left, whole = 0, len(entries) - len(entries) % LANES
+    for index in range(0, whole, LANES):
+        some, their_sides = load(entries, index, LANES), load(sides, index, LANES)
+        store(left_pile, n_left, compress(some, their_sides != 0))
+        store(right_pile, index - n_left, compress(some, their_sides == 0))
+        n_left += count_true(their_sides != 0)
+    for index in range(whole, len(entries)):
+        left_pile[n_left] = right_pile[index - n_left] = entries[index]
         n_left += sides[index]
     n_right = len(entries) - n_left
     room = target[atomic_add(left, "local_count", n_left) :]
@@ -114,4 +120,4 @@ def _hand_down(
         room[index] = left_pile[index]
     room = target[len(target) - atomic_add(right, "local_count", n_right) - n_right :]
     for index in range(n_right):
-        room[index] = right_pile[index]
+        room[index] = right_pile[np.uint64(n_right - 1 - index)]

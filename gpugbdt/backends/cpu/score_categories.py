@@ -1,91 +1,123 @@
-"""The categorical splits of the new nodes, once their numeric splits are known."""
+"""The best split of a node among a group's categorical features, whose levels are sorted into buckets."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from gpugbdt import formulas
-from gpugbdt.backends.cpu.build_histograms import GRADIENT, HESSIAN, sibling_of
-from gpugbdt.backends.cpu.intrinsics import int64
-from gpugbdt.backends.cpu.score_splits import Limits, Search, can_split, is_open, scan_bins, start_search
-from gpugbdt.backends.cpu.tasks import is_mine
-from gpugbdt.backends.cpu.views import Trees
-from gpugbdt.backends.workspace import Rules
-from gpugbdt.compiling import inlined, kernel
+from gpugbdt.backends.cpu.build_histograms import GRADIENT, HESSIAN
+from gpugbdt.backends.cpu.intrinsics import int64, local_array
+from gpugbdt.backends.cpu.row_blocks import LANES
+from gpugbdt.backends.cpu.score_splits import Search, lock, scan_group, unlock
+from gpugbdt.backends.cpu.views import Record
+from gpugbdt.compiling import inlined, subroutine
+from gpugbdt.elementwise import maximum, minimum
 from gpugbdt.formulas import CATEGORY_BUCKETS
 
 ABSENT = CATEGORY_BUCKETS
-"""The bucket of the levels that a node lacks, which go with the missing values."""
+"""The bucket of the missing values, and of the levels that a node lacks."""
 
 
-@kernel
+class Buckets(NamedTuple):
+    """Scratch, with the thread as the first axis."""
+
+    sums: np.ndarray
+    """The cells of a group of buckets."""
+    levels: np.ndarray
+    """For each lane in turn, the levels that the node has, each with its bucket in the low byte."""
+
+
+@subroutine
 def score_categories(
-    thread: int,
-    turns: np.ndarray,
-    trees: Trees,
-    rules: Rules,
-    limits: Limits,
+    search: Search,
+    smoothing: float,
+    level_cost: float,
+    candidates: np.ndarray,
     features: np.ndarray,
-    bucketed: np.ndarray,
-    pool: np.ndarray,
-    categories: np.ndarray,
-    scratches: np.ndarray,
-    bucket_sums: np.ndarray,
-    level_buckets: np.ndarray,
+    channels: int,
+    cells: np.ndarray,
+    buckets: Buckets,
+    thread: int,
+    scratch: np.ndarray,
+    node: Record,
+    real: Record,
+    words: np.ndarray,
 ) -> None:
-    """`bucketed` describes each of the categorical `features` as its buckets lie in `bucket_sums[thread]`."""
-    sums, buckets = bucket_sums[thread], level_buckets[thread]
-    for output in range(len(trees.heads)):
-        tree, scale, nodes = trees.heads[output], trees.scales[output], trees.nodes[output]
-        for number in range(tree.first_new, tree.size):
-            node, real = nodes[number], trees.reals[output, number]
-            has_histogram = node.built or nodes[sibling_of(number)].built
-            if not (has_histogram and can_split(node, scale, rules) and is_mine(thread, turns)):
-                continue
-            histogram = pool[output, node.slot]
-            search = start_search(node, real, scale, rules, limits.is_bounded)
-            for index in range(len(features)):
-                feature = features[index]
-                if not is_open(feature.number, tree, nodes, number, rules, limits):
-                    continue
-                first, last = feature.cell, feature.cell + feature.value_bins
-                gradients, hessians = histogram[GRADIENT, first:last], histogram[HESSIAN, first:last]
-                n_present = _sort_levels(search, gradients, hessians, rules.category_smoothing, buckets)
-                for channel in range(len(sums)):
-                    for bucket in range(ABSENT + 1):
-                        sums[channel, bucket] = 0
-                    for level in range(feature.value_bins):
-                        sums[channel, buckets[level]] += histogram[channel, first + level]
-                cost = max(n_present - 2, 0) * scale.level_cost
-                scan_bins(search, bucketed[index], cost, sums, scratches[thread], node, real)
-                if node.feature == feature.number:
-                    words = categories[output, number]
-                    for word in range(len(words)):
-                        words[word] = 0
-                    for level in range(feature.value_bins):
-                        if node.missing_left if buckets[level] == ABSENT else buckets[level] <= node.bin:
-                            words[level >> 5] |= 1 << (level & 31)
+    sums, levels, ends = buckets.sums[thread], buckets.levels[thread], local_array(LANES, np.int64)
+    for index in range((ABSENT + 1) * LANES * channels):
+        sums[index] = 0
+    end = 0
+    for lane in range(LANES):
+        if candidates[lane].number >= 0:
+            feature, own = features[lane], cells[lane * channels :]
+            present = levels[
+                end : end + _sort_levels(search, smoothing, feature, channels, own, scratch, levels[end:])
+            ]
+            _sum_buckets(search, present, feature.width * channels, channels, own, sums[lane * channels :])
+            candidates[lane].missing_bin, candidates[lane].cost = (
+                ABSENT,
+                max(len(present) - 2, 0) * level_cost,
+            )
+            end += len(present)
+        ends[lane] = end
+    scan_group(search, candidates, int64(CATEGORY_BUCKETS), channels, sums, scratch, node, real)
+    lock(node)
+    for lane in range(LANES):
+        if node.feature == candidates[lane].number and node.feature >= 0:
+            _write_words(
+                node, features[lane].value_bins, levels[ends[lane - 1] if lane else 0 : ends[lane]], words
+            )
+    unlock(node)
 
 
 @inlined
 def _sort_levels(
-    search: Search, gradients: np.ndarray, hessians: np.ndarray, smoothing: float, buckets: np.ndarray
+    search: Search,
+    smoothing: float,
+    feature: Record,
+    channels: int,
+    cells: np.ndarray,
+    statistics: np.ndarray,
+    levels: np.ndarray,
 ) -> int:
-    """Write each level's bucket, and return how many levels the node has."""
+    """Returns how many levels the node has."""
+    stride, n_present = feature.width * channels, 0
+    # Listing them first spares a branch that could not be guessed.
+    for level in range(feature.value_bins):
+        levels[np.uint64(n_present)] = level
+        n_present += cells[np.uint64(level * stride + HESSIAN)] > 0
     mean = search.gradient * search.gradient_unit / (max(search.hessian, 1) * search.hessian_unit)
-    lowest, highest, n_present = 1e300, -1e300, 0
-    for level in range(len(gradients)):
-        if hessians[level] > 0:
-            statistic = _statistic(search, gradients[level], hessians[level], mean, smoothing)
-            lowest, highest, n_present = min(lowest, statistic), max(highest, statistic), n_present + 1
-    for level in range(len(gradients)):
-        buckets[level] = ABSENT
-        if hessians[level] > 0:
-            statistic = _statistic(search, gradients[level], hessians[level], mean, smoothing)
-            buckets[level] = int64(formulas.bucket_position(statistic, lowest, highest))
+    lowest, highest = 1e300, -1e300
+    for index in range(n_present):
+        gradient = cells[np.uint64(levels[index] * stride + GRADIENT)] * search.gradient_unit
+        hessian = cells[np.uint64(levels[index] * stride + HESSIAN)] * search.hessian_unit
+        statistics[index] = statistic = formulas.level_statistic(gradient, hessian, mean, smoothing)
+        lowest, highest = minimum(statistic, lowest), maximum(statistic, highest)
+    for index in range(n_present):
+        levels[index] = (
+            levels[index] << 8 | int64(formulas.bucket_position(statistics[index], lowest, highest)) & 0xFF
+        )
     return n_present
 
 
 @inlined
-def _statistic(search: Search, gradient: int, hessian: int, mean: float, smoothing: float) -> float:
-    return formulas.level_statistic(
-        gradient * search.gradient_unit, hessian * search.hessian_unit, mean, smoothing
-    )
+def _sum_buckets(
+    search: Search, present: np.ndarray, stride: int, channels: int, cells: np.ndarray, sums: np.ndarray
+) -> None:
+    totals = search.hessian, search.gradient, search.rows
+    for channel in range(min(channels, len(totals))):
+        absent = totals[channel]
+        for level in present:
+            value = cells[np.uint64((level >> 8) * stride + channel)]
+            sums[np.uint64((level & 0xFF) * LANES * channels + channel)] += value
+            absent -= value
+        sums[ABSENT * LANES * channels + channel] = absent
+
+
+@inlined
+def _write_words(node: Record, n_levels: int, present: np.ndarray, words: np.ndarray) -> None:
+    for word in range(len(words)):
+        words[word] = node.missing_left * ((1 << min(max(n_levels - 32 * word, 0), 32)) - 1)
+    for level in present:
+        differs = (level & 0xFF <= node.bin) ^ node.missing_left
+        words[np.uint64(level >> 13)] ^= differs << (level >> 8 & 31)

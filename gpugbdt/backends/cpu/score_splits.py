@@ -1,22 +1,22 @@
-"""The best split of a node among numeric features.
+"""The best split of a node among a group of features, one in each lane of a vector.
 
 Threads offer splits to the node's record, which keeps the best, so their order does not matter.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpugbdt import formulas
-from gpugbdt.backends.cpu.build_histograms import COUNT, GRADIENT, HESSIAN, is_light
-from gpugbdt.backends.cpu.intrinsics import atomic_swap, float_bits, int64
-from gpugbdt.backends.cpu.views import Record, Trees
+from gpugbdt.backends.cpu.build_histograms import COUNT, FOURS, GRADIENT, HESSIAN, PAIRS
+from gpugbdt.backends.cpu.intrinsics import atomic_swap, float_bits, local_array
+from gpugbdt.backends.cpu.row_blocks import LANES
+from gpugbdt.backends.cpu.vectors import as_vector, count_true, lanes_of, load, store
+from gpugbdt.backends.cpu.views import Record
 from gpugbdt.backends.workspace import Rules
 from gpugbdt.compiling import inlined, subroutine
+from gpugbdt.elementwise import maximum, minimum, where
 from gpugbdt.hashing import is_feature_drawn
-
-GAIN = 3
-"""A thread's scratch has a row for each channel's running sums, and then this one for the bits of gains."""
 
 
 class Limits(NamedTuple):
@@ -26,6 +26,15 @@ class Limits(NamedTuple):
     n_features: int
     interaction_sets: np.ndarray
     """Without columns if there are no constraints."""
+    monotone: np.ndarray
+
+
+CANDIDATE = np.dtype(
+    [("number", np.int64), ("missing_bin", np.int64), ("direction", np.float64), ("cost", np.float64)],
+    align=True,
+)
+"""The feature in one lane of a search. Its number is -1 if the node may not split on it, and its missing
+bin is -1 if it has none."""
 
 
 class Search(NamedTuple):
@@ -44,6 +53,12 @@ class Search(NamedTuple):
     lower: float
     upper: float
     similarity: float
+
+
+@inlined
+def is_light(node: Record, scale: Record, rules: Rules) -> bool:
+    """Whether even its best-balanced split would leave one side too little hessian."""
+    return (node.hessian >> 1) * scale.hessian_unit < rules.min_child_weight
 
 
 @inlined
@@ -96,125 +111,146 @@ def is_open(feature: int, tree: Record, nodes: np.ndarray, number: int, rules: R
     return sets.shape[1] == 0
 
 
-@inlined
-def score_features(
-    trees: Trees,
-    rules: Rules,
-    limits: Limits,
-    output: int,
-    number: int,
-    features: np.ndarray,
-    histogram: np.ndarray,
-    scratch: np.ndarray,
-) -> None:
-    tree, nodes = trees.heads[output], trees.nodes[output]
-    node, real = nodes[number], trees.reals[output, number]
-    search = start_search(node, real, trees.scales[output], rules, limits.is_bounded)
-    for index in range(len(features) if can_split(node, trees.scales[output], rules) else 0):
-        feature = features[index]
-        if not feature.categorical and is_open(feature.number, tree, nodes, number, rules, limits):
-            scan_bins(search, feature, 0.0, histogram, scratch, node, real)
-
-
 @subroutine
-def scan_bins(
+def scan_group(
     search: Search,
-    feature: Record,
-    cost: float,
-    histogram: np.ndarray,
+    candidates: np.ndarray,
+    n_bins: int,
+    channels: int,
+    cells: np.ndarray,
     scratch: np.ndarray,
     node: Record,
     real: Record,
 ) -> None:
-    """Offer the node the best cut of one feature's bins."""
-    n_bins, counts_rows = feature.value_bins, len(histogram) > COUNT
-    gradients, hessians = histogram[GRADIENT, feature.cell :], histogram[HESSIAN, feature.cell :]
-    # No cut leaves more on its right than the first does. This settles most mostly-zero features at once.
-    if (search.hessian - hessians[0]) * search.hessian_unit < search.least_hessian:
-        return
-    left_gradients, left_hessians, left_counts = scratch[GRADIENT], scratch[HESSIAN], scratch[COUNT]
-    gradient = hessian = count = 0
-    for cut in range(n_bins):
-        gradient, hessian = gradient + gradients[cut], hessian + hessians[cut]
-        left_gradients[cut], left_hessians[cut] = gradient, hessian
-    if counts_rows:
-        counts = histogram[COUNT, feature.cell :]
-        for cut in range(n_bins):
-            count += counts[cut]
-            left_counts[cut] = count
-    missing = search.gradient - gradient, search.hessian - hessian, (search.rows - count) * counts_rows
+    """Offer the node the best cut of a group with missing values going right, and then left."""
+    missing, bests = local_array(FOURS, np.int64), local_array(LANES, np.float64)
+    n_sides = 1
+    for lane in range(LANES):
+        first, missing_bin = lane * channels, candidates[lane].missing_bin
+        for place in range(first, first + channels):
+            missing[np.uint64(place)] = (
+                cells[np.uint64(missing_bin * LANES * channels + place)] if missing_bin >= 0 else 0
+            )
+        n_sides = 2 if missing[np.uint64(first + HESSIAN)] > 0 else n_sides
 
-    has_missing = missing[HESSIAN] > 0
-    if not has_missing and (missing[GRADIENT] or missing[COUNT]):
-        # Without a weight of their own, missing values follow the heavier child.
-        for cut in range(n_bins):
-            if 2 * left_hessians[cut] >= search.hessian:
-                left_gradients[cut] += missing[GRADIENT]
-                left_counts[cut] += missing[COUNT]
-
-    for side in range(1 + has_missing):
-        added = missing[GRADIENT] * side, missing[HESSIAN] * side, missing[COUNT] * side
-        best = _score_cuts(search, n_bins, added, counts_rows, float(feature.direction), cost, scratch)
-        if best <= float_bits(formulas.GAIN_NOISE * abs(search.similarity)) or best < float_bits(real.gain):
+    for side in range(n_sides):
+        store(bests, 0, _score_cuts(search, candidates, n_bins, channels, cells, missing, side, scratch))
+        best, number, gain = -1, -1, formulas.GAIN_NOISE * abs(search.similarity)
+        for lane in range(LANES):
+            candidate, own = candidates[lane], _gain(search, bests[lane], candidates[lane].cost)
+            is_better = own > gain or (own == gain and candidate.number < number)
+            if is_better and candidate.number >= 0 and (side == 0 or missing[lane * channels + HESSIAN] > 0):
+                best, number, gain = lane, candidate.number, own
+        if best < 0 or gain < real.gain:
             continue
-        cut = 0
-        while scratch[GAIN, np.uint64(cut)] != best:
+
+        cut, hessian, gradient = -1, 0, 0
+        while cut < 0 or _gain(search, scratch[np.uint64(cut * LANES + best)], candidates[best].cost) != gain:
             cut += 1
-        while atomic_swap(node, "lock", 1):
-            pass
-        is_earlier = feature.number < node.feature or (feature.number == node.feature and cut < node.bin)
-        if best > float_bits(real.gain) or (best == float_bits(real.gain) and is_earlier):
-            atomic_swap(real, "gain", best)
-            node.feature, node.bin = feature.number, cut
-            node.missing_left = side if has_missing else 2 * left_hessians[cut] >= search.hessian
-            node.left_gradient = left_gradients[cut] + added[GRADIENT]
-            node.left_hessian = left_hessians[cut] + added[HESSIAN]
-        atomic_swap(node, "lock", 0)
+            hessian += cells[np.uint64((cut * LANES + best) * channels + HESSIAN)]
+            gradient += cells[np.uint64((cut * LANES + best) * channels + GRADIENT)]
+        own_missing = missing[best * channels :]
+        missing_left = side if own_missing[HESSIAN] > 0 else 2 * hessian >= search.hessian
+        lock(node)
+        if gain > real.gain or (gain == real.gain and (number, cut) < (node.feature, node.bin)):
+            atomic_swap(real, "gain", float_bits(gain))
+            node.feature, node.bin, node.missing_left = number, cut, missing_left
+            node.left_gradient = gradient + missing_left * own_missing[GRADIENT]
+            node.left_hessian = hessian + missing_left * own_missing[HESSIAN]
+        unlock(node)
+
+
+@inlined
+def lock(node: Record) -> None:
+    while atomic_swap(node, "lock", 1):
+        pass
+
+
+@inlined
+def unlock(node: Record) -> None:
+    atomic_swap(node, "lock", 0)
+
+
+@inlined
+def _gain(search: Search, children: float, cost: float) -> float:
+    """It never falls as `children` rises, so the best gain is that of the best children."""
+    return formulas.round_gain(children - (search.similarity + cost))
 
 
 @inlined
 def _score_cuts(
     search: Search,
+    candidates: np.ndarray,
     n_bins: int,
-    added: tuple[int, int, int],
-    counts_rows: bool,
-    direction: float,
-    cost: float,
+    channels: int,
+    cells: np.ndarray,
+    missing: np.ndarray,
+    side: int,
     scratch: np.ndarray,
-) -> int:
-    """Write the bits of each cut's gain, or 0 if it is not allowed, and return the highest."""
-    gradients, hessians, counts, gains = scratch[GRADIENT], scratch[HESSIAN], scratch[COUNT], scratch[GAIN]
-    best = 0
-    # The loop is written out twice, so that each copy is free of branches and vectorises.
-    if search.is_bounded:
-        for cut in range(n_bins):
-            sides, is_allowed = _sides(
-                search, gradients[cut] + added[GRADIENT], hessians[cut] + added[HESSIAN]
+) -> Any:
+    """Write the children's similarity at each cut, or -inf if it is not allowed, and return each lane's best.
+
+    A cut at or past a lane's missing bin leaves no hessian on its right, so it is never allowed.
+    """
+    gap_hessians, gap_gradients, gap_counts = _channels(missing, 0, channels)
+    hessians, gradients, counts = gap_hessians * side, gap_gradients * side, gap_counts * side
+    # Without a weight of their own, missing values follow the heavier child.
+    follows = (gap_hessians == 0) & ((gap_gradients | gap_counts) != 0)
+    is_plain = channels == 2 and not search.is_bounded and count_true(follows) == 0
+    best = as_vector(-np.inf, LANES, np.float64)
+    for cut in range(n_bins if is_plain else 0):
+        added = _channels(cells, cut * 2 * LANES, 2)
+        hessians, gradients = hessians + added[HESSIAN], gradients + added[GRADIENT]
+        sides, is_allowed = _sides(search, gradients, hessians)
+        children = formulas.pair_similarity(sides[0], sides[1], sides[2], sides[3], search.reg_lambda)
+        best = _note(scratch, cut, is_allowed, children, best)
+        if count_true(sides[3] >= search.least_hessian) == 0:
+            break
+    if is_plain:
+        return best
+
+    directions = local_array(LANES, np.float64)
+    for lane in range(LANES):
+        directions[lane] = candidates[lane].direction
+    for cut in range(n_bins):
+        added = _channels(cells, cut * channels * LANES, channels)
+        hessians, gradients, counts = (
+            hessians + added[HESSIAN],
+            gradients + added[GRADIENT],
+            counts + added[COUNT],
+        )
+        has_followed = follows & (hessians >= search.hessian - hessians)
+        sides, is_allowed = _sides(
+            search, where(has_followed, gradients + gap_gradients, gradients), hessians
+        )
+        if channels > 2:
+            left_rows = where(has_followed, counts + gap_counts, counts)
+            is_allowed = is_allowed & (minimum(left_rows, search.rows - left_rows) >= search.least_count)
+        if search.is_bounded:
+            (left_step, left), (right_step, right) = (
+                _bounded(search, sides[0], sides[1]),
+                _bounded(search, sides[2], sides[3]),
             )
-            left_step, left = _bounded(search, sides[0], sides[1])
-            right_step, right = _bounded(search, sides[2], sides[3])
-            is_allowed &= direction * (right_step - left_step) >= 0
-            gains[cut] = _gain_bits(search, left + right, cost, is_allowed)
-            best = max(best, gains[cut])
-    else:
-        for cut in range(n_bins):
-            sides, is_allowed = _sides(
-                search, gradients[cut] + added[GRADIENT], hessians[cut] + added[HESSIAN]
-            )
+            is_allowed = is_allowed & (load(directions, 0, LANES) * (right_step - left_step) >= 0.0)
+            children = left + right
+        else:
             children = formulas.pair_similarity(sides[0], sides[1], sides[2], sides[3], search.reg_lambda)
-            gains[cut] = _gain_bits(search, children, cost, is_allowed)
-            best = max(best, gains[cut])
-    if counts_rows:
-        best = 0
-        for cut in range(n_bins):
-            count = counts[cut] + added[COUNT]
-            gains[cut] &= -int64(min(count, search.rows - count) >= search.least_count)
-            best = max(best, gains[cut])
+        best = _note(scratch, cut, is_allowed, children, best)
     return best
 
 
 @inlined
-def _sides(search: Search, gradient: int, hessian: int) -> tuple[tuple[float, float, float, float], bool]:
+def _channels(cells: np.ndarray, first: int, channels: int) -> tuple[Any, Any, Any]:
+    """The hessians, gradients and counts in one bin of a group."""
+    if channels == 2:
+        pairs = load(cells, first, PAIRS)
+        return lanes_of(pairs, HESSIAN, 2), lanes_of(pairs, GRADIENT, 2), as_vector(0, LANES, np.int64)
+    fours = load(cells, first, FOURS)
+    return lanes_of(fours, HESSIAN, 4), lanes_of(fours, GRADIENT, 4), lanes_of(fours, COUNT, 4)
+
+
+@inlined
+def _sides(search: Search, gradient: Any, hessian: Any) -> tuple[tuple[Any, Any, Any, Any], Any]:
     """The gradient and hessian of the left side and of the right, and whether both are heavy enough."""
     left, right = hessian * search.hessian_unit, (search.hessian - hessian) * search.hessian_unit
     sides = gradient * search.gradient_unit, left, (search.gradient - gradient) * search.gradient_unit, right
@@ -222,13 +258,14 @@ def _sides(search: Search, gradient: int, hessian: int) -> tuple[tuple[float, fl
 
 
 @inlined
-def _bounded(search: Search, gradient: float, hessian: float) -> tuple[float, float]:
+def _bounded(search: Search, gradient: Any, hessian: Any) -> tuple[Any, Any]:
     reg_lambda, reg_alpha = search.reg_lambda, search.reg_alpha
     step = formulas.bounded_step(gradient, hessian, reg_lambda, reg_alpha, search.lower, search.upper)
     return step, formulas.step_similarity(step, gradient, hessian, reg_lambda, reg_alpha)
 
 
 @inlined
-def _gain_bits(search: Search, children: float, cost: float, is_allowed: bool) -> int:
-    gain = formulas.round_gain(children - (search.similarity + cost))
-    return float_bits(gain) & -int64(is_allowed & (gain > 0))
+def _note(scratch: np.ndarray, cut: int, is_allowed: Any, children: Any, best: Any) -> Any:
+    children = where(is_allowed, children, -np.inf)
+    store(scratch, cut * LANES, children)
+    return maximum(children, best)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from gpugbdt.backends.cpu import assign_leaves, expand_nodes, quantize_gradients, update_scores
-from gpugbdt.backends.cpu.build_histograms import choose_built
 from gpugbdt.backends.cpu.histograms import Histograms
 from gpugbdt.backends.cpu.partition_rows import Columns, partition_rows
 from gpugbdt.backends.cpu.tasks import launch
@@ -31,7 +30,7 @@ class CpuTrees(TreePrimitives):
         # The lists are dead from the end of one tree's growth to the start of the next.
         self.leaves = self.sample.lists.reshape(-1).view(np.int32)[: self.n_scores].reshape(work.scores.shape)
         self.n_sampled = np.zeros(work.n_outputs, np.int64)
-        self.columns = _columns(work.table)
+        self.columns, self.sparse = _columns(work.table), sparse_view(work.table.sparse, np.uint16)
         self.side_tables = np.empty((n_threads, int(work.table.features["bins"].max()) + 128), np.uint8)
         self.histograms = Histograms(work, self.sample, self.monotone, n_threads)
         self.max_width = self.histograms.n_slots // 2
@@ -50,7 +49,12 @@ class CpuTrees(TreePrimitives):
             structs(work.nodes.integers, NODE_FIELDS.integers),
             structs(work.nodes.reals, NODE_FIELDS.reals),
         )
-        self.steps = np.zeros((work.n_outputs, work.capacity), assign_leaves.STEP)
+        self.walk = assign_leaves.Walk(
+            np.zeros((work.n_outputs, work.capacity), assign_leaves.STEP),
+            np.pad(np.zeros_like(work.categories), ((0, 0), (0, 0), (0, 1))),
+            np.zeros(work.n_outputs, np.int64),
+            np.zeros(work.n_outputs, bool),
+        )
         ranked = min(work.rules.max_splits, work.capacity)
         self.rankings = np.pad(self.rankings, ((0, 0), (0, ranked - self.rankings.shape[1])))
 
@@ -99,7 +103,7 @@ class CpuTrees(TreePrimitives):
         )
         self.totals.fill(0)
         self.maxima.fill(0.0)
-        self.n_built, self.built_rows = work.n_outputs, self.n_scores
+        self.histograms.start_trees()
 
     def rank_splits(self) -> None:
         expand_nodes.rank_splits(self.trees, self.work.rules.max_splits, self.rankings)
@@ -110,7 +114,7 @@ class CpuTrees(TreePrimitives):
         )
 
     def partition_rows(self, width: int) -> None:
-        work, trees, sparse = self.work, self.trees, self.histograms.sparse
+        work, trees, sparse = self.work, self.trees, self.sparse
         launch(
             partition_rows,
             self.n_threads,
@@ -118,24 +122,22 @@ class CpuTrees(TreePrimitives):
             *(trees, work.categories, work.rules.max_depth, self.sample.lists),
             *(self.columns, sparse, self.side_tables),
         )
-        self.n_built, self.built_rows = choose_built(
-            trees, work.rules, self.histograms.n_slots, work.reducer.is_distributed
-        )
+        self.histograms.choose_built(trees)
 
     def build_histograms(self, width: int) -> None:
-        self.histograms.sweep(self.trees, self.n_built, self.built_rows, builds=True, scores=False)
+        self.histograms.sweep(self.trees, builds=True, scores=False)
 
     def built_histograms(self) -> list[np.ndarray]:
         return self.histograms.built(self.trees)
 
     def score_splits(self, width: int) -> None:
-        self.histograms.sweep(self.trees, self.n_built, 0, builds=False, scores=True)
+        self.histograms.sweep(self.trees, builds=False, scores=True)
 
     def find_splits(self, width: int) -> None:
         if self.work.reducer.is_distributed:
             super().find_splits(width)
-        elif self.n_built:
-            self.histograms.sweep(self.trees, self.n_built, self.built_rows, builds=True, scores=True)
+        else:
+            self.histograms.sweep(self.trees, builds=True, scores=True)
 
     def assign_leaves(self) -> np.ndarray:
         work = self.work
@@ -158,13 +160,19 @@ class CpuTrees(TreePrimitives):
 
     def _walk(self, table: BinnedTable, leaves: np.ndarray) -> None:
         trees, columns = self.trees, self.columns if table is self.work.table else _columns(table)
-        has_irregular = assign_leaves.write_steps(trees, columns, self.steps)
+        assign_leaves.write_steps(trees, self.work.categories, columns, self.walk)
         launch(
             assign_leaves.find_leaves,
             self.n_threads,
-            16 * leaves.size,
-            *(trees.nodes, self.work.categories, self.steps, has_irregular, self.work.rules.max_depth),
-            *(columns, table.columns.reshape(-1), sparse_view(table.sparse, np.uint16), leaves),
+            (3 + 3 * int(self.walk.most_walked[0])) * leaves.size,
+            *(
+                trees,
+                self.walk,
+                self.work.rules.max_depth,
+                columns,
+                sparse_view(table.sparse, np.uint16),
+                leaves.view(np.uint32),
+            ),
         )
 
 

@@ -19,6 +19,8 @@ from gpugbdt.model.forest import Forest
 
 
 class CudaBackend(Backend):
+    reads_rows = True
+
     def __init__(self, runtime: Runtime, n_threads: int) -> None:
         self.runtime, self.n_threads = runtime, n_threads
         self.name, self.xp, self.device = runtime.name, runtime.xp, None

@@ -46,7 +46,7 @@ def assign_bins(blocks: Iterable[Array], table: BinnedTable) -> None:
             bins = xp.where(xp.isnan(column), edges.shape[0], xp.searchsorted(edges, column))
             place = int(table.features["place"][feature])
             if table.features["storage"][feature] == NARROW:
-                table.rows[rows, place] = table.columns[place, rows] = xp.astype(bins, xp.uint8)
+                table.columns[place, rows] = xp.astype(bins, xp.uint8)
             else:
                 table.wide_columns[place, rows] = xp.astype(bins, xp.uint16)
         first = rows.stop

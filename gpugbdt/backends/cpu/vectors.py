@@ -1,0 +1,193 @@
+"""A few numbers that compiled code handles as one, for the loops that LLVM does not vectorise by itself.
+
+Operators and the `elementwise` functions work lane by lane, with the bits of their scalar forms, so the
+formulas take vectors too. LLVM fits any length to the processor's registers. Nothing checks its bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+from gpugbdt.backends.cpu.intrinsics import INT32, address_of, intrinsic
+from gpugbdt.elementwise import maximum, minimum, where
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, length: int) -> None:
+        self.dtype, self.length = dtype, length
+        super().__init__(f"Vector({dtype} x {length})")
+
+
+@extending.register_model(Vector)
+class _Model(extending.models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.length))
+
+
+def _shuffle(builder: Any, value: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(value, value, ir.VectorType(INT32, len(lanes))(list(lanes)))
+
+
+def _convert(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
+    """Spread a scalar over the lanes, or make a vector's integers wider, narrower or real."""
+    kind = context.get_value_type(target)
+    if not isinstance(source, Vector):
+        scalar = context.cast(builder, value, source, target.dtype)
+        return _shuffle(builder, builder.insert_element(kind(None), scalar, INT32(0)), [0] * target.length)
+    if value.type == kind:
+        return value
+    if isinstance(target.dtype, types.Float):
+        return builder.sitofp(value, kind)
+    if kind.element.width < value.type.element.width:
+        return builder.trunc(value, kind)
+    return (builder.sext if getattr(source.dtype, "signed", False) else builder.zext)(value, kind)
+
+
+def _common(operands: Any) -> Vector:
+    """Scalars take the type of the vector beside them, except that a real makes the result real."""
+    vector = next(operand for operand in operands if isinstance(operand, Vector))
+    is_real = any(isinstance(getattr(operand, "dtype", operand), types.Float) for operand in operands)
+    return Vector(types.float64, vector.length) if is_real else vector
+
+
+def _define(function: Any, generate: Callable[..., Any], n_operands: int = 2, compares: bool = False) -> None:
+    """`generate(builder, dtype, *operands)` gets its operands as vectors of one type."""
+
+    def result(*operands: Any) -> Vector | None:
+        if not any(isinstance(operand, Vector) for operand in operands):
+            return None
+        return Vector(types.boolean, _common(operands).length) if compares else _common(operands)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        common = _common(signature.args)
+        pairs = zip(values, signature.args, strict=True)
+        return generate(builder, common.dtype, *(_convert(context, builder, *pair, common) for pair in pairs))
+
+    typer = (lambda only: result(only)) if n_operands == 1 else (lambda first, second: result(first, second))
+    extending.type_callable(function)(lambda _: typer)
+    forms = (
+        [(Vector,)] if n_operands == 1 else [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)]
+    )
+    for form in forms:
+        extending.lower_builtin(function, *form)(lower)
+
+
+def _instruction(for_integers: str, for_reals: str) -> Callable[..., Any]:
+    def generate(builder: Any, dtype: Any, *operands: Any) -> Any:
+        return getattr(builder, for_reals if isinstance(dtype, types.Float) else for_integers)(*operands)
+
+    return generate
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    def generate(builder: Any, dtype: Any, first: Any, second: Any) -> Any:
+        if isinstance(dtype, types.Float):
+            return builder.fcmp_ordered(symbol, first, second)
+        return (builder.icmp_signed if dtype.signed else builder.icmp_unsigned)(symbol, first, second)
+
+    return generate
+
+
+def _extreme(symbol: str) -> Callable[..., Any]:
+    return lambda builder, dtype, *pair: builder.select(_comparison(symbol)(builder, dtype, *pair), *pair)
+
+
+def _call(builder: Any, name: str, *operands: Any) -> Any:
+    """An LLVM intrinsic that returns the type of its first operand."""
+    vector, kinds = operands[0].type, [operand.type for operand in operands]
+    name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, kinds), name), operands
+    )
+
+
+for _name, _forms in {"add": ("add", "fadd"), "sub": ("sub", "fsub"), "mul": ("mul", "fmul")}.items():
+    _define(getattr(operator, _name), _instruction(*_forms))
+_define(operator.truediv, _instruction("", "fdiv"))
+_define(operator.and_, _instruction("and_", ""))
+_define(operator.or_, _instruction("or_", ""))
+_define(operator.neg, _instruction("", "fneg"), n_operands=1)
+_define(abs, lambda builder, _, value: _call(builder, "fabs", value), n_operands=1)
+for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}.items():
+    _define(getattr(operator, _name), _comparison(_symbol), compares=True)
+_define(maximum, _extreme(">"))
+_define(minimum, _extreme("<"))
+
+
+@extending.type_callable(where)
+def _type_where(typing: Any) -> Any:
+    return lambda mask, first, second: _common((first, second)) if isinstance(mask, Vector) else None
+
+
+@extending.lower_builtin(where, Vector, types.Any, types.Any)
+def _lower_where(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    pairs = zip(values[1:], signature.args[1:], strict=True)
+    return builder.select(
+        values[0], *(_convert(context, builder, *pair, signature.return_type) for pair in pairs)
+    )
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, array: Any, index: Any, length: Any) -> Any:
+    """`length` elements of a contiguous array from `index` on."""
+    vector = Vector(array.dtype, length.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = context.get_value_type(vector).as_pointer()
+        return builder.load(
+            builder.bitcast(address_of(context, builder, signature, arguments), pointer), align=1
+        )
+
+    return vector(array, index, length), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        value = _convert(context, builder, arguments[2], vector, Vector(array.dtype, vector.length))
+        address = address_of(context, builder, signature, arguments)
+        builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
+
+    return types.void(array, index, vector), generate
+
+
+@intrinsic(prefer_literal=True)
+def as_vector(typing: Any, value: Any, length: Any, dtype: Any) -> Any:
+    """A scalar in every lane, or a vector's integers as another type."""
+    vector = Vector(dtype.dtype, length.literal_value)
+    return vector(value, length, dtype), lambda context, builder, _, arguments: _convert(
+        context, builder, arguments[0], value, vector
+    )
+
+
+@intrinsic(prefer_literal=True)
+def lanes_of(typing: Any, vector: Any, first: Any, step: Any) -> Any:
+    """`vector[first::step]`."""
+    lanes = range(first.literal_value, vector.length, step.literal_value)
+    return Vector(vector.dtype, len(lanes))(vector, first, step), lambda _, builder, __, arguments: _shuffle(
+        builder, arguments[0], lanes
+    )
+
+
+@intrinsic
+def compress(typing: Any, vector: Any, mask: Any) -> Any:
+    """The lanes where `mask` holds, moved to the front. The others are unset."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, "experimental.vector.compress", *arguments, arguments[0].type(ir.Undefined))
+
+    return vector(vector, mask), generate
+
+
+@intrinsic
+def count_true(typing: Any, mask: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(arguments[0], ir.IntType(mask.length))
+        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+
+    return types.int64(mask), generate
