@@ -56,7 +56,7 @@ class _Offer:
 
 class _Helpers:
     def __init__(self) -> None:
-        self.offers: SimpleQueue[_Offer] = SimpleQueue()
+        self.offers: SimpleQueue[Callable[[], object]] = SimpleQueue()
         self.count, self.lock = 0, Lock()
 
     def hire(self, count: int) -> None:
@@ -67,7 +67,7 @@ class _Helpers:
 
     def _serve(self) -> None:
         while True:
-            self.offers.get().accept()
+            self.offers.get()()
 
 
 @cache
@@ -76,13 +76,21 @@ def _helpers(process: int) -> _Helpers:
     return _Helpers()
 
 
+def start_on_helpers(work: Callable[[], object], n_calls: int, n_helpers: int) -> None:
+    """Queue calls that nothing waits for, among at least this many helpers."""
+    helpers = _helpers(os.getpid())
+    helpers.hire(n_helpers)
+    for _ in range(n_calls):
+        helpers.offers.put(work)
+
+
 def share_work(work: Callable[[int], object], n_threads: int) -> None:
     """Call `work(0)` here and `work(1)`, `work(2)`... on helpers. Any one call must be able to do it all."""
     helpers, offers = _helpers(os.getpid()), [_Offer(work, thread) for thread in range(1, n_threads)]
     helpers.hire(len(offers))
     try:
         for offer in offers:
-            helpers.offers.put(offer)
+            helpers.offers.put(offer.accept)
         work(0)
     finally:
         for offer in offers:

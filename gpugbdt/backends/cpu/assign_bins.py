@@ -6,6 +6,7 @@ import numpy as np
 
 from gpugbdt.backends.cpu.intrinsics import local_array
 from gpugbdt.backends.cpu.tasks import is_mine, launch
+from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.views import Dense, dense_view, read_cell, structs
 from gpugbdt.compiling import inlined, kernel
 from gpugbdt.data.bins import FEATURE_FIELDS, NARROW, BinnedTable, Bins
@@ -47,6 +48,8 @@ def _assign_bins(
     columns: np.ndarray,
     wide_columns: np.ndarray,
 ) -> None:
+    if leads(turns, this_call()):
+        return
     values, bins = local_array(TILE_ROWS, np.float64), local_array(TILE_ROWS, np.int64)
     values[:] = 0.0
     for task in range(0, n_rows, TASK_ROWS):

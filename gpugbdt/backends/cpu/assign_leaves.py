@@ -13,6 +13,7 @@ from gpugbdt.backends.cpu.intrinsics import add_lanes, int64, read_address
 from gpugbdt.backends.cpu.partition_rows import Columns, sparse_bin
 from gpugbdt.backends.cpu.quantize_gradients import is_sampled, number_of, wide_values
 from gpugbdt.backends.cpu.tasks import is_mine
+from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.vectors import as_vector, load, store
 from gpugbdt.backends.cpu.views import Record, Sample, Sparse, Trees
 from gpugbdt.compiling import inlined, kernel
@@ -95,6 +96,8 @@ def find_leaves(
     leaves: np.ndarray,
 ) -> None:
     """`leaves` is uint32."""
+    if leads(turns, this_call()):
+        return
     n_outputs, n_rows = leaves.shape
     for task in range(0, n_rows, TASK_ROWS):
         for output in range(n_outputs):
@@ -176,6 +179,8 @@ def sum_leaves(
     sums: np.ndarray,
 ) -> None:
     """Add to `sums`, int64 (threads, outputs, nodes, 4): count, gradient, hessian and a lane of padding."""
+    if leads(turns, this_call()):
+        return
     for output in range(len(leaves)):
         scale, key = trees.scales[output], hashing.derive(trees.heads[output].key, hashing.SAMPLING)
         per_gradient, per_hessian = 1.0 / scale.wide_gradient_unit, 1.0 / scale.wide_hessian_unit

@@ -17,6 +17,7 @@ from gpugbdt.backends.cpu.row_blocks import LANES, RowBlocks
 from gpugbdt.backends.cpu.score_categories import Buckets, score_categories
 from gpugbdt.backends.cpu.score_splits import Limits, can_split, is_open, scan_group, start_search
 from gpugbdt.backends.cpu.tasks import is_mine
+from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.views import Sample, Trees
 from gpugbdt.backends.workspace import Rules
 from gpugbdt.compiling import inlined, kernel
@@ -68,6 +69,8 @@ def sweep_blocks(
 
     The thread that adds a group's last run goes on to score it, for the node and for its sibling.
     """
+    if leads(turns, this_call()):
+        return
     channels, sums = pool.channels, scratch.sums[thread]
     for output in range(len(trees.heads)):
         tree, scale, nodes = trees.heads[output], trees.scales[output], trees.nodes[output]

@@ -43,6 +43,16 @@ atomic_add, atomic_max, atomic_swap = map(_atomic, ("add", "max", "xchg"))
 
 
 @intrinsic
+def atomic_read(typing: Any, array: Any, index: Any) -> Any:
+    """An int64 element that other threads update."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(address_of(context, builder, signature, arguments), "acquire", 8)
+
+    return types.int64(array, index), generate
+
+
+@intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start to load an element that will be read soon."""
 

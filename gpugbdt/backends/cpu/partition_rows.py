@@ -14,6 +14,7 @@ import numpy as np
 from gpugbdt.backends.cpu.intrinsics import atomic_add, int64, local_array
 from gpugbdt.backends.cpu.quantize_gradients import entry_row
 from gpugbdt.backends.cpu.tasks import is_mine
+from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.vectors import compress, count_true, load, store
 from gpugbdt.backends.cpu.views import Record, Sparse, Trees
 from gpugbdt.compiling import inlined, kernel, subroutine
@@ -66,6 +67,8 @@ def partition_rows(
     side_tables: np.ndarray,
 ) -> None:
     """It also counts the children's rows. `side_tables` is uint8 scratch of shape (threads, most bins)."""
+    if leads(turns, this_call()):
+        return
     is_left, sides = side_tables[thread], local_array(CHUNK, np.uint8)
     for output in range(len(trees.heads)):
         nodes = trees.nodes[output]

@@ -11,6 +11,7 @@ import numpy as np
 from gpugbdt import hashing
 from gpugbdt.backends.cpu.intrinsics import atomic_add, int64
 from gpugbdt.backends.cpu.tasks import is_mine
+from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.views import Sample, Trees
 from gpugbdt.backends.workspace import Rules
 from gpugbdt.compiling import inlined, kernel, subroutine
@@ -70,6 +71,8 @@ def quantize_gradients(
     n_sampled: np.ndarray,
 ) -> None:
     """Fill each tree's first list, and count this worker's entries in `n_sampled`, which starts at 0."""
+    if leads(turns, this_call()):
+        return
     n_outputs, n_rows = sample.gradients.shape
     takes_all = rules.sample_below >= hashing.HASH_RANGE and not len(weights)
     for output in range(n_outputs):

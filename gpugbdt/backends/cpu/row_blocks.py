@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gpugbdt.backends.cpu.tasks import is_mine, launch
+from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.views import Sparse, aligned_zeros, sparse_view
 from gpugbdt.compiling import inlined, kernel
 from gpugbdt.data.bins import MAX_NARROW_BINS, NARROW, SPARSE, WIDE, BinnedTable
@@ -178,6 +179,8 @@ def _fill(
 
 @kernel
 def _transpose(thread: int, turns: np.ndarray, columns: np.ndarray, rows: RowBlocks) -> None:
+    if leads(turns, this_call()):
+        return
     for block in rows.blocks:
         for task in range(0, columns.shape[1] if block.storage == NARROW else 0, TASK_ROWS):
             if not is_mine(thread, turns):
@@ -202,6 +205,8 @@ def _list_cells(
     rows: RowBlocks,
 ) -> None:
     """Count each row's cells, or write them if there is room. `places` are those of the sparse features."""
+    if leads(turns, this_call()):
+        return
     for first in range(0, n_rows, TASK_ROWS):
         if not is_mine(thread, turns):
             continue

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpugbdt.backends.cpu.intrinsics import float_bits
 from gpugbdt.backends.cpu.tasks import is_mine, launch
+from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.views import Dense, dense_view, read_cell
 from gpugbdt.compiling import kernel
 
@@ -48,6 +49,8 @@ def _survey(
     has_missing: np.ndarray,
 ) -> None:
     """`sets` holds an open-addressed hash set for each feature, which is at most half full."""
+    if leads(turns, this_call()):
+        return
     mask = (1 << set_bits) - 1
     for first_feature in range(0, len(sets), width):
         if not is_mine(thread, turns):

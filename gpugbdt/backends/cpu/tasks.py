@@ -1,40 +1,45 @@
 """How threads divide a kernel's work.
 
-Every thread runs the kernel's outer loops in full, and does the pieces for which `is_mine` holds. A piece
-goes to the first free thread. All sums are of integers, so the result does not depend on which that is.
+A kernel opens with `if leads(turns, this_call()): return`. Every thread then runs its outer loops in full,
+and does the pieces for which `is_mine` holds. A piece goes to the first free thread. All sums are of
+integers, so the result does not depend on which that is.
 """
 
+import os
 from collections.abc import Callable
 
 import numpy as np
 
 from gpugbdt.backends.cpu.intrinsics import atomic_add
+from gpugbdt.backends.cpu.team import CLAIMED, FIRST_THREAD, LINE, MAX_THREADS, WANTED, new_board, team_of
 from gpugbdt.compiling import inlined
-from gpugbdt.threads import share_work
 
-WAKE_COST = 60_000
-"""Roughly the processor cycles that each thread adds to a launch, since threads start one at a time."""
-
-LINE = 16
-"""Counters of different threads lie this far apart, so that they share no cache line."""
+JOIN_COST, WAKE_COST = 4_000, 30_000
+"""Roughly the processor cycles that a helper adds to a launch if it is watching, and if it is asleep."""
 
 
 def launch(kernel: Callable[..., None], n_threads: int, cost: float, *arguments: object) -> None:
-    """Run `kernel(thread, turns, *arguments)` on as many threads as its rough cost in cycles is worth."""
-    # This minimises cost / n + WAKE_COST * n.
-    n_threads = min(n_threads, int((cost / WAKE_COST) ** 0.5)) or 1
-    turns = np.zeros((n_threads + 1) * LINE, np.int64)
-    if n_threads == 1:
-        kernel(0, turns, *arguments)
-    else:
-        share_work(lambda thread: kernel(thread, turns, *arguments), n_threads)
+    """Run `kernel(thread, turns, *arguments)` on as many threads as its rough cost in cycles is worth.
+
+    It runs on this thread alone while another has the helpers.
+    """
+    # This minimises cost / n + JOIN_COST * n.
+    n_threads = min(n_threads, int((cost / JOIN_COST) ** 0.5), MAX_THREADS)
+    if n_threads < 2 or not (team := team_of(os.getpid())).lock.acquire(blocking=False):
+        return kernel(0, new_board(1), *arguments)
+    try:
+        team.gather(n_threads - 1, min(n_threads, int((cost / WAKE_COST) ** 0.5)) - 1)
+        kernel(0, team.board, *arguments)
+        assert team.board[WANTED] == 0, "The kernel did not call `leads`"
+    finally:
+        team.lock.release()
 
 
 @inlined
 def is_mine(thread: int, turns: np.ndarray) -> bool:
-    """Whether this thread does the next piece. `turns[0]` counts the pieces that have been claimed."""
-    passed, claimed = (thread + 1) * LINE, (thread + 1) * LINE + 1
+    """Whether this thread does the next piece."""
+    passed, claimed = FIRST_THREAD + thread * LINE, FIRST_THREAD + thread * LINE + 1
     if turns[passed] == turns[claimed]:
-        turns[claimed] = atomic_add(turns, 0, 1) + 1
+        turns[claimed] = atomic_add(turns, CLAIMED, 1) + 1
     turns[passed] += 1
     return turns[passed] == turns[claimed]

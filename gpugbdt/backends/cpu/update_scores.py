@@ -5,6 +5,7 @@ import numpy as np
 from gpugbdt import formulas
 from gpugbdt.backends.cpu.intrinsics import atomic_max, float_bits, local_array
 from gpugbdt.backends.cpu.tasks import is_mine
+from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.interface import FusedLoss
 from gpugbdt.compiling import kernel, subroutine
 from gpugbdt.elementwise import maximum
@@ -33,6 +34,8 @@ def update_scores(
     scales: np.ndarray,
 ) -> None:
     """`weights` is empty if there are none."""
+    if leads(turns, this_call()):
+        return
     n_outputs, n_rows = scores.shape
     for task in range(0, n_rows, TASK_ROWS):
         if not is_mine(thread, turns):
@@ -90,6 +93,8 @@ def _softmax(
 def measure_gradients(
     thread: int, turns: np.ndarray, gradients: np.ndarray, hessians: np.ndarray, scales: np.ndarray
 ) -> None:
+    if leads(turns, this_call()):
+        return
     for output in range(len(gradients)):
         for task in range(0, gradients.shape[1], TASK_ROWS):
             if is_mine(thread, turns):

@@ -13,6 +13,7 @@ import numpy as np
 
 from gpugbdt.backends.cpu.intrinsics import float_bits, int64, local_array
 from gpugbdt.backends.cpu.tasks import is_mine, launch
+from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.views import (
     Dense,
     Record,
@@ -166,6 +167,8 @@ def _sweep(
     scores: np.ndarray,
 ) -> None:
     """A node comes before its children, so one pass over a tree's splits takes every row to its leaf."""
+    if leads(turns, this_call()):
+        return
     tile, at = tiles[thread], local_array(SWEPT_ROWS, np.uint64)
     for first_row in range(0, n_rows, SWEPT_ROWS):
         if not is_mine(thread, turns):
@@ -210,6 +213,8 @@ def _walk(
     scores: np.ndarray,
     leaves: np.ndarray,
 ) -> None:
+    if leads(turns, this_call()):
+        return
     tile, at = tiles[thread], local_array(LANES, np.uint64)
     roots, outputs = local_array(LANES, np.uint64), local_array(LANES, np.uint64)
     for first_row in range(0, n_rows, len(tile)):
