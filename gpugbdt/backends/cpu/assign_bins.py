@@ -7,31 +7,39 @@ import numpy as np
 from gpugbdt.backends.cpu.intrinsics import local_array
 from gpugbdt.backends.cpu.tasks import is_mine, launch
 from gpugbdt.backends.cpu.team import leads, this_call
-from gpugbdt.backends.cpu.views import Dense, dense_view, read_cell, structs
-from gpugbdt.compiling import inlined, kernel
+from gpugbdt.backends.cpu.vectors import count_true, load
+from gpugbdt.backends.cpu.views import Dense, dense_view, read_tile, structs
+from gpugbdt.compiling import kernel
 from gpugbdt.data.bins import FEATURE_FIELDS, NARROW, BinnedTable, Bins
 
-LANES = 8
-TILE_ROWS = 16 * LANES
+FANOUT, MAX_LEVELS = 16, 4
+"""One comparison places a value among this many edges, and this many reach any bin."""
+
+TILE_ROWS = 128
 TASK_ROWS = 8 * TILE_ROWS
 
 
 def assign_bins(blocks: Iterable[np.ndarray], table: BinnedTable, n_threads: int) -> None:
-    features, edges = structs(table.features.integers, FEATURE_FIELDS.integers), _padded_edges(table.bins)
+    features, edges = structs(table.features.integers, FEATURE_FIELDS.integers), _edge_levels(table.bins)
     stored, first = (table.columns, table.wide_columns), 0
     for block in blocks:
         source = (dense_view(block), len(block), first)
-        launch(_assign_bins, n_threads, 10 * block.size, *source, features, *edges, *stored)
+        launch(_assign_bins, n_threads, 6 * block.size, *source, features, *edges, *stored)
         first += len(block)
 
 
-def _padded_edges(bins: Bins) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each feature's edges, padded to a power of two with +inf; where they start; and that exponent."""
-    bits = np.frexp(bins.value_bins - 1)[1].astype(np.int64)
-    starts = np.cumsum(1 << bits) - (1 << bits)
-    padded = np.full(np.sum(1 << bits), np.inf)
-    padded[np.repeat(starts - bins.first_edge, bins.value_bins) + np.arange(len(bins.edges))] = bins.edges
-    return padded, starts, bits
+def _edge_levels(bins: Bins) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every edge, every 16th, and so on; where each feature's levels start; and how many it has.
+
+    A level is padded with the last edge, which is +inf.
+    """
+    strides, counts = FANOUT ** np.arange(MAX_LEVELS), bins.value_bins[:, None]
+    sizes = -(-counts // (strides * FANOUT)) * FANOUT * ((counts > strides) | (strides == 1))
+    starts = np.cumsum(sizes) - sizes.ravel()
+    feature, level = np.divmod(np.repeat(np.arange(sizes.size), sizes.ravel()), MAX_LEVELS)
+    edge = (np.arange(len(level)) - np.repeat(starts, sizes.ravel()) + 1) * strides[level]
+    edges = bins.edges[bins.first_edge[feature] + np.minimum(edge, bins.value_bins[feature]) - 1]
+    return edges, starts.reshape(sizes.shape), np.count_nonzero(sizes, axis=1)
 
 
 @kernel
@@ -44,14 +52,13 @@ def _assign_bins(
     features: np.ndarray,
     edges: np.ndarray,
     starts: np.ndarray,
-    bits: np.ndarray,
+    n_levels: np.ndarray,
     columns: np.ndarray,
     wide_columns: np.ndarray,
 ) -> None:
     if leads(turns, this_call()):
         return
     values, bins = local_array(TILE_ROWS, np.float64), local_array(TILE_ROWS, np.int64)
-    values[:] = 0.0
     for task in range(0, n_rows, TASK_ROWS):
         if not is_mine(thread, turns):
             continue
@@ -59,9 +66,19 @@ def _assign_bins(
             size, first = min(TILE_ROWS, n_rows - tile), first_row + tile
             for number in range(len(features)):
                 feature = features[number]
+                read_tile(block, tile, number, values[:size])
+                # Two bins need no search.
+                only_edge = edges[starts[number, 0]] if feature.value_bins <= 2 else np.inf
                 for row in range(size):
-                    values[row] = read_cell(block, tile + row, number)
-                _search(edges[starts[number] :], feature.value_bins, bits[number], values, size, bins)
+                    bins[row] = values[row] > only_edge
+                for level in range(n_levels[number] - 1 if feature.value_bins > 2 else -1, -1, -1):
+                    own = edges[starts[number, level] :]
+                    for row in range(size):
+                        bins[row] = bins[row] * FANOUT + count_true(
+                            load(own, bins[row] * FANOUT, FANOUT) < values[row]
+                        )
+                for row in range(size):
+                    bins[row] = bins[row] if values[row] == values[row] else feature.value_bins
                 if feature.storage == NARROW:
                     column = columns[feature.place, first:]
                     for row in range(size):
@@ -70,21 +87,3 @@ def _assign_bins(
                     wide_column = wide_columns[feature.place, first:]
                     for row in range(size):
                         wide_column[row] = bins[row]
-
-
-@inlined
-def _search(
-    edges: np.ndarray, n_edges: int, n_bits: int, values: np.ndarray, size: int, bins: np.ndarray
-) -> None:
-    """Several binary searches in step, so that none waits for its own loads or branches."""
-    found = local_array(LANES, np.int64)
-    for first in range(0, size, LANES):
-        for lane in range(LANES):
-            found[lane] = 0
-        for bit in range(n_bits - 1, -1, -1):
-            probed = edges[(1 << bit) - 1 :]
-            for lane in range(LANES):
-                found[lane] += (probed[np.uint64(found[lane])] < values[np.uint64(first + lane)]) << bit
-        for lane in range(LANES):
-            row = np.uint64(first + lane)
-            bins[row] = found[lane] if values[row] == values[row] else n_edges

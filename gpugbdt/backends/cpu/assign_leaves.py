@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpugbdt import hashing
-from gpugbdt.backends.cpu.intrinsics import add_lanes, int64, read_address
+from gpugbdt.backends.cpu.intrinsics import add_lanes, int64, prefetch, read_address
 from gpugbdt.backends.cpu.partition_rows import Columns, sparse_bin
 from gpugbdt.backends.cpu.quantize_gradients import is_sampled, number_of, wide_values
 from gpugbdt.backends.cpu.tasks import is_mine
@@ -143,10 +143,10 @@ def _sweep(steps: np.ndarray, narrow: np.ndarray, first: int) -> Any:
     for number in range(len(steps)):
         step = steps[number]
         if step.is_swept:
-            goes_right = (
-                load(narrow, step.column - int64(narrow.ctypes.data) + first, TILE_ROWS) - step.first_right
-                < step.n_right
-            )
+            cell = step.column - int64(narrow.ctypes.data) + first
+            for line in range(TILE_ROWS, 2 * TILE_ROWS, 64):
+                prefetch(narrow, cell + line)
+            goes_right = load(narrow, cell, TILE_ROWS) - step.first_right < step.n_right
             at = where(at == number, as_vector(goes_right, TILE_ROWS, np.uint8) + step.left, at)
     return at
 

@@ -18,8 +18,10 @@ int64: Any = np.int64
 
 
 def address_of(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Of `array[index]` in a contiguous array, or of `record[name]`, from the first two arguments."""
+    """Of `array[index]` in a contiguous array, `record[name]` or `address + bytes`, from two arguments."""
     holder, key = signature.args[:2]
+    if isinstance(holder, types.Integer):
+        return builder.inttoptr(builder.add(*arguments[:2]), cgutils.voidptr_t)
     if isinstance(holder, types.Record):
         return cgutils.get_record_member(builder, arguments[0], holder.offset(key.literal_value), INT64)
     data = context.make_array(holder)(context, builder, arguments[0]).data

@@ -71,8 +71,8 @@ def row_blocks(table: BinnedTable, reducer: Reducer, n_threads: int) -> RowBlock
     """Shared by every fit on the table. Histograms are laid out alike on every worker."""
     if table not in _kept:
         # Any choice gives the same sums, so all workers take that of the one with the most rows.
-        _, *choice = max(reducer.gather((table.shape[0], *_choose_storage(table))), key=lambda own: own[0])
-        _kept[table] = _fill(table, *_arrange(table, *choice), n_threads)
+        choices = reducer.gather((table.shape[0], _choose_storage(table)))
+        _kept[table] = _fill(table, *_arrange(table, *max(choices, key=lambda own: own[0])[1]), n_threads)
     return _kept[table]
 
 

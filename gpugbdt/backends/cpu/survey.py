@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gpugbdt.backends.cpu.intrinsics import float_bits
+from gpugbdt.backends.cpu.intrinsics import float_bits, local_array
 from gpugbdt.backends.cpu.tasks import is_mine, launch
 from gpugbdt.backends.cpu.team import leads, this_call
-from gpugbdt.backends.cpu.views import Dense, dense_view, read_cell
+from gpugbdt.backends.cpu.views import Dense, dense_view, read_tile
 from gpugbdt.compiling import kernel
 
 TILE_ROWS, MAX_TILE_FEATURES = 64, 256
@@ -51,24 +51,22 @@ def _survey(
     """`sets` holds an open-addressed hash set for each feature, which is at most half full."""
     if leads(turns, this_call()):
         return
-    mask = (1 << set_bits) - 1
+    mask, tile = (1 << set_bits) - 1, local_array(TILE_ROWS, np.float64)
     for first_feature in range(0, len(sets), width):
         if not is_mine(thread, turns):
             continue
         for first_row in range(0, n_rows, TILE_ROWS):
             for feature in range(first_feature, min(first_feature + width, len(sets))):
                 known, size, is_missing = sets[feature], sizes[feature], has_missing[feature]
-                last_row = min(first_row + TILE_ROWS, n_rows)
-                if size > max_distinct:
-                    for row in range(first_row, first_row if is_missing else last_row):
-                        if np.isnan(read_cell(block, row, feature)):
-                            has_missing[feature] = True
+                if size > max_distinct and is_missing:
                     continue
-                for row in range(first_row, last_row):
-                    value = read_cell(block, row, feature)
-                    if value != value:
-                        is_missing = True
-                    elif size <= max_distinct:
+                values = tile[: min(TILE_ROWS, n_rows - first_row)]
+                read_tile(block, first_row, feature, values)
+                for row in range(len(values)):
+                    is_missing |= values[row] != values[row]
+                for row in range(len(values) if size <= max_distinct else 0):
+                    value = values[row]
+                    if value == value and size <= max_distinct:
                         bits = float_bits(value + 0.0)
                         place = ((bits ^ (bits >> 32)) * GOLDEN_RATIO >> (64 - set_bits)) & mask
                         while known[place] != bits:

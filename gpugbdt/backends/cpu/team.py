@@ -50,7 +50,7 @@ class Team:
             if sys.platform == "win32"
             else ctypes.CDLL(None).sched_yield
         )
-        self.board[YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value
+        self.board[YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value or 0
         # A helper that compiled this during a fork would leave the child without its compiler.
         _watch(new_board(0), 0)
 

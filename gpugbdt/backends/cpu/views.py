@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpugbdt.backends.cpu.intrinsics import read_address
+from gpugbdt.backends.cpu.intrinsics import prefetch, read_address
 from gpugbdt.compiling import inlined
 
 Record: TypeAlias = Any
@@ -96,3 +96,13 @@ def read_cell(block: Dense, row: int, feature: int) -> float:
     if block.item_size == 4:
         return np.float64(read_address(address, np.float32))
     return read_address(address, np.float64)
+
+
+@inlined
+def read_tile(block: Dense, first_row: int, feature: int, values: np.ndarray) -> None:
+    """Fill `values` down one column, for a loop that reads every column of these rows and then of the next."""
+    for row in range(len(values)):
+        values[row] = read_cell(block, first_row + row, feature)
+    # The processor does not foresee a walk across its cache lines.
+    for row in range(len(values), 2 * len(values) if feature * block.item_size % 64 == 0 else 0):
+        prefetch(block.address, (first_row + row) * block.row_stride + feature * block.feature_stride)
