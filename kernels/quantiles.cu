@@ -44,8 +44,7 @@ __device__ inline void clear(CellCache& cache) {
 __device__ inline void add(CellCache& cache, int64* table, int64 cell, int64 value) {
   if (cell >= NO_CELL) return add_to_global(table + cell, value);
   int slot = (uint32)cell * 0x9E3779B1u >> (32 - CACHE_BITS);
-  uint32 owner = *(volatile uint32*)&cache.cells[slot];
-  if (owner == NO_CELL) owner = atomicCAS(&cache.cells[slot], NO_CELL, (uint32)cell);
+  uint32 owner = atomicCAS(&cache.cells[slot], NO_CELL, (uint32)cell);
   if (owner == NO_CELL || owner == cell) {
     add_to_shared(&cache.low[slot], &cache.high[slot], value);
   } else {
