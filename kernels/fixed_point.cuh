@@ -15,6 +15,14 @@ __device__ inline double power_of_two(int exponent) {
   return __longlong_as_double((int64)(exponent + EXPONENT_BIAS) << 52);
 }
 
+// Non-negative doubles order as their bits do, with NaN on top, where a later check finds it.
+__device__ inline uint64 magnitude(double value) { return __double_as_longlong(value) & ~(1ULL << 63); }
+
+__device__ inline void raise_to(double* largest, uint64 bits) {
+  for (int step = WARP / 2; step > 0; step /= 2) bits = max(bits, __shfl_xor_sync(ALL_LANES, bits, step));
+  if (lane() == 0 && bits > __ldcg((uint64*)largest)) atomicMax((uint64*)largest, bits);
+}
+
 __device__ inline double unit_for(double largest, int bits) {
   return power_of_two(min(max(exponent_of(largest) + 1, MIN_EXPONENT), EXPONENT_BIAS) - bits);
 }

@@ -4,14 +4,6 @@
 
 enum FusedLoss { NONE, SQUARED_ERROR, LOGISTIC };
 
-// Non-negative doubles order as their bits do, with NaN on top, where a later check finds it.
-__device__ inline uint64 magnitude(double value) { return __double_as_longlong(value) & ~(1ULL << 63); }
-
-__device__ inline void raise_to(double* largest, uint64 bits) {
-  for (int step = WARP / 2; step > 0; step /= 2) bits = max(bits, __shfl_xor_sync(ALL_LANES, bits, step));
-  if (lane() == 0 && bits > __ldcg((uint64*)largest)) atomicMax((uint64*)largest, bits);
-}
-
 struct Largest {
   uint64 gradient = 0;
   uint64 hessian = 0;

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from gpugbdt.arrays import Array, to_host
-from gpugbdt.losses.base import Loss
+from gpugbdt.boosting.loop import ROUNDS_AHEAD
+from gpugbdt.losses.base import Link, Loss
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics.base import Metric, Scored
 
@@ -24,32 +25,45 @@ class Monitor:
             with about(name):
                 self.measures[name] = [metric.prepare(loss, outcomes) for metric in metrics]
         self._results: Results = {name: {metric.name: [] for metric in metrics} for name in sets}
-        self._waiting: list[Array] = []
+        self.is_device_code = loss.link is not Link.SORT and all(metric.is_device_code for metric in metrics)
+        self._waiting = 0
+        if sets:
+            rows = next(iter(sets.values()))
+            self._latest, self._log = (
+                rows.xp.empty((*rounds, len(sets) * len(metrics)), dtype=rows.xp.float64, device=rows.device)
+                for rounds in ((), (ROUNDS_AHEAD,))
+            )
         self._sign = -1.0 if metrics[-1].greater_is_better else 1.0
         self._rounds = self._best_rounds = first_round
         self._best = math.inf
 
-    def record(self, scores_of: Callable[[str], Array]) -> None:
-        self._waiting += self._measure(scores_of)
+    def measure(self, scores_of: Callable[[str], Array]) -> None:
+        """The values always go to the same place, as those of a replayed graph must."""
+        place = 0
+        for name, outcomes in self.sets.items():
+            scored = Scored(scores_of(name), self.loss, outcomes)
+            for measure in self.measures[name]:
+                self._latest[place] = measure(scored)
+                place += 1
+
+    def record(self) -> None:
+        """Keep what was last measured as the next round's values."""
+        if self._waiting == ROUNDS_AHEAD:
+            self.results()
+        self._log[self._waiting, :] = self._latest
+        self._waiting += 1
 
     def record_start(self, scores_of: Callable[[str], Array]) -> None:
         """Let the rounds of an earlier fit stay the best, if no new one beats them."""
-        self._best = self._sign * float(self._measure(scores_of)[-1])
-
-    def _measure(self, scores_of: Callable[[str], Array]) -> list[Array]:
-        values = []
-        for name, outcomes in self.sets.items():
-            scored = Scored(scores_of(name), self.loss, outcomes)
-            values += [measure(scored) for measure in self.measures[name]]
-        return values
+        self.measure(scores_of)
+        self._best = self._sign * float(self._latest[-1])
 
     def results(self) -> Results:
         """This waits for the device."""
         if not self._waiting:
             return self._results
         series = [(name, values) for metrics in self._results.values() for name, values in metrics.items()]
-        xp = next(iter(self.sets.values())).xp
-        arrived, self._waiting = to_host(xp.stack(self._waiting)).reshape(-1, len(series)).tolist(), []
+        arrived, self._waiting = to_host(self._log[: self._waiting, :]).tolist(), 0
         for row in arrived:
             self._rounds += 1
             for (name, values), value in zip(series, row, strict=True):
@@ -63,6 +77,11 @@ class Monitor:
     def latest(self) -> dict[str, dict[str, float]]:
         results = self.results()
         return {name: {metric: values[-1] for metric, values in results[name].items()} for name in results}
+
+    def has_stalled(self, patience: int) -> bool:
+        """The best round only moves on, so the device is asked only when the last known one is too old."""
+        rounds = self._rounds + self._waiting
+        return rounds - self._best_rounds >= patience and rounds - self.best_rounds >= patience
 
     @property
     def best_rounds(self) -> int:

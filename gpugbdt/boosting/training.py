@@ -10,6 +10,7 @@ from gpugbdt.arrays import Array
 from gpugbdt.backends.interface import Backend
 from gpugbdt.boosting.booster import Booster, Plan
 from gpugbdt.boosting.monitor import Monitor
+from gpugbdt.boosting.watched import HELD_OUT, TRAINING, Watched
 from gpugbdt.data.bins import BinnedTable, Bins
 from gpugbdt.data.schema import Schema
 from gpugbdt.data.table import Table
@@ -18,8 +19,6 @@ from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics.base import Metric
 from gpugbdt.model.forest import Forest
 from gpugbdt.model.model import Model, starting_scores
-
-TRAINING, HELD_OUT = "training", "held_out"
 
 
 class Rows(NamedTuple):
@@ -65,16 +64,17 @@ class Training:
         self.first_round, backend, outcomes = self.rounds, problem.backend, problem.rows.outcomes
         watched = {TRAINING: outcomes} if problem.watches_training else {}
         watched |= {name: rows.outcomes for name, rows in problem.eval_sets.items()}
+        held_out = None
         if is_held_out is not None:
-            self.held_out = backend.xp.nonzero(is_held_out)[0]
-            watched[HELD_OUT] = outcomes.subset(self.held_out)
+            held_out = backend.xp.nonzero(is_held_out)[0]
+            watched[HELD_OUT] = outcomes.subset(held_out)
             outcomes = learned or outcomes.without(is_held_out)
         self.monitor = Monitor(problem.loss, problem.metrics, watched, self.rounds)
 
         given = problem.earlier.base_scores if problem.earlier else problem.base_scores
         self.base_scores = problem.loss.best_constant(outcomes) if given is None else given
-        self.eval_tables = {name: rows.binned_like(table.bins) for name, rows in problem.eval_sets.items()}
-        self.eval_scores = {name: self._first_scores(rows) for name, rows in problem.eval_sets.items()}
+        eval_tables = {name: rows.binned_like(table.bins) for name, rows in problem.eval_sets.items()}
+        eval_scores = {name: self._first_scores(rows) for name, rows in problem.eval_sets.items()}
         self.booster = Booster(
             backend,
             problem.plan,
@@ -84,28 +84,25 @@ class Training:
             self._first_scores(problem.rows),
             self.rounds,
         )
+        follower = Watched(self.booster.primitives, self.monitor, eval_tables, eval_scores, held_out)
+        self._follow_round: Callable[[], None] = follower.follow_round
+        # Only planned growth keeps its node table in one place.
+        if (
+            self.booster.grower.is_planned
+            and self.monitor.is_device_code
+            and not outcomes.reducer.is_distributed
+        ):
+            self._follow_round = backend.repeatable(follower.follow_round)
         if problem.earlier and problem.patience:
-            self.monitor.record_start(self.scores_of)
+            self.monitor.record_start(follower.scores_of)
 
     def step(self) -> None:
         """Add a round of trees, and measure the model."""
         self.booster.add_round()
         self.rounds += 1
-        xp, values = self.problem.backend.xp, self.booster.work.nodes["value"]
-        for name, table in self.eval_tables.items():
-            leaves = self.booster.primitives.find_leaves(table)
-            if values.shape[0] == 1:
-                self.eval_scores[name] += xp.take(values[0, :], leaves[0, :])
-            else:
-                self.eval_scores[name] += xp.take_along_axis(values, leaves, axis=1)
-        self.monitor.record(self.scores_of)
-
-    def scores_of(self, name: str) -> Array:
-        """The raw scores of a watched set of rows, as (outputs, rows)."""
-        scores = self.booster.work.scores
-        if name == HELD_OUT:
-            return self.problem.backend.xp.take(scores, self.held_out, axis=1)
-        return scores if name == TRAINING else self.eval_scores[name]
+        if self.monitor.sets:
+            self._follow_round()
+            self.monitor.record()
 
     def latest(self) -> dict[str, dict[str, float]]:
         return self.monitor.latest()
@@ -113,7 +110,7 @@ class Training:
     @property
     def has_stalled(self) -> bool:
         patience = self.problem.patience
-        return patience is not None and self.rounds - self.monitor.best_rounds >= patience
+        return patience is not None and self.monitor.has_stalled(patience)
 
     def wait(self) -> None:
         """Until the device has done every round that it was given."""

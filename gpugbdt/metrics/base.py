@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpugbdt.arrays import Array
+from gpugbdt.fixed_point import exact_sum
 from gpugbdt.lazy import cached_property
 from gpugbdt.losses.base import Loss, sum_in_order
 from gpugbdt.losses.outcomes import Outcomes
@@ -32,9 +33,13 @@ class Metric(NamedTuple):
     prepare: Callable[[Loss, Outcomes], Measure]
     """Checks the rows, and does the work that is the same in every round."""
     greater_is_better: bool = False
+    is_device_code: bool = True
+    """False if measuring may sort or read on the host, so that it cannot be recorded and replayed."""
 
 
 def overall_mean(values: Array, outcomes: Outcomes) -> Array:
     """Over rows by weight, and then over outputs."""
-    means = outcomes.mean(values)
+    terms = values if outcomes.weights is None else values * outcomes.weights
+    total = getattr(outcomes.primitives, "exact_sum", exact_sum)
+    means = total(terms, outcomes.total_rows, outcomes.reducer) / outcomes.total_weight
     return means[0, ...] if values.shape[0] == 1 else sum_in_order(means) / values.shape[0]

@@ -21,8 +21,10 @@ CLASS_METRICS = [
     Metric("log_loss", classification.log_loss),
     Metric("exponential", classification.exponential),
     Metric("accuracy", classification.accuracy, greater_is_better=True),
-    Metric("auc", classification.auc, greater_is_better=True),
-    Metric("average_precision", classification.average_precision, greater_is_better=True),
+    Metric("auc", classification.auc, greater_is_better=True, is_device_code=False),
+    Metric(
+        "average_precision", classification.average_precision, greater_is_better=True, is_device_code=False
+    ),
 ]
 
 
@@ -42,7 +44,10 @@ def ranking_metrics(wanted: list[Any]) -> list[Metric]:
     """NDCG at every rank, at 10, and at any cut that `wanted` names."""
     cuts = [found[1] for name in wanted if (found := re.fullmatch(r"ndcg@([1-9]\d{0,8})", str(name)))]
     tops = {"ndcg": ALL_RANKS} | {f"ndcg@{cut}": int(cut) for cut in ("10", *cuts)}
-    return [Metric(name, partial(ndcg, top), greater_is_better=True) for name, top in tops.items()]
+    return [
+        Metric(name, partial(ndcg, top), greater_is_better=True, is_device_code=False)
+        for name, top in tops.items()
+    ]
 
 
 def as_list(eval_metric: Any) -> list[Any]:
@@ -94,4 +99,4 @@ def _own_metric(function: Callable[..., Any]) -> Metric:
 
         return measure
 
-    return Metric(name, prepare, bool(getattr(function, "greater_is_better", False)))
+    return Metric(name, prepare, bool(getattr(function, "greater_is_better", False)), is_device_code=False)

@@ -1,5 +1,7 @@
 """The launchers of the kernels for losses and metrics."""
 
+import math
+
 import numpy as np
 
 from gpugbdt.arrays import Array
@@ -8,6 +10,7 @@ from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, Function, Grouped, Pointwise, Queries
 from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.backends.workspace import Workspace
+from gpugbdt.fixed_point import wide_bits
 from gpugbdt.reduce import Reducer
 
 WARP = 32
@@ -46,6 +49,19 @@ class CudaLosses(ReferenceLosses):
         arguments = np.int32(function), self.xp.ascontiguousarray(values), np.int64(values.size), results
         self._over_rows("pointwise.apply", (1, values.size), *arguments)
         return results
+
+    def exact_sum(self, values: Array, n_rows: int, reducer: Reducer) -> Array:
+        """`fixed_point.exact_sum` without its upload and its temporaries, so that it can be recorded."""
+        xp, shape = self.xp, (math.prod(values.shape[:-1]), values.shape[-1])
+        series, bits = (xp.ascontiguousarray(values), np.int64(shape[1])), np.int32(wide_bits(n_rows))
+        largest, totals = xp.zeros(shape[0], dtype=np.float64), xp.zeros(shape[0], dtype=np.int64)
+        self._over_rows("exact_sum.find_largest", shape, *series, largest)
+        reducer.max(largest)
+        self._over_rows("exact_sum.sum_units", shape, *series, largest, bits, totals)
+        reducer.sum(totals)
+        sums = xp.empty(values.shape[:-1], dtype=np.float64)
+        self.runtime.launch("exact_sum.write_sums", (1, shape[0]), WARP, (largest, bits, totals, sums))
+        return sums
 
     def write_derivatives(self, loss: Pointwise, parameters: Array, work: Workspace) -> None:
         stride = np.int64(work.n_rows if work.targets.shape[0] > 1 else 0)
