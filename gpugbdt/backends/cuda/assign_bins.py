@@ -13,14 +13,18 @@ from gpugbdt.data.bins import STRIP, BinnedTable
 THREADS = 256
 BLOCKS_PER_MULTIPROCESSOR = 8
 
+MIN_RETURNED_CELLS = 2**25
+"""From here, the memory that the pool has cached while sampling rows is worth a trip to the driver."""
+
 
 def survey(runtime: Runtime, blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:
     xp, capacity = runtime.xp, 2 << max_distinct.bit_length()
     # An empty slot has every bit set, which reads as NaN.
     sets = runtime.upload(np.full((n_features, capacity), 2**64 - 1, np.uint64))
     sizes, has_missing = xp.zeros(n_features, dtype=xp.int32), xp.zeros(n_features, dtype=xp.uint8)
-    strips = blocks_for(n_features, STRIP)
+    strips, n_rows = blocks_for(n_features, STRIP), 0
     for block in blocks:
+        n_rows += block.shape[0]
         packed = pack_block(runtime, runtime.upload(block))
         filling = blocks_for(BLOCKS_PER_MULTIPROCESSOR * runtime.multiprocessors, strips)
         grid = (min(blocks_for(block.shape[0], THREADS), filling), strips)
@@ -30,6 +34,9 @@ def survey(runtime: Runtime, blocks: Iterable[Array], n_features: int, max_disti
         np.sort(values)[:size] if size <= max_distinct else None
         for values, size in zip(to_host(sets).view(np.float64), to_host(sizes), strict=True)
     ]
+    if n_rows * n_features >= MIN_RETURNED_CELLS:
+        with runtime.activate():
+            pass
     return Survey(distinct, to_host(has_missing).astype(bool))
 
 
