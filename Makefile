@@ -10,16 +10,35 @@ PACKAGE := .venv/has-package
 TOOLS := .venv/has-tools
 endif
 
-# Rehearse gpu-check without a GPU by giving REHEARSE=1.
-ifdef REHEARSE
-SANITIZE = $(PYTHON) -m tests.emulator
-GPU_BENCH_ARGS ?= --machine emulator --scale 0.0001 --trees 2 --shapes notebook higgs airline
-else
-SANITIZE = compute-sanitizer --tool $(1) --error-exitcode 1 $(PYTHON)
-GPU_BENCH_ARGS ?= --trees 100
-endif
+# Each part of gpu-check is stopped after its seconds, so that the whole takes under eight minutes.
+TESTS_SECONDS ?= 210
+SANITIZER_SECONDS ?= 65
+BENCH_SECONDS ?= 130
+WITHIN = timeout --verbose --kill-after=2
 
-.PHONY: demo test lint docs gpu-check gpu-tests gpu-sanitize gpu-bench
+# Rehearse any gpu- target without a GPU by giving REHEARSE=1.
+FITS = -m tests.backends.cuda.sanitized_fits
+ifdef REHEARSE
+memcheck = $(PYTHON) -m tests.emulator $(FITS)
+racecheck = $(PYTHON) $(FITS) --races
+BENCH = $(PYTHON) -m bench.rehearse
+GPU_BENCH_ARGS ?= --shapes notebook higgs airline
+GPU_SIZES = --machine emulator --scale 0.00001 --trees 2 --repeats 1
+SHAP_SIZES = --features 28 --rows 50 --training-rows 300 --trees 2 --depth 3 --repeats 1
+LOSS_SIZES = --rows 400 --trees 3 --depth 2 --repeats 1
+else
+memcheck = compute-sanitizer --tool memcheck --error-exitcode 1 $(PYTHON) $(FITS)
+racecheck = compute-sanitizer --tool racecheck --error-exitcode 1 $(PYTHON) $(FITS)
+BENCH = $(PYTHON) -m
+GPU_BENCH_ARGS ?= --trees 100
+LOSS_SIZES = --rows 2000000 --trees 60 --depth 8
+endif
+BENCH_GPU = $(PYTHON) -m bench.gpu --output results/$@.json
+
+FIGURES = gpu-falcata gpu-host gpu-frames gpu-drawn gpu-startup gpu-shap gpu-losses
+.PHONY: demo test lint docs gpu-check gpu-tests gpu-sanitize gpu-memcheck gpu-racecheck gpu-bench
+.PHONY: gpu-figures $(FIGURES)
+.NOTPARALLEL:
 
 demo: $(PACKAGE)
 	PYTHONPATH=. $(PYTHON) examples/demo.py
@@ -42,14 +61,40 @@ gpu-check:
 
 gpu-tests:
 	$(if $(REHEARSE),,$(PYTHON) -c "import cupy; print(cupy.cuda.runtime.getDeviceCount(), 'GPUs')")
-	$(PYTHON) -m pytest $(PYTEST_ARGS)
+	$(WITHIN) $(TESTS_SECONDS) $(PYTHON) -m pytest $(PYTEST_ARGS)
 
-gpu-sanitize:
-	$(call SANITIZE,memcheck) -m tests.backends.cuda.sanitized_fits
-	$(call SANITIZE,racecheck) -m tests.backends.cuda.sanitized_fits
+gpu-sanitize: gpu-memcheck gpu-racecheck
+
+gpu-memcheck gpu-racecheck: gpu-%:
+	$(WITHIN) $(SANITIZER_SECONDS) $($*)
 
 gpu-bench:
-	$(PYTHON) -m bench.gpu --repeats 1 --predict --output results/gpu.json $(GPU_BENCH_ARGS)
+	$(WITHIN) $(BENCH_SECONDS) $(BENCH_GPU) --repeats 1 --predict $(GPU_BENCH_ARGS) $(GPU_SIZES)
+
+# The full-size comparisons that gpu-check leaves out. They have no time limit.
+gpu-figures: $(FIGURES)
+
+gpu-falcata:
+	$(PYTHON) -c "import falcata"
+	$(BENCH_GPU) --libraries gpugbdt falcata --repeats 1 $(GPU_SIZES)
+
+gpu-host:
+	$(BENCH_GPU) --libraries gpugbdt xgboost --host --repeats 1 $(GPU_SIZES)
+
+gpu-frames:
+	$(BENCH_GPU) --libraries gpugbdt xgboost --frame --repeats 1 $(GPU_SIZES)
+
+gpu-drawn:
+	$(BENCH_GPU) --libraries gpugbdt xgboost --shapes drawn --predict $(GPU_SIZES)
+
+gpu-startup:
+	$(BENCH_GPU) --libraries gpugbdt --shapes notebook --startup $(GPU_SIZES)
+
+gpu-shap:
+	$(BENCH) bench.shap --device cuda $(SHAP_SIZES)
+
+gpu-losses:
+	$(BENCH) bench.losses speed --device cuda $(LOSS_SIZES)
 
 .venv/has-package: pyproject.toml
 	$(BASE_PYTHON) -m venv .venv

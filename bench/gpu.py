@@ -5,17 +5,20 @@ Rehearse without a GPU:  python -m bench.gpu --machine emulator --scale 0.0001 -
 
 import argparse
 import json
+import os
 import statistics
 import sys
+import tempfile
 import traceback
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 from bench import stages
-from bench.machines import Gpu, Host
-from bench.peers import GPU_LIBRARIES, OURS, Settings, held_out_loss, installed
+from bench.cpu import drawn_cases, in_new_process
+from bench.machines import open_machine
+from bench.peers import GPU_LIBRARIES, OURS, Gpugbdt, Settings, held_out_loss, installed
 from bench.tables import Shape, generate, generate_split
-from gpugbdt.backends import selection
 
 SHAPES = {
     "notebook": (Shape(20_000, 20, 0), 6),
@@ -27,25 +30,31 @@ SHAPES = {
 }
 """Each with the depth of its trees."""
 
+DRAWN_SCALE, DRAWN_LEVELS = 25, (12, 200)
+"""Drawn shapes have this many times the rows of the CPU's, and none, one or both of these categories."""
+
 SHORT_FIT_TREES = 5
 """The first call, which compiles, and the fit whose memory is sampled."""
 STAGE_TREES = 40
 PREDICT_ROWS = 1_000_000
 
 HEADER = (
-    f"{'shape':11}{'library':20}{'first s':>8}{'fit s':>9}{'ratio':>7}{'test loss':>11}{'peak MB':>9}"
+    f"{'shape':15}{'library':20}{'first s':>8}{'fit s':>9}{'ratio':>7}{'test loss':>11}{'peak MB':>9}"
     f"{'predict ms':>12}{'ratio':>7}"
 )
 
 
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--shapes", nargs="+", choices=[*SHAPES, "drawn"], default=list(SHAPES))
+    parser.add_argument("--seed", type=int, default=int.from_bytes(os.urandom(2)), help="of the drawn shapes")
     parser.add_argument("--libraries", nargs="+", choices=sorted({each.module for each in GPU_LIBRARIES}))
     parser.add_argument("--trees", type=int, default=500)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows")
     parser.add_argument("--host", action="store_true", help="fit from a NumPy array")
+    parser.add_argument("--frame", action="store_true", help="fit from a pandas frame")
+    parser.add_argument("--startup", action="store_true", help="also time a new process's first fit")
     parser.add_argument("--predict", action="store_true", help=f"also predict {PREDICT_ROWS:,} rows")
     parser.add_argument("--stages", action="store_true", help="also time our stages and kernels")
     parser.add_argument("--machine", choices=("cuda", "emulator", "cpu"), default="cuda")
@@ -53,13 +62,41 @@ def parse_options():
     return parser.parse_args()
 
 
-def open_machine(name):
-    if name == "emulator":
-        from tests.emulator import EmulatedRuntime
+def chosen_shapes(options):
+    for name in options.shapes:
+        if name in SHAPES:
+            yield name, *SHAPES[name]
+        else:
+            for number, (label, (shape, settings)) in enumerate(drawn_cases(options.seed)):
+                yield (
+                    label,
+                    shape.scaled(DRAWN_SCALE)._replace(levels=DRAWN_LEVELS[:number]),
+                    settings["depth"],
+                )
 
-        runtime = EmulatedRuntime()
-        selection.open_gpu = lambda number: runtime
-    return Gpu() if name == "cuda" else Host()
+
+def as_frame(table, shape):
+    import pandas as pd
+
+    table = table.on_host()
+    frame = pd.DataFrame(table.X).add_prefix("x")
+    for name, count in zip(frame, shape.levels, strict=False):
+        frame[name] = pd.Categorical.from_codes(frame[name].astype(int), range(count))
+    return table._replace(X=frame)
+
+
+def first_fit(machine_name):
+    """Of a host table, once the imports are done and the device has its context."""
+    machine, (shape, depth) = open_machine(machine_name), SHAPES["notebook"]
+    settings = Settings(SHORT_FIT_TREES, depth, device="cpu" if machine_name == "cpu" else "cuda")
+    return machine.timed(partial(Gpugbdt().fit, generate(shape), settings))[0]
+
+
+def startup(machine_name):
+    with tempfile.TemporaryDirectory() as folder:
+        caches = dict.fromkeys(("NUMBA_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"), folder)
+        with mock.patch.dict(os.environ, caches):
+            return {state: in_new_process(first_fit, machine_name) for state in ("cold", "cached")}
 
 
 def measure(library, train, test, X_new, settings, machine, repeats):
@@ -83,7 +120,7 @@ def format_row(row):
         return f"{row[key] * unit:{width}.{digits}f}" if key in row else " " * width
 
     return (
-        f"{row['shape']:11}{row['library']:20}{cell('first_seconds', 8, 2)}{cell('seconds', 9, 3)}"
+        f"{row['shape']:15}{row['library']:20}{cell('first_seconds', 8, 2)}{cell('seconds', 9, 3)}"
         f"{cell('ratio', 7, 2)}{cell('loss', 11, 5)}{cell('peak_bytes', 9, 0, 1e-6)}"
         f"{cell('predict_seconds', 12, 2, 1e3)}{cell('predict_ratio', 7, 2)}{row.get('error', '')}"
     )
@@ -95,7 +132,7 @@ def profile(library, train, shape, settings, machine, row):
     find_stages = stages.kernel_stages if settings.device == "cuda" else stages.primitive_stages
     row["stages"] = find_stages(partial(library.fit, train, settings._replace(trees=rounds)), machine)
     bandwidth = machine.bandwidth()
-    floor = stages.floor_bytes(shape, settings.depth) / bandwidth
+    floor = sum(stages.floor_bytes(shape, settings.depth).values()) / bandwidth
     row |= {"stage_rounds": rounds, "floor_share": floor * settings.trees / row["seconds"]}
     print(*stages.stage_lines(row["stages"], rounds), sep="\n")
     print(
@@ -105,14 +142,16 @@ def profile(library, train, shape, settings, machine, row):
     )
 
 
-def compare(name, libraries, machine, options):
+def compare(name, shape, depth, libraries, machine, options):
     """Yield each library's row. One that fails does not cost the others their run."""
-    shape, depth = SHAPES[name][0].scaled(options.scale), SHAPES[name][1]
+    shape = shape.scaled(options.scale)
     train, test = generate_split(shape, machine.xp)
     X_new = None
     if options.predict:
         X_new = generate(shape._replace(rows=PREDICT_ROWS).scaled(options.scale), machine.xp, 0, shape.rows).X
-    if options.host:
+    if options.frame:
+        train, test = as_frame(train, shape), as_frame(test, shape)
+    elif options.host:
         train = train.on_host()
     ours = {}
     for library in libraries:
@@ -143,9 +182,12 @@ def main():
     rows = []
     report = {"machine": machine.name, "versions": versions, "options": vars(options), "rows": rows}
     print(f"{machine.name}; {versions}; {options.trees} trees; the first call is a short fit")
+    if options.startup:
+        report["startup"] = startup(options.machine)
+        print("First fit: {cold:.2f} s with empty caches, then {cached:.2f} s".format(**report["startup"]))
     print(HEADER, flush=True)
-    for name in options.shapes:
-        for row in compare(name, libraries, machine, options):
+    for case in chosen_shapes(options):
+        for row in compare(*case, libraries, machine, options):
             rows.append(row)
             if options.output:
                 options.output.parent.mkdir(parents=True, exist_ok=True)

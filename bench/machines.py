@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gpugbdt.backends import selection
 from gpugbdt.threads import thread_count
 
 COPY_BYTES = 2**28
@@ -125,3 +126,12 @@ class Gpu(Host):
 
     def stall(self):
         self.stall_kernel((1,), (1,), (np.int64(self.STALL_CYCLES),))
+
+
+def open_machine(name):
+    if name == "emulator":
+        from tests.emulator import EmulatedRuntime
+
+        runtime = EmulatedRuntime()
+        selection.open_gpu = lambda number: runtime
+    return Gpu() if name == "cuda" else Host()

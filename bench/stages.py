@@ -119,16 +119,18 @@ def kernel_stages(fit, machine):
 
 
 def floor_bytes(shape, depth):
-    """An estimate of the least that one round must move, if every split halves its node.
+    """An estimate of the least that one round must move, by kernel, if every split halves its node.
 
     A row in a list is 8 bytes: its number and its packed derivatives. Histograms read the root's rows and
     half of those of each later level, a byte a column. Each level reads a row's bin and moves the row.
     The gradient pass reads a leaf and a target, updates a score and writes the row.
     """
-    histograms = (1 + (depth - 1) / 2) * (shape.columns + 8)
-    partitions = depth * (1 + 2 * 8)
-    gradients = 4 + 8 + 2 * 8 + 8
-    return shape.rows * (shape.classes if shape.classes > 2 else 1) * (histograms + partitions + gradients)
+    rows = shape.rows * (shape.classes if shape.classes > 2 else 1)
+    return {
+        "build_histograms": rows * (1 + (depth - 1) / 2) * (shape.columns + 8),
+        "partition_rows": rows * depth * (1 + 2 * 8),
+        "update_softmax" if shape.classes > 2 else "update_scores": rows * (4 + 8 + 2 * 8 + 8),
+    }
 
 
 def stage_lines(stages, rounds):

@@ -3,6 +3,8 @@
 It checks logic, not speed. Blocks run one after another and a thread yields only at a barrier or a
 warp operation, so it cannot see a missing fence or a plain update that should be atomic, and a
 loop that spins on another thread's write never ends. Float32 denormals are not flushed to zero.
+
+`tracer.py` does see such mistakes in shared memory, and counts traffic. `ledger.py` counts the host's work.
 """
 
 from tests.emulator.compiler import KernelError

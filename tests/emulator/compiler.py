@@ -25,8 +25,8 @@ FLAGS = (
     "-fwrapv",
     "-fno-exceptions",
     "-Werror=return-type",
-    *(SANITIZER_FLAGS if SANITIZED else ["-O2"]),
 )
+PLAIN_FLAGS = SANITIZER_FLAGS if SANITIZED else ("-O2",)
 
 _Report = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_uint64)
 
@@ -55,6 +55,15 @@ class Kernel:
         self._launch = library[f"launch_{name}"]
         self._launch.restype = ctypes.c_char_p
 
+    def line_at(self, address):
+        """The line of the source that an instruction came from, in a build with debugging information."""
+        library = self.source_path.with_suffix(".so")
+        with open("/proc/self/maps") as maps:
+            base = min(int(line.partition("-")[0], 16) for line in maps if str(library.resolve()) in line)
+        places = subprocess.check_output(["addr2line", "-i", "-e", library, hex(address - base)], text=True)
+        number = int(re.search(r"\.cu:(\d+)", places)[1])
+        return self.source_path.read_text(encoding="utf-8").splitlines()[number - 1].strip()
+
     def _add_parameter(self, description, size):
         kind = re.search(r"with T = ([^;\]]+)", description.decode())[1]
         self.parameters.append(Parameter(kind.replace("{anonymous}::cuda::", ""), size))
@@ -70,8 +79,12 @@ class Kernel:
             raise KernelError(f"{self.name}, {error.decode()} (source: {self.source_path})")
 
 
-def _build(source, path, flags):
-    """Write `source` to `path`, and its library beside it, unless another process already has."""
+def build(file, source, flags, as_cpp=translate):
+    """The path of a copy of `source`, with its library beside it, under a hash of all that goes into them."""
+    flags = FLAGS + flags
+    headers = [header.read_bytes() for header in sorted(HEADERS.glob("*.h"))]
+    digest = hashlib.sha256(repr((source, as_cpp(source, file), headers, flags)).encode()).hexdigest()
+    path = BUILDS / f"{file}-{digest[:16]}.cu"
     library = path.with_suffix(".so")
     BUILDS.mkdir(parents=True, exist_ok=True)
     with path.with_suffix(".lock").open("w") as lock:
@@ -81,7 +94,7 @@ def _build(source, path, flags):
             unfinished = path.with_suffix(".part")
             result = subprocess.run(
                 ["g++", *flags, "-I", HEADERS, "-o", unfinished, "-x", "c++", "-"],
-                input=translate(source, path),
+                input=as_cpp(source, path),
                 env=os.environ | {"LD_PRELOAD": ""},
                 capture_output=True,
                 encoding="utf-8",
@@ -89,16 +102,13 @@ def _build(source, path, flags):
             if result.returncode:
                 raise KernelError(f"g++ could not compile {path}:\n{result.stderr}")
             unfinished.replace(library)
-    return library
+    return path
 
 
 @cache
-def compile_kernels(file, source, extra_flags=()):
-    """The kernels of `source` by name. Builds are kept under a hash of all that goes into them."""
-    flags = FLAGS + extra_flags
-    headers = [header.read_bytes() for header in sorted(HEADERS.glob("*.h"))]
-    digest = hashlib.sha256(repr((source, translate(source, file), headers, flags)).encode()).hexdigest()
-    path = BUILDS / f"{file}-{digest[:16]}.cu"
+def compile_kernels(file, source, flags=PLAIN_FLAGS):
+    """The kernels of `source` by name."""
+    path = build(file, source, flags)
     # PyDLL keeps the GIL, so two threads never share the library's fibers.
-    library = ctypes.PyDLL(_build(source, path, flags))
+    library = ctypes.PyDLL(path.with_suffix(".so"))
     return {name: Kernel(library, name, path) for name in kernel_names(source)}

@@ -4,6 +4,15 @@
 
 #define INLINE inline __attribute__((always_inline))
 
+#ifdef __SANITIZE_THREAD__
+#include "tracer.h"
+#define TRACE(call) call
+#define UNTRACED __attribute__((noinline, no_sanitize_thread))
+#else
+#define TRACE(call)
+#define UNTRACED INLINE
+#endif
+
 #if defined(__x86_64__) && !defined(EMULATOR_UCONTEXT)
 #define EMULATOR_OWN_SWITCH
 #endif
@@ -62,20 +71,21 @@ INLINE void switch_fiber(Fiber* from, Fiber* to) {
 void switch_fiber(Fiber* from, Fiber* to);
 #endif
 
-INLINE void pass_turn() {
+UNTRACED void pass_turn() {
   Fiber* from = current;
   current = *next_in_turn++;
+  TRACE(trace_thread(current->index.x));
   switch_fiber(from, current);
 }
 
-INLINE void wait_for(Wait wait, int line) {
+UNTRACED void wait_for(Wait wait, int line) {
   current->wait = wait;
   current->line = line;
   waits |= wait;
   pass_turn();
 }
 
-INLINE int own_lane() { return current->index.x % LANES; }
+UNTRACED int own_lane() { return current->index.x % LANES; }
 
 INLINE void wait_for_warp(Wait wait, unsigned mask, int line) {
   if (mask != ~0u) fail("line %d: only the full warp mask is emulated, not %#x", line, mask);
@@ -83,7 +93,7 @@ INLINE void wait_for_warp(Wait wait, unsigned mask, int line) {
 }
 
 template <typename T>
-INLINE T exchange(Wait wait, unsigned mask, T value, int source, int line) {
+UNTRACED T exchange(Wait wait, unsigned mask, T value, int source, int line) {
   static_assert(sizeof(T) == 4 || sizeof(T) == 8, "a shuffle moves 32 or 64 bits");
   __builtin_memcpy(&offers[own_lane()], &value, sizeof value);
   wait_for_warp(wait, mask, line);

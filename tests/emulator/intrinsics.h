@@ -2,7 +2,12 @@
 #pragma once
 #include "fibers.h"
 
+#ifdef __SANITIZE_THREAD__
+// The compiler does not report a struct that a call reads or writes, so no call may be left.
+#define __global__ __attribute__((flatten))
+#else
 #define __global__
+#endif
 #define __device__
 #define __host__
 #define __constant__
@@ -135,8 +140,9 @@ template <typename T> INLINE void __stcs(T* address, decltype(T()) value) { *add
 template <typename T> INLINE void __stcg(T* address, decltype(T()) value) { *address = value; }
 INLINE void* memcpy(void* to, const void* from, size_t bytes) { return __builtin_memcpy(to, from, bytes); }
 
+#define TRACE_ATOMIC TRACE(trace_access(address, sizeof *address, ATOMIC, __builtin_return_address(0)))
 #define ATOMIC(name, T, update) \
-  INLINE T name(T* address, T value) { T old = *address; *address = update; return old; }
+  UNTRACED T name(T* address, T value) { TRACE_ATOMIC; T old = *address; *address = update; return old; }
 #define ORDER_ATOMICS(T)                           \
   ATOMIC(atomicMin, T, value < old ? value : old)  \
   ATOMIC(atomicMax, T, value > old ? value : old)  \
@@ -147,7 +153,8 @@ INLINE void* memcpy(void* to, const void* from, size_t bytes) { return __builtin
   ORDER_ATOMICS(T)                                                                           \
   ATOMIC(atomicAdd, T, old + value)                                                          \
   ATOMIC(atomicExch, T, value)                                                               \
-  INLINE T atomicCAS(T* address, T expected, T value) {                                      \
+  UNTRACED T atomicCAS(T* address, T expected, T value) {                                    \
+    TRACE_ATOMIC;                                                                            \
     T old = *address;                                                                        \
     if (old == expected) *address = value;                                                   \
     return old;                                                                              \
@@ -165,6 +172,7 @@ ATOMIC(atomicExch, float, value)
 #undef INTEGER_ATOMICS
 #undef ORDER_ATOMICS
 #undef ATOMIC
+#undef TRACE_ATOMIC
 
 // Arithmetic. Only functions that IEEE 754 fixes are here: exp and log differ between a card and libm.
 

@@ -91,3 +91,45 @@ extern "C" __global__ void load_vector(const uint8* bytes, int offset, uint32* s
   uint4 words = *(const uint4*)(bytes + offset);
   *sum = words.x + words.y + words.z + words.w;
 }
+
+template <typename T>
+__device__ inline void copy_strided(const void* input, void* output, int stride) {
+  T* staged = (T*)dynamic_shared;
+  staged[threadIdx.x * max(stride, 1)] = ((const T*)input)[threadIdx.x * stride];
+  __syncthreads();
+  ((T*)output)[threadIdx.x] = staged[threadIdx.x * stride];
+}
+
+extern "C" __global__ void strided(const void* input, void* output, int bytes, int stride) {
+  if (bytes == 1) copy_strided<uint8>(input, output, stride);
+  if (bytes == 4) copy_strided<uint32>(input, output, stride);
+  if (bytes == 8) copy_strided<uint2>(input, output, stride);
+  if (bytes == 16) copy_strided<uint4>(input, output, stride);
+}
+
+extern "C" __global__ void tally(const int* words, int* total) {
+  for (int visit = 0; visit <= lane() / 16; ++visit) atomicAdd((int*)dynamic_shared + words[lane()], 1);
+  atomicAdd(total, 1);
+}
+
+__device__ inline uint2 swapped(uint2 pair) { return {pair.y, pair.x}; }
+
+// Each step is (thread, action, byte), or a wait for all of them.
+enum Action { LOAD, STORE, ADD, LOAD_PAIR, STORE_PAIR, STORE_BYTE, SYNC_BLOCK, SYNC_WARP, SHUFFLE };
+
+extern "C" __global__ void scripted(const int* steps, int n_steps, int* output) {
+  __shared__ uint2 pairs[2];
+  for (const int* step = steps; step < steps + 3 * n_steps; step += 3) {
+    if (step[1] == SYNC_BLOCK) __syncthreads();
+    if (step[1] == SYNC_WARP) __syncwarp();
+    if (step[1] == SHUFFLE) warp_sum(1);
+    if (threadIdx.x != step[0]) continue;
+    uint8* byte = (uint8*)pairs + step[2];
+    if (step[1] == LOAD) *output = *(int*)byte;
+    if (step[1] == STORE) *(int*)byte = 1;
+    if (step[1] == ADD) atomicAdd((int*)byte, 1);
+    if (step[1] == LOAD_PAIR) *output = swapped(*(uint2*)byte).x;
+    if (step[1] == STORE_PAIR) *(uint2*)byte = swapped({1, 2});
+    if (step[1] == STORE_BYTE) *byte = 1;
+  }
+}

@@ -11,5 +11,5 @@ SOURCE = "".join(
 )
 
 
-def planted_runtime(**settings):
-    return EmulatedRuntime(source={"planted": SOURCE}.get, **settings)
+def planted_runtime(kind=EmulatedRuntime, **settings):
+    return kind(source={"planted": SOURCE}.get, **settings)

@@ -12,7 +12,7 @@ import numpy as np
 from gpugbdt.arrays import to_host
 from gpugbdt.backends.cuda.source import kernel_source
 from tests.emulator.arguments import frozen_value
-from tests.emulator.compiler import KernelError, compile_kernels
+from tests.emulator.compiler import PLAIN_FLAGS, KernelError, compile_kernels
 
 MAX_GRID = (2**31 - 1, 65535, 65535)
 
@@ -34,6 +34,7 @@ class EmulatedRuntime:
 
     xp = array_api_compat.numpy
     name = "emulator"
+    flags = PLAIN_FLAGS
 
     def __init__(
         self, *, multiprocessors=2, max_shared_bytes=65536, free_bytes=2**32, seed=0, source=kernel_source
@@ -47,7 +48,7 @@ class EmulatedRuntime:
 
     def launch(self, kernel, grid, threads, arguments, shared_bytes=0):
         file, _, function = kernel.partition(".")
-        kernels = compile_kernels(file, self._source(file))
+        kernels = compile_kernels(file, self._source(file), self.flags)
         if (function or file) not in kernels:
             raise KernelError(f"{file}.cu has no kernel {function or file}, only {', '.join(kernels)}")
         grid = tuple(map(operator.index, grid))
@@ -60,11 +61,13 @@ class EmulatedRuntime:
             raise KernelError(
                 f"{kernel}: {shared_bytes} bytes of shared memory exceed the limit of {self.max_shared_bytes}"
             )
-        seed = self._random.getrandbits(64)
-        kernels[function or file].run(
-            full_grid, threads, arguments, shared_bytes, self.max_shared_bytes, seed
-        )
+        self._run(kernels[function or file], full_grid, threads, arguments, shared_bytes)
         self.launches.append(Launch(kernel, grid, threads, shared_bytes, tuple(map(frozen_value, arguments))))
+
+    def _run(self, kernel, grid, threads, arguments, shared_bytes):
+        kernel.run(
+            grid, threads, arguments, shared_bytes, self.max_shared_bytes, self._random.getrandbits(64)
+        )
 
     def address(self, array):
         if not self.holds(array):

@@ -104,6 +104,7 @@ void on_fault(int signal, siginfo_t* fault, void*) {
 
 void claim_shared(const volatile void* variable, Word bytes) {
   memset(const_cast<void*>(variable), POISON & 255, bytes);
+  TRACE(trace_shared(variable, bytes));
   static_bytes += bytes;
   if (static_bytes > MAX_STATIC_BYTES) fail("static shared memory exceeds the limit of %llu bytes", MAX_STATIC_BYTES);
   if (static_bytes + launch.dynamic_bytes > launch.max_shared_bytes)
@@ -146,6 +147,7 @@ void run_warp(Fiber* warp) {
       waits = votes = 0;
       next_in_turn = turn;
       pass_turn();
+      TRACE(trace_turn(waits & WARP_BARRIER));
       unsigned kinds = waits & ~RETURNED;
       if (kinds & (kinds - 1)) fail_deadlocked(warp);
       if (returned || waits & RETURNED)
@@ -174,9 +176,12 @@ void run_block() {
   ++block_serial;
   static_bytes = barrier_count = 0;
   memset(dynamic_memory, POISON & 255, dynamic_end - dynamic_memory);
+  TRACE(trace_block());
+  TRACE(trace_shared(dynamic_memory, launch.dynamic_bytes));
   for (unsigned thread = 0; thread < launch.threads; ++thread) fibers[thread].wait = BARRIER;
   unsigned warps = launch.threads / LANES, order[MAX_THREADS / LANES];
   do {
+    TRACE(trace_barrier());
     random_order(order, warps);
     for (unsigned place = 0; place < warps; ++place) run_warp(fibers + order[place] * LANES);
     last_barrier_count = std::exchange(barrier_count, 0);

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.emulator import KernelError, run_sanitized
-from tests.emulator.compiler import compile_kernels
+from tests.emulator.compiler import PLAIN_FLAGS, compile_kernels
 from tests.emulator.planted import SOURCE, planted_runtime
 
 AFFINE = np.dtype([("input", np.uint64), ("count", np.int32), ("slope", np.float64)], align=True)
@@ -40,7 +40,7 @@ def test_a_shared_memory_histogram_equals_numpy(runtime):
 def test_a_block_scan_equals_numpy(threads, flags):
     values = np.random.default_rng(1).integers(-(2**50), 2**50, (2, threads))
     before, totals = np.zeros_like(values), np.zeros(2, np.int64)
-    scan = compile_kernels("planted", SOURCE, flags)["scan"]
+    scan = compile_kernels("planted", SOURCE, PLAIN_FLAGS + flags)["scan"]
     scan.run((2, 1, 1), threads, [values, before, totals], dynamic_bytes=0, max_shared_bytes=256, seed=0)
     np.testing.assert_array_equal(before, values.cumsum(axis=1) - values)
     np.testing.assert_array_equal(totals, values.sum(axis=1))

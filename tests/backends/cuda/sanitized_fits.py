@@ -1,6 +1,10 @@
-"""Small fits that between them launch every kernel, for a sanitizer to watch: on the GPU if there is one."""
+"""Small fits that between them launch every kernel, for a sanitizer to watch: on the GPU if there is one.
+
+With --races they run in the emulator, which looks for races in shared memory.
+"""
 
 import re
+import sys
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +13,8 @@ from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor, fixed_point
 from gpugbdt.backends import selection
 from gpugbdt.backends.cuda.source import KERNEL_FOLDER
 from gpugbdt.estimators import fitted
+from tests.emulator import EmulatedRuntime
+from tests.emulator.tracer import TracingRuntime
 
 
 def fit_everything():
@@ -20,6 +26,7 @@ def fit_everything():
     labels = np.digitize(y, [0, 1])
 
     GBDTRegressor(**few).fit(X, y, eval_set=[(X[:99], y[:99])]).predict(X)
+    GBDTRegressor(**few, categorical_features=[0], min_samples_leaf=9).fit(X[:, :4], y)
     fixed_point.MIN_NARROW_ROWS = 0
     model = GBDTClassifier(**few, subsample=0.7, categorical_features=[0]).fit(X, labels)
     model.apply(X.astype(np.float64))
@@ -34,10 +41,8 @@ def fit_everything():
 
 
 def main():
-    if selection.count_gpus() == 0:
-        from tests.emulator import EmulatedRuntime
-
-        emulator = EmulatedRuntime()
+    if "--races" in sys.argv or selection.count_gpus() == 0:
+        emulator = TracingRuntime() if "--races" in sys.argv else EmulatedRuntime()
         selection.open_gpu = lambda number: emulator
     runtime, launched = selection.open_gpu(None), set()
     launch = runtime.launch
