@@ -177,7 +177,10 @@ void trace_thread(int index) { thread = index; }
 
 void trace_turn(bool is_warp_barrier) {
   for (Site* site : visited) {
-    for (Request& request : site->requests) site->region ? count_sectors(*site, request) : count_wavefronts(*site, request);
+    for (Request& request : site->requests) {
+      if (site->region) count_sectors(*site, request);
+      else count_wavefronts(*site, request);
+    }
     site->requests.clear();
   }
   visited.clear();

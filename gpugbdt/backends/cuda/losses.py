@@ -53,7 +53,8 @@ class CudaLosses(ReferenceLosses):
     def exact_sum(self, values: Array, n_rows: int, reducer: Reducer) -> Array:
         """`fixed_point.exact_sum` without its upload and its temporaries, so that it can be recorded."""
         xp, shape = self.xp, (math.prod(values.shape[:-1]), values.shape[-1])
-        series, bits = (xp.ascontiguousarray(values), np.int64(shape[1])), np.int32(wide_bits(n_rows))
+        series = xp.ascontiguousarray(values, dtype=np.float64), np.int64(shape[1])
+        bits = np.int32(wide_bits(n_rows))
         largest, totals = xp.zeros(shape[0], dtype=np.float64), xp.zeros(shape[0], dtype=np.int64)
         self._over_rows("exact_sum.find_largest", shape, *series, largest)
         reducer.max(largest)
