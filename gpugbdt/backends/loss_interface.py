@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from enum import IntEnum
 from typing import NamedTuple
 
+from gpugbdt import fixed_point
 from gpugbdt.arrays import Array
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.reduce import Reducer
@@ -66,6 +67,10 @@ class Queries(NamedTuple):
 
 class LossPrimitives(ABC):
     """The tuned forms never wait for the device, so a round that calls them can be recorded."""
+
+    def exact_sum(self, values: Array, n_rows: int, reducer: Reducer) -> Array:
+        """The float64 sum along the last axis, the same in any order. `n_rows` counts every worker's."""
+        return fixed_point.exact_sum(values, n_rows, reducer)
 
     @abstractmethod
     def apply(self, function: Function, values: Array) -> Array:

@@ -8,7 +8,7 @@ from array_api_compat import array_namespace, device
 
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.loss_interface import Function, Grouped, LossPrimitives, Queries
-from gpugbdt.fixed_point import exact_sum, to_units, unit_for, wide_bits
+from gpugbdt.fixed_point import to_units, unit_for, wide_bits
 from gpugbdt.lazy import cached_property
 from gpugbdt.reduce import Reducer
 
@@ -67,7 +67,7 @@ class Outcomes:
 
     def total(self, values: Array) -> Array:
         """The unweighted sum along the last axis."""
-        return exact_sum(values, self.total_rows, self.reducer)
+        return self.primitives.exact_sum(values, self.total_rows, self.reducer)
 
     @cached_property
     def total_weight(self) -> float:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpugbdt.arrays import Array
-from gpugbdt.fixed_point import exact_sum
 from gpugbdt.lazy import cached_property
 from gpugbdt.losses.base import Loss, sum_in_order
 from gpugbdt.losses.outcomes import Outcomes
@@ -39,7 +38,5 @@ class Metric(NamedTuple):
 
 def overall_mean(values: Array, outcomes: Outcomes) -> Array:
     """Over rows by weight, and then over outputs."""
-    terms = values if outcomes.weights is None else values * outcomes.weights
-    total = getattr(outcomes.primitives, "exact_sum", exact_sum)
-    means = total(terms, outcomes.total_rows, outcomes.reducer) / outcomes.total_weight
+    means = outcomes.mean(values)
     return means[0, ...] if values.shape[0] == 1 else sum_in_order(means) / values.shape[0]

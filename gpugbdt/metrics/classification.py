@@ -7,7 +7,6 @@ from array_api_compat import array_namespace
 
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.loss_interface import Function, LossPrimitives
-from gpugbdt.fixed_point import exact_sum
 from gpugbdt.loss_formulas import MAX_MARGIN, clip
 from gpugbdt.losses.base import Link, Loss, sum_in_order
 from gpugbdt.losses.outcomes import Outcomes
@@ -81,7 +80,7 @@ class _Side:
 
     def mean(self, terms: Array) -> Array:
         terms = terms if self.masses is None else terms * self.xp.astype(self.masses, self.xp.float64)
-        return exact_sum(terms, terms.shape[0], Reducer()) / self.whole
+        return self.primitives.exact_sum(terms, terms.shape[0], Reducer()) / self.whole
 
 
 def _area_under_roc(positives: _Side, negatives: _Side) -> Array:
