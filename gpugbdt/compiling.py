@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -15,6 +15,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _njit: Any = numba.njit
 """Its stub lacks the options that leave out unused wrappers and reference counts."""
+
+_jitable = partial(register_jitable, error_model="numpy", no_cfunc_wrapper=True)
 
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(r"^from gpugbdt([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -69,9 +71,9 @@ def subroutine(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """A subroutine of a hot loop, where a call would cost more than its body."""
-    return cast(Function, register_jitable(error_model="numpy", forceinline=True, _nrt=False)(function))
+    return cast(Function, _jitable(forceinline=True, _nrt=False)(function))
 
 
 def formula(function: Function) -> Function:
     """A function that Python runs on whole arrays and compiled code runs on single numbers."""
-    return cast(Function, register_jitable(error_model="numpy")(function))
+    return cast(Function, _jitable()(function))

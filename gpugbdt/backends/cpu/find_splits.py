@@ -12,10 +12,17 @@ from gpugbdt.backends.cpu.build_histograms import (
     sum_block,
 )
 from gpugbdt.backends.cpu.choose_built import NO_SLOT
-from gpugbdt.backends.cpu.intrinsics import atomic_swap
+from gpugbdt.backends.cpu.intrinsics import atomic_swap, local_array
 from gpugbdt.backends.cpu.row_blocks import LANES, RowBlocks
 from gpugbdt.backends.cpu.score_categories import Buckets, score_categories
-from gpugbdt.backends.cpu.score_splits import Limits, can_split, is_open, scan_group, start_search
+from gpugbdt.backends.cpu.score_splits import (
+    Limits,
+    can_split,
+    draw_features,
+    may_meet,
+    scan_group,
+    start_search,
+)
 from gpugbdt.backends.cpu.tasks import is_mine
 from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.views import Sample, Trees
@@ -47,23 +54,24 @@ class Scratch(NamedTuple):
     """Of one group, for a node without a slot."""
     similarities: np.ndarray
     candidates: np.ndarray
-    buckets: Buckets
+    bucket_sums: np.ndarray
+    levels: np.ndarray
+
+
+class Fit(NamedTuple):
+    """What stays the same from one launch to the next."""
+
+    rules: Rules
+    limits: Limits
+    sample: Sample
+    rows: RowBlocks
+    pool: Pool
+    scratch: Scratch
 
 
 @kernel
 def sweep_blocks(
-    thread: int,
-    turns: np.ndarray,
-    builds: bool,
-    scores: bool,
-    trees: Trees,
-    categories: np.ndarray,
-    rules: Rules,
-    limits: Limits,
-    sample: Sample,
-    rows: RowBlocks,
-    pool: Pool,
-    scratch: Scratch,
+    thread: int, turns: np.ndarray, builds: bool, scores: bool, trees: Trees, categories: np.ndarray, fit: Fit
 ) -> None:
     """Build the new nodes' histograms, or score them, or both.
 
@@ -71,17 +79,22 @@ def sweep_blocks(
     """
     if leads(turns, this_call()):
         return
-    channels, sums = pool.channels, scratch.sums[thread]
+    rules, _, sample, rows, pool, scratch = fit
+    channels, sums, narrow_sums = pool.channels, scratch.sums[thread], scratch.narrow_sums[thread]
     for output in range(len(trees.heads)):
         tree, scale, nodes = trees.heads[output], trees.scales[output], trees.nodes[output]
-        rounding = rounding_of(tree, scale, sample, output)
+        rounding, slots = rounding_of(tree, scale, sample, output), pool.cells[output]
         for number in range(tree.first_new, tree.size):
+            # The root is its own sibling.
             node, sibling = nodes[number], max(((number + 1) ^ 1) - 1, 0)
             derives = not nodes[sibling].built and can_split(nodes[sibling], scale, rules)
             if not node.built or (scores and not derives and not can_split(node, scale, rules)):
                 continue
             listed = sample.lists[node.depth & 1, output, node.start : node.start + node.local_count]
-            n_runs = len(listed) // pool.run_rows + 1 if builds else 1
+            n_runs, progress = (
+                len(listed) // pool.run_rows + 1 if builds else 1,
+                pool.progress[output, node.slot],
+            )
             for task in range(len(rows.blocks) * n_runs):
                 if not is_mine(thread, turns):
                     continue
@@ -90,39 +103,23 @@ def sweep_blocks(
                     entries = listed[run * len(listed) // n_runs : (run + 1) * len(listed) // n_runs]
                     sum_block(entries, rounding, channels, rows, block, sums)
                 for index in range(block.first_group, block.end_group):
-                    group, features = rows.groups[index], rows.features[index]
-                    cells = scratch.group_cells[thread]
-                    if node.slot != NO_SLOT:
-                        cells = pool.cells[output, node.slot, group.cell * channels :]
-                    n_added = _lock(pool.progress[output, node.slot], index) if n_runs > 1 else 0
+                    group, first = rows.groups[index], rows.groups[index].cell * channels
+                    cells = scratch.group_cells[thread] if node.slot == NO_SLOT else slots[node.slot, first:]
+                    n_added = _lock(progress, index) if n_runs > 1 else 0
                     if builds:
-                        flush_group(
-                            sums,
-                            scratch.narrow_sums[thread],
-                            rounding.is_wide,
-                            channels,
-                            group,
-                            n_added == 0,
-                            cells,
-                        )
+                        flush_group(sums, narrow_sums, rounding.is_wide, channels, group, n_added == 0, cells)
                     if n_runs > 1:
-                        atomic_swap(pool.progress[output, node.slot], index, (n_added + 1) % n_runs)
+                        atomic_swap(progress, index, (n_added + 1) % n_runs)
                     if n_added + 1 < n_runs or not scores:
                         continue
                     if block.storage == SPARSE:
-                        fill_zero_bins(node, channels, group, features, cells)
+                        fill_zero_bins(node, channels, group, rows.features[index], cells)
                     for is_derived in range(1 + derives):
                         if is_derived:
-                            built, cells = (
-                                cells,
-                                pool.cells[output, nodes[sibling].slot, group.cell * channels :],
-                            )
-                            subtract(cells, built, group.size * channels)
+                            subtract(slots[nodes[sibling].slot, first:], cells, group.size * channels)
+                            cells = slots[nodes[sibling].slot, first:]
                         scored = sibling if is_derived else number
-                        place = output, scored, group.bins, channels
-                        _score_group(
-                            thread, trees, categories, rules, limits, place, features, cells, scratch
-                        )
+                        _score_group(thread, trees, categories, fit, output, scored, index, cells)
 
 
 @inlined
@@ -139,46 +136,42 @@ def _score_group(
     thread: int,
     trees: Trees,
     categories: np.ndarray,
-    rules: Rules,
-    limits: Limits,
-    place: tuple[int, int, int, int],
-    features: np.ndarray,
+    fit: Fit,
+    output: int,
+    number: int,
+    group: int,
     cells: np.ndarray,
-    scratch: Scratch,
 ) -> None:
     """Search its numeric features, and then its categorical ones."""
-    output, number, n_bins, channels = place
-    tree, scale, nodes = trees.heads[output], trees.scales[output], trees.nodes[output]
-    node, real = nodes[number], trees.reals[output, number]
-    candidates, similarities = scratch.candidates[thread], scratch.similarities[thread]
+    rules, limits, _, rows, pool, scratch = fit
+    scale, nodes, real = trees.scales[output], trees.nodes[output], trees.reals[output, number]
+    node, features, candidates = nodes[number], rows.features[group], scratch.candidates[thread]
     if not can_split(node, scale, rules):
         return
-    search = start_search(node, real, scale, rules, limits.is_bounded)
+    search = start_search(
+        node, real, scale, rules, limits.is_bounded, pool.channels, scratch.similarities[thread]
+    )
+    drawn = local_array(LANES, np.int64)
+    draw_features(features, trees.heads[output], node, rules, limits, drawn)
     for categorical in range(2):
         has_candidates = False
         for lane in range(LANES):
             feature, candidate = features[lane], candidates[lane]
             candidate.number, candidate.missing_bin, candidate.direction, candidate.cost = -1, -1, 0.0, 0.0
-            is_wanted = feature.bins > 0 and feature.categorical == categorical
-            if is_wanted and is_open(feature.number, tree, nodes, number, rules, limits):
+            is_wanted = drawn[lane] >= 0 and feature.categorical == categorical
+            if is_wanted and may_meet(feature.number, nodes, number, limits):
                 candidate.number, candidate.direction = feature.number, limits.monotone[feature.number]
                 candidate.missing_bin = feature.value_bins if feature.bins > feature.value_bins else -1
                 has_candidates = True
         if has_candidates and not categorical:
-            scan_group(search, candidates, n_bins, channels, cells, similarities, node, real)
+            scan_group(search, candidates, rows.groups[group].bins, cells, node, real)
         elif has_candidates:
-            score_categories(
-                search,
+            buckets = Buckets(
+                scratch.bucket_sums[thread],
+                scratch.levels[thread],
                 rules.category_smoothing,
                 scale.level_cost,
-                candidates,
-                features,
-                channels,
-                cells,
-                scratch.buckets,
-                thread,
-                similarities,
-                node,
-                real,
-                categories[output, number],
+            )
+            score_categories(
+                search, candidates, features, cells, buckets, node, real, categories[output, number]
             )

@@ -3,9 +3,8 @@
 import numpy as np
 
 from gpugbdt.backends.cpu.choose_built import Slots, choose_built
-from gpugbdt.backends.cpu.find_splits import Pool, Scratch, sweep_blocks
-from gpugbdt.backends.cpu.row_blocks import GROUP_CELLS, LANES, LISTED_CELL_COST, row_blocks
-from gpugbdt.backends.cpu.score_categories import Buckets
+from gpugbdt.backends.cpu.find_splits import Fit, Pool, Scratch, sweep_blocks
+from gpugbdt.backends.cpu.row_blocks import GROUP_CELLS, LANES, LISTED_CELL_COST, LISTED_ROW_COST, row_blocks
 from gpugbdt.backends.cpu.score_splits import CANDIDATE, Limits
 from gpugbdt.backends.cpu.tasks import launch
 from gpugbdt.backends.cpu.views import Sample, Trees, aligned_zeros, frozen
@@ -29,43 +28,28 @@ KEPT_CELL_COST = 4
 
 class Histograms:
     def __init__(self, work: Workspace, sample: Sample, monotone: np.ndarray, n_threads: int) -> None:
-        self.work, self.sample, self.n_threads = work, sample, n_threads
-        self.rows = rows = row_blocks(work.table, work.reducer, n_threads)
+        self.work, self.n_threads = work, n_threads
+        rows = row_blocks(work.table, work.reducer, n_threads)
         n_features, groups, blocks = work.table.shape[1], rows.groups, rows.blocks
         sets = np.empty((n_features, 0)) if work.interaction_sets is None else work.interaction_sets
-        self.limits = Limits(bool(work.is_bounded), n_features, frozen(sets, np.int64), monotone)
+        limits = Limits(bool(work.is_bounded), n_features, frozen(sets, np.int64), monotone)
 
         self.n_cells, channels = int(groups["size"].sum()), 4 if work.counts_rows else 2
-        self.row_cost = int(blocks["n_features"][blocks["storage"] != SPARSE].sum()) + max(
-            1, LISTED_CELL_COST * len(rows.sparse_cells) // max(work.n_rows, 1)
+        sparse_cost = LISTED_CELL_COST * len(rows.sparse_cells) // max(work.n_rows, 1)
+        self.row_cost = (
+            int(np.where(blocks["storage"] == SPARSE, LISTED_ROW_COST, blocks["n_features"]).sum())
+            + sparse_cost
         )
+        kept_rows = KEPT_CELL_COST * self.n_cells // self.row_cost
         even_run = work.n_rows * work.n_outputs * len(blocks) // (RUNS_PER_THREAD * n_threads)
-        kept_rows = int(KEPT_CELL_COST * self.n_cells / self.row_cost)
-        run_rows = min(MAX_RUN, max(MIN_RUN, even_run, 4 * kept_rows) if n_threads > 1 else MAX_RUN)
+        run_rows = min(MAX_RUN, max(MIN_RUN, even_run, kept_rows) if n_threads > 1 else MAX_RUN)
+
         self.n_slots = ring_slots(work, 8 * channels * self.n_cells, POOL_BYTES)
         shape = work.n_outputs, self.n_slots
         self.slots = Slots(np.zeros(shape, np.int64), bool(work.reducer.is_distributed), run_rows, kept_rows)
-        self.pool = Pool(
-            aligned_zeros(*shape, self.n_cells * channels),
-            channels,
-            run_rows,
-            np.zeros((*shape, len(groups)), np.int64),
-        )
-
-        block_cells = int(np.max(groups["sums_cell"] + groups["size"]))
-        group_cells = max(int(groups["size"].max()), GROUP_CELLS)
-        sums = aligned_zeros(n_threads, block_cells * channels)
-        self.scratch = Scratch(
-            sums,
-            sums.view(np.int32),
-            aligned_zeros(n_threads, group_cells * channels),
-            aligned_zeros(n_threads, group_cells).view(np.float64),
-            aligned_zeros(n_threads, LANES * CANDIDATE.itemsize // 8).view(CANDIDATE),
-            Buckets(
-                aligned_zeros(n_threads, GROUP_CELLS * channels),
-                aligned_zeros(n_threads, group_cells + LANES),
-            ),
-        )
+        self.cells = aligned_zeros(*shape, self.n_cells * channels)
+        pool = Pool(self.cells, channels, run_rows, np.zeros((*shape, len(groups)), np.int64))
+        self.fit = Fit(work.rules, limits, sample, rows, pool, _scratch(groups, channels, n_threads))
 
     def start_trees(self) -> None:
         """Each root takes the first slot."""
@@ -81,8 +65,7 @@ class Histograms:
                 sweep_blocks,
                 self.n_threads,
                 builds * self.built_rows * self.row_cost + self.n_built * self.n_cells * CYCLES_PER_CELL,
-                *(builds, scores, trees, self.work.categories, self.work.rules, self.limits),
-                *(self.sample, self.rows, self.pool, self.scratch),
+                *(builds, scores, trees, self.work.categories, self.fit),
             )
 
     def built(self, trees: Trees) -> list[np.ndarray]:
@@ -91,7 +74,21 @@ class Histograms:
             for tree, nodes in zip(trees.heads, trees.nodes, strict=True)
         ]
         return [
-            self.pool.cells[output, slot]
+            self.cells[output, slot]
             for output, nodes in enumerate(new)
             for slot in nodes["slot"][nodes["built"] != 0]
         ]
+
+
+def _scratch(groups: np.ndarray, channels: int, n_threads: int) -> Scratch:
+    sums = aligned_zeros(n_threads, int(np.max(groups["sums_cell"] + groups["size"])) * channels)
+    group_cells = max(int(groups["size"].max()), GROUP_CELLS)
+    return Scratch(
+        sums,
+        narrow_sums=sums.view(np.int32),
+        group_cells=aligned_zeros(n_threads, group_cells * channels),
+        similarities=aligned_zeros(n_threads, group_cells).view(np.float64),
+        candidates=aligned_zeros(n_threads, LANES * CANDIDATE.itemsize // 8).view(CANDIDATE),
+        bucket_sums=aligned_zeros(n_threads, GROUP_CELLS * channels),
+        levels=aligned_zeros(n_threads, group_cells + LANES),
+    )

@@ -19,48 +19,42 @@ ABSENT = CATEGORY_BUCKETS
 
 
 class Buckets(NamedTuple):
-    """Scratch, with the thread as the first axis."""
-
     sums: np.ndarray
-    """The cells of a group of buckets."""
+    """Scratch for the cells of a group of buckets."""
     levels: np.ndarray
-    """For each lane in turn, the levels that the node has, each with its bucket in the low byte."""
+    """Scratch for each lane's levels that the node has, each with its bucket in the low byte."""
+    smoothing: float
+    level_cost: float
 
 
 @subroutine
 def score_categories(
     search: Search,
-    smoothing: float,
-    level_cost: float,
     candidates: np.ndarray,
     features: np.ndarray,
-    channels: int,
     cells: np.ndarray,
     buckets: Buckets,
-    thread: int,
-    scratch: np.ndarray,
     node: Record,
     real: Record,
     words: np.ndarray,
 ) -> None:
-    sums, levels, ends = buckets.sums[thread], buckets.levels[thread], local_array(LANES, np.int64)
+    sums, levels, smoothing, level_cost = buckets
+    channels, ends = search.channels, local_array(LANES, np.int64)
     for index in range((ABSENT + 1) * LANES * channels):
         sums[index] = 0
     end = 0
     for lane in range(LANES):
         if candidates[lane].number >= 0:
             feature, own = features[lane], cells[lane * channels :]
-            present = levels[
-                end : end + _sort_levels(search, smoothing, feature, channels, own, scratch, levels[end:])
-            ]
-            _sum_buckets(search, present, feature.width * channels, channels, own, sums[lane * channels :])
+            present = levels[end : end + _sort_levels(search, smoothing, feature, own, levels[end:])]
+            _sum_buckets(search, present, feature.width, own, sums[lane * channels :])
             candidates[lane].missing_bin, candidates[lane].cost = (
                 ABSENT,
                 max(len(present) - 2, 0) * level_cost,
             )
             end += len(present)
         ends[lane] = end
-    scan_group(search, candidates, int64(CATEGORY_BUCKETS), channels, sums, scratch, node, real)
+    scan_group(search, candidates, int64(CATEGORY_BUCKETS), sums, node, real)
     lock(node)
     for lane in range(LANES):
         if node.feature == candidates[lane].number and node.feature >= 0:
@@ -72,16 +66,10 @@ def score_categories(
 
 @inlined
 def _sort_levels(
-    search: Search,
-    smoothing: float,
-    feature: Record,
-    channels: int,
-    cells: np.ndarray,
-    statistics: np.ndarray,
-    levels: np.ndarray,
+    search: Search, smoothing: float, feature: Record, cells: np.ndarray, levels: np.ndarray
 ) -> int:
     """Returns how many levels the node has."""
-    stride, n_present = feature.width * channels, 0
+    stride, statistics, n_present = feature.width * search.channels, search.scratch, 0
     # Listing them first spares a branch that could not be guessed.
     for level in range(feature.value_bins):
         levels[np.uint64(n_present)] = level
@@ -102,13 +90,13 @@ def _sort_levels(
 
 @inlined
 def _sum_buckets(
-    search: Search, present: np.ndarray, stride: int, channels: int, cells: np.ndarray, sums: np.ndarray
+    search: Search, present: np.ndarray, width: int, cells: np.ndarray, sums: np.ndarray
 ) -> None:
-    totals = search.hessian, search.gradient, search.rows
+    channels, totals = search.channels, (search.hessian, search.gradient, search.rows)
     for channel in range(min(channels, len(totals))):
         absent = totals[channel]
         for level in present:
-            value = cells[np.uint64((level >> 8) * stride + channel)]
+            value = cells[np.uint64((level >> 8) * width * channels + channel)]
             sums[np.uint64((level & 0xFF) * LANES * channels + channel)] += value
             absent -= value
         sums[ABSENT * LANES * channels + channel] = absent

@@ -38,8 +38,11 @@ bin is -1 if it has none."""
 
 
 class Search(NamedTuple):
-    """The numbers that are the same for every candidate of a node."""
+    """What is the same for every candidate of a node."""
 
+    channels: int
+    scratch: np.ndarray
+    """float64, with room for a group's cells."""
     gradient: int
     hessian: int
     rows: int
@@ -68,7 +71,15 @@ def can_split(node: Record, scale: Record, rules: Rules) -> bool:
 
 
 @inlined
-def start_search(node: Record, real: Record, scale: Record, rules: Rules, is_bounded: bool) -> Search:
+def start_search(
+    node: Record,
+    real: Record,
+    scale: Record,
+    rules: Rules,
+    is_bounded: bool,
+    channels: int,
+    scratch: np.ndarray,
+) -> Search:
     gradient, hessian = node.gradient * scale.gradient_unit, max(node.hessian, 1) * scale.hessian_unit
     similarity = formulas.similarity(gradient, hessian, rules.reg_lambda)
     if is_bounded:
@@ -77,6 +88,8 @@ def start_search(node: Record, real: Record, scale: Record, rules: Rules, is_bou
         )
         similarity = formulas.step_similarity(step, gradient, hessian, rules.reg_lambda, rules.reg_alpha)
     return Search(
+        channels,
+        scratch,
         node.gradient,
         node.hessian,
         node.count,
@@ -94,12 +107,22 @@ def start_search(node: Record, real: Record, scale: Record, rules: Rules, is_bou
 
 
 @inlined
-def is_open(feature: int, tree: Record, nodes: np.ndarray, number: int, rules: Rules, limits: Limits) -> bool:
-    """Whether the node has drawn the feature, and its path may meet it."""
-    if rules.node_features < limits.n_features and not is_feature_drawn(
-        feature, tree.key, nodes[number].key, limits.n_features, rules.tree_features, rules.node_features
-    ):
-        return False
+def draw_features(
+    features: np.ndarray, tree: Record, node: Record, rules: Rules, limits: Limits, drawn: np.ndarray
+) -> None:
+    """Write the number of each feature of a group that the node has drawn, and -1 in the other lanes."""
+    for lane in range(LANES):
+        drawn[lane] = features[lane].number if features[lane].bins else -1
+    if rules.node_features < limits.n_features:
+        numbers, counts = load(drawn, 0, LANES), (limits.n_features, rules.tree_features, rules.node_features)
+        store(
+            drawn, 0, where(is_feature_drawn(maximum(numbers, 0), tree.key, node.key, *counts), numbers, -1)
+        )
+
+
+@inlined
+def may_meet(feature: int, nodes: np.ndarray, number: int, limits: Limits) -> bool:
+    """Whether some interaction set holds the feature and the node's path."""
     sets = limits.interaction_sets
     for word in range(sets.shape[1]):
         shared, ancestor = sets[feature, word], nodes[number].parent
@@ -113,16 +136,10 @@ def is_open(feature: int, tree: Record, nodes: np.ndarray, number: int, rules: R
 
 @subroutine
 def scan_group(
-    search: Search,
-    candidates: np.ndarray,
-    n_bins: int,
-    channels: int,
-    cells: np.ndarray,
-    scratch: np.ndarray,
-    node: Record,
-    real: Record,
+    search: Search, candidates: np.ndarray, n_bins: int, cells: np.ndarray, node: Record, real: Record
 ) -> None:
     """Offer the node the best cut of a group with missing values going right, and then left."""
+    channels, scratch = search.channels, search.scratch
     missing, bests = local_array(FOURS, np.int64), local_array(LANES, np.float64)
     n_sides = 1
     for lane in range(LANES):
@@ -134,7 +151,7 @@ def scan_group(
         n_sides = 2 if missing[np.uint64(first + HESSIAN)] > 0 else n_sides
 
     for side in range(n_sides):
-        store(bests, 0, _score_cuts(search, candidates, n_bins, channels, cells, missing, side, scratch))
+        store(bests, 0, _score_cuts(search, candidates, n_bins, cells, missing, side))
         best, number, gain = -1, -1, formulas.GAIN_NOISE * abs(search.similarity)
         for lane in range(LANES):
             candidate, own = candidates[lane], _gain(search, bests[lane], candidates[lane].cost)
@@ -179,19 +196,13 @@ def _gain(search: Search, children: float, cost: float) -> float:
 
 @inlined
 def _score_cuts(
-    search: Search,
-    candidates: np.ndarray,
-    n_bins: int,
-    channels: int,
-    cells: np.ndarray,
-    missing: np.ndarray,
-    side: int,
-    scratch: np.ndarray,
+    search: Search, candidates: np.ndarray, n_bins: int, cells: np.ndarray, missing: np.ndarray, side: int
 ) -> Any:
     """Write the children's similarity at each cut, or -inf if it is not allowed, and return each lane's best.
 
     A cut at or past a lane's missing bin leaves no hessian on its right, so it is never allowed.
     """
+    channels, scratch = search.channels, search.scratch
     gap_hessians, gap_gradients, gap_counts = _channels(missing, 0, channels)
     hessians, gradients, counts = gap_hessians * side, gap_gradients * side, gap_counts * side
     # Without a weight of their own, missing values follow the heavier child.

@@ -45,11 +45,10 @@ class Team:
 
     def __init__(self) -> None:
         self.lock, self.board, self.n_called = Lock(), aligned_zeros(len(new_board(MAX_THREADS))), 0
-        give_way = (
-            ctypes.windll.kernel32.SwitchToThread
-            if sys.platform == "win32"
-            else ctypes.CDLL(None).sched_yield
-        )
+        if sys.platform == "win32":
+            give_way = ctypes.windll.kernel32.SwitchToThread
+        else:
+            give_way = ctypes.CDLL(None).sched_yield
         self.board[YIELD] = ctypes.cast(give_way, ctypes.c_void_p).value or 0
         # A helper that compiled this during a fork would leave the child without its compiler.
         _watch(new_board(0), 0)

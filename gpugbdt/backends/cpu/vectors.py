@@ -106,11 +106,18 @@ def _call(builder: Any, name: str, *operands: Any) -> Any:
     )
 
 
-for _name, _forms in {"add": ("add", "fadd"), "sub": ("sub", "fsub"), "mul": ("mul", "fmul")}.items():
+for _name, _forms in {
+    "add": ("add", "fadd"),
+    "sub": ("sub", "fsub"),
+    "mul": ("mul", "fmul"),
+    "truediv": ("", "fdiv"),
+    "mod": ("urem", ""),  # Of integers that are not negative.
+    "rshift": ("ashr", ""),
+    "and_": ("and_", ""),
+    "or_": ("or_", ""),
+    "xor": ("xor", ""),
+}.items():
     _define(getattr(operator, _name), _instruction(*_forms))
-_define(operator.truediv, _instruction("", "fdiv"))
-_define(operator.and_, _instruction("and_", ""))
-_define(operator.or_, _instruction("or_", ""))
 _define(operator.neg, _instruction("", "fneg"), n_operands=1)
 _define(abs, lambda builder, _, value: _call(builder, "fabs", value), n_operands=1)
 for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}.items():

@@ -100,7 +100,7 @@ def read_cell(block: Dense, row: int, feature: int) -> float:
 
 @inlined
 def read_tile(block: Dense, first_row: int, feature: int, values: np.ndarray) -> None:
-    """Fill `values` down one column, for a loop that reads every column of these rows and then of the next."""
+    """Fill `values` down one column, for a loop that reads every column of these rows, then of the next."""
     for row in range(len(values)):
         values[row] = read_cell(block, first_row + row, feature)
     # The processor does not foresee a walk across its cache lines.
