@@ -1,9 +1,11 @@
-"""The ring of histograms that the tuned backends keep for each tree.
+"""How many histograms the tuned backends keep for each tree.
 
-Nodes 2i + 1 and 2i + 2 are siblings, and share the slots (2i + 2) % slots and the next. The one whose
-histogram is summed from rows takes the even slot, and the other, its parent's minus that, the odd one.
-The root counts as a summed node of i = -1. A parent whose slot has been overwritten is evicted: both of
-its children are summed, each into the slot (node + 1) % slots.
+On a GPU they form a ring. Nodes 2i + 1 and 2i + 2 are siblings, and share the slots (2i + 2) % slots and the
+next. The one whose histogram is summed from rows takes the even slot, and the other, its parent's minus that,
+the odd one. The root counts as a summed node of i = -1. A parent whose slot has been overwritten is evicted:
+both of its children are summed, each into the slot (node + 1) % slots.
+
+`cpu/choose_built.py` hands out the CPU's slots.
 """
 
 from gpugbdt.backends.workspace import Workspace

@@ -40,7 +40,7 @@ NODE_FIELDS = Fields(
         "start",  # Of the node's rows in its list.
         "built",  # Whether its histogram is summed from rows, and not found by subtraction.
         "lock",  # For threads that offer it splits.
-        "slot",  # Of its histogram in the ring.
+        "slot",  # Of its histogram in the pool.
     ),
     reals=("gain", "value", "cover", "lower", "upper"),  # The node's step lies between the last two.
 )

@@ -1,4 +1,4 @@
-"""What is particular to the Numba backend's growth: threads, runs, the ring, and a share of the rows."""
+"""What is particular to the Numba backend's growth: threads, runs, the pool, and a share of the rows."""
 
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
@@ -50,6 +50,7 @@ VARIANTS = {
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_threads_do_not_change_the_model(variant, precision, monkeypatch):
     """The table has three blocks of features, and its large nodes take several runs and several tasks."""
+    monkeypatch.setattr(tasks, "JOIN_COST", 1)
     monkeypatch.setattr(tasks, "WAKE_COST", 1)
     X, y = table(20_000, 67)
     X, classes = sparse.csr_array(X) if variant == "sparse" else X, np.digitize(y, [-1, 1])
@@ -59,7 +60,8 @@ def test_threads_do_not_change_the_model(variant, precision, monkeypatch):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_evicted_histograms_are_rebuilt(variant, precision, monkeypatch):
+def test_a_small_pool_gives_the_same_model(variant, precision, monkeypatch):
+    monkeypatch.setattr(histograms, "KEPT_CELL_COST", 0)
     X, y = table(2000, 5)
     X = sparse.csr_array(X) if variant == "sparse" else X
     roomy = fit(X, y, **VARIANTS[variant])

@@ -1,0 +1,46 @@
+"""Vectors in compiled code give NumPy's bits."""
+
+import numpy as np
+import pytest
+from numba import njit
+
+from gpugbdt import formulas, hashing
+from gpugbdt.backends.cpu.vectors import as_vector, compress, count_true, lanes_of, load, store
+from gpugbdt.elementwise import where
+
+
+@njit
+def apply_formulas(integers, reals, drawn, similarities):
+    store(drawn, 0, hashing.is_feature_drawn(load(integers, 0, 8), 7, 11, 1000, 600, 300))
+    gradients, hessians = load(reals, 0, 8), load(integers, 0, 8) * 0.25
+    step = formulas.bounded_step(gradients, hessians, 1.0, 0.5, -0.01, 0.02)
+    store(similarities, 0, formulas.step_similarity(step, gradients, hessians, 1.0, 0.5))
+
+
+@njit
+def rearrange(values, kept, odd):
+    vector = load(values, 0, 16)
+    store(kept, 0, compress(vector, vector >= 128))
+    store(odd, 0, as_vector(lanes_of(where(vector < 9, 255, vector - 9), 1, 2), 8, np.int64))
+    return count_true(vector >= 128)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_formulas_take_vectors(seed):
+    random = np.random.default_rng(seed)
+    integers, reals = random.integers(1000, size=8), random.normal(0, 2, 8)
+    drawn, similarities = np.empty(8, np.int64), np.empty(8)
+    apply_formulas(integers, reals, drawn, similarities)
+    np.testing.assert_array_equal(drawn, hashing.is_feature_drawn(integers, 7, 11, 1000, 600, 300))
+    step = formulas.bounded_step(reals, integers * 0.25, 1.0, 0.5, -0.01, 0.02)
+    np.testing.assert_array_equal(
+        similarities, formulas.step_similarity(step, reals, integers * 0.25, 1.0, 0.5)
+    )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_bytes_are_unsigned_and_keep_their_order(seed):
+    values = np.random.default_rng(seed).integers(256, size=16, dtype=np.uint8)
+    kept, odd = np.empty(16, np.uint8), np.empty(8, np.int64)
+    np.testing.assert_array_equal(kept[: rearrange(values, kept, odd)], values[values >= 128])
+    np.testing.assert_array_equal(odd, np.where(values < 9, 255, values - 9)[1::2])
