@@ -4,7 +4,9 @@ The children take over their parent's span, in the other list. A thread sorts a 
 piles, and reserves room for the left pile from the span's front and for the right pile from its back:
 
     parent    | a B c d E | F g H i J |
-    children  | a c d | g i | F H J | B E |
+    children  | a c d | g i | J H F | E B |
+
+Reversing the right pile keeps each child's rows near their stored order, or its opposite.
 """
 
 from typing import NamedTuple
@@ -15,7 +17,7 @@ from gpugbdt.backends.cpu.intrinsics import atomic_add, int64, local_array
 from gpugbdt.backends.cpu.quantize_gradients import entry_row
 from gpugbdt.backends.cpu.tasks import is_mine
 from gpugbdt.backends.cpu.team import leads, this_call
-from gpugbdt.backends.cpu.vectors import compress, count_true, load, store
+from gpugbdt.backends.cpu.vectors import can_compress, compress, count_true, load, store
 from gpugbdt.backends.cpu.views import Record, Sparse, Trees
 from gpugbdt.compiling import inlined, kernel, subroutine
 from gpugbdt.data.bins import NARROW, WIDE
@@ -108,15 +110,16 @@ def _hand_down(
     entries: np.ndarray, sides: np.ndarray, left: Record, right: Record, target: np.ndarray
 ) -> None:
     left_pile, right_pile = local_array(PILE, np.int64), local_array(PILE, np.int64)
-    n_left, whole = 0, len(entries) - len(entries) % LANES
+    n_left, whole = 0, len(entries) - len(entries) % LANES if can_compress() else 0
     for index in range(0, whole, LANES):
         some, their_sides = load(entries, index, LANES), load(sides, index, LANES)
         store(left_pile, n_left, compress(some, their_sides != 0))
         store(right_pile, index - n_left, compress(some, their_sides == 0))
         n_left += count_true(their_sides != 0)
     for index in range(whole, len(entries)):
-        left_pile[n_left] = right_pile[index - n_left] = entries[index]
-        n_left += sides[index]
+        # Writing to both piles costs less than guessing a branch.
+        left_pile[np.uint64(n_left)] = right_pile[np.uint64(index - n_left)] = entries[np.uint64(index)]
+        n_left += sides[np.uint64(index)]
     n_right = len(entries) - n_left
     room = target[atomic_add(left, "local_count", n_left) :]
     for index in range(n_left):

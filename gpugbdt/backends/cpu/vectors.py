@@ -33,8 +33,23 @@ def _shuffle(builder: Any, value: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(value, value, ir.VectorType(INT32, len(lanes))(list(lanes)))
 
 
+def _has_feature(context: Any, name: str) -> bool:
+    return f"+{name}" in context.codegen().magic_tuple()[2].split(",")
+
+
+def _real_from_halves(builder: Any, value: Any, kind: Any) -> Any:
+    """int64 to float64, which x86 without AVX-512 would convert one lane at a time.
+
+    Each half is set into the mantissa of a power of two. Only their final sum is rounded.
+    """
+    low = builder.or_(builder.and_(value, value.type(2**32 - 1)), value.type(0x433 << 52))
+    high = builder.xor(builder.lshr(value, value.type(32)), value.type(0x453 << 52 | 2**31))
+    high = builder.fsub(builder.bitcast(high, kind), kind(2.0**84 + 2.0**63 + 2.0**52))
+    return builder.fadd(high, builder.bitcast(low, kind))
+
+
 def _convert(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
-    """Spread a scalar over the lanes, or make a vector's integers wider, narrower or real."""
+    """Spread a scalar over the lanes, or make a vector's integers wider or narrower, or its int64 real."""
     kind = context.get_value_type(target)
     if not isinstance(source, Vector):
         scalar = context.cast(builder, value, source, target.dtype)
@@ -42,7 +57,8 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: Vector
     if value.type == kind:
         return value
     if isinstance(target.dtype, types.Float):
-        return builder.sitofp(value, kind)
+        is_slow = _has_feature(context, "sse2") and not _has_feature(context, "avx512dq")
+        return _real_from_halves(builder, value, kind) if is_slow else builder.sitofp(value, kind)
     if kind.element.width < value.type.element.width:
         return builder.trunc(value, kind)
     return (builder.sext if getattr(source.dtype, "signed", False) else builder.zext)(value, kind)
@@ -178,6 +194,14 @@ def lanes_of(typing: Any, vector: Any, first: Any, step: Any) -> Any:
     lanes = range(first.literal_value, vector.length, step.literal_value)
     return Vector(vector.dtype, len(lanes))(vector, first, step), lambda _, builder, __, arguments: _shuffle(
         builder, arguments[0], lanes
+    )
+
+
+@intrinsic
+def can_compress(typing: Any) -> Any:
+    """Whether `compress` is one instruction. Otherwise a scalar loop is faster."""
+    return types.boolean(), lambda context, *_: context.get_constant(
+        types.boolean, _has_feature(context, "avx512f")
     )
 
 

@@ -5,6 +5,7 @@ import pytest
 from numba import njit
 
 from gpugbdt import formulas, hashing
+from gpugbdt.backends.cpu import vectors
 from gpugbdt.backends.cpu.vectors import as_vector, compress, count_true, lanes_of, load, store
 from gpugbdt.elementwise import where
 
@@ -44,3 +45,19 @@ def test_bytes_are_unsigned_and_keep_their_order(seed):
     kept, odd = np.empty(16, np.uint8), np.empty(8, np.int64)
     np.testing.assert_array_equal(kept[: rearrange(values, kept, odd)], values[values >= 128])
     np.testing.assert_array_equal(odd, np.where(values < 9, 255, values - 9)[1::2])
+
+
+def test_integers_round_alike_on_a_processor_without_the_instruction(monkeypatch):
+    monkeypatch.setattr(vectors, "_has_feature", lambda context, name: name == "sse2")
+
+    @njit
+    def convert(integers, reals):
+        for index in range(0, len(integers), 8):
+            store(reals, index, load(integers, index, 8))
+
+    random = np.random.default_rng(0)
+    integers = random.integers(-(2**63), 2**63, 8000) >> random.integers(64, size=8000)
+    integers[:6] = -(2**63), 2**63 - 1, 2**53 + 1, 2**53 + 3, -(2**32), 0
+    reals = np.empty(len(integers))
+    convert(integers, reals)
+    np.testing.assert_array_equal(reals, integers.astype(np.float64))
