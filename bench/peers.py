@@ -28,6 +28,7 @@ class Settings(NamedTuple):
     min_child_weight: float = 1.0
     category_smoothing: float = 10.0
     subsample: float = 1.0
+    colsample_bytree: float = 1.0
     max_features: float = 1.0
     device: str = "cpu"
     threads: int = thread_count(None)
@@ -80,7 +81,7 @@ class Gpugbdt(Estimator):
             max_delta_step=0.0,
             category_smoothing=settings.category_smoothing,
             subsample=settings.subsample,
-            colsample_bytree=1.0,
+            colsample_bytree=settings.colsample_bytree,
             max_features=settings.max_features,
             random_state=0,
             categorical_features=list(table.categorical) or None,
@@ -118,7 +119,7 @@ class XGBoost(Library):
             "min_child_weight": settings.min_child_weight,
             "max_delta_step": 0.0,
             "subsample": settings.subsample,
-            "colsample_bytree": 1.0,
+            "colsample_bytree": settings.colsample_bytree,
             "colsample_bynode": settings.max_features,
             "seed": 0,
             "device": settings.device,
@@ -158,7 +159,7 @@ class LightGBM(Library):
             "cat_smooth": settings.category_smoothing,
             "bagging_fraction": settings.subsample,
             "bagging_freq": int(settings.subsample < 1),
-            "feature_fraction": 1.0,
+            "feature_fraction": settings.colsample_bytree,
             "feature_fraction_bynode": settings.max_features,
             "seed": 0,
             "device_type": settings.device,
@@ -179,8 +180,10 @@ class ScikitLearn(Estimator):
     def obstacle(self, table, settings):
         if sparse.issparse(table.X):
             return "takes no sparse input"
-        if settings.subsample < 1:
-            return "does not sample rows"
+        if min(settings.subsample, settings.colsample_bytree) < 1:
+            return "does not sample rows, or columns by tree"
+        if settings.bins > 256:
+            return "takes at most 256 bins"
         if any(len(np.unique(table.X[:, column])) > 255 for column in table.categorical):
             return "takes at most 255 levels"
         return None

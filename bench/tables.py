@@ -31,6 +31,8 @@ class Shape(NamedTuple):
     """How many of the last columns hold only 0 and 1."""
     density: float | None = None
     """Makes a SciPy CSR matrix, with this share of its cells stored."""
+    one_hot: tuple[int, ...] = ()
+    """Of categories that are spread over the last columns, one for each level."""
 
     def scaled(self, scale):
         return self._replace(rows=max(200, int(self.rows * scale)))
@@ -59,6 +61,8 @@ def generate(shape, xp=np, seed=0, first_row=0):
     """float32. A quarter of the numeric columns are skewed, a quarter few-valued, and a seventh have gaps."""
     if shape.density:
         return _generate_sparse(shape, seed, first_row)
+    if shape.one_hot:
+        return _generate_one_hot(shape, seed, first_row)
     recipe = _Recipe(shape, xp, seed)
     X, y = xp.empty((shape.rows, shape.columns), xp.float32), xp.empty(shape.rows, xp.float32)
     step = max(1, (HOST_CHUNK_CELLS if xp is np else DEVICE_CHUNK_CELLS) // shape.columns)
@@ -117,6 +121,14 @@ class _Recipe:
 
 def _targets(scores, classes):
     return scores.argmax(axis=1) if classes > 2 else scores[:, 0] > 0 if classes else scores[:, 0]
+
+
+def _generate_one_hot(shape, seed, first_row):
+    sizes = shape.one_hot
+    coded = shape._replace(columns=shape.columns - sum(sizes) + len(sizes), levels=sizes, one_hot=())
+    X, y, classes, _ = generate(coded, np, seed, first_row)
+    spread = [X[:, [column]] == np.arange(size) for column, size in enumerate(sizes)]
+    return Table(np.hstack([X[:, len(sizes) :], *spread], dtype=np.float32), y, classes)
 
 
 def _generate_sparse(shape, seed, first_row):
