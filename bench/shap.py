@@ -63,11 +63,11 @@ def compare(n_features, options, machine):
 
     machine.release()
     our_seconds = statistics.median(machine.timed(lambda: ours(X))[0] for _ in range(options.repeats))
-    print(f"  gpugbdt {our_seconds:9.3f} s", flush=True)
+    print(f"  gpugbdt {our_seconds:9.4f} s", flush=True)
     if is_gpu:
         # XGBoost's result lands on the host, so ours is also timed with that trip.
         seconds = machine.timed(lambda: to_host(ours(X)))[0]
-        print(f"  gpugbdt {seconds:9.3f} s with the result copied to the host", flush=True)
+        print(f"  gpugbdt {seconds:9.4f} s with the result copied to the host", flush=True)
     machine.release()
     step = max(1, PEER_CELLS // values[0].size)
     parts = [X[first : first + step] for first in range(0, n_rows, step)]
@@ -76,7 +76,7 @@ def compare(n_features, options, machine):
         sum(machine.timed(partial(predict, xgboost.DMatrix(part)))[0] for part in parts)
         for _ in range(options.repeats)
     )
-    print(f"  XGBoost {their_seconds:9.3f} s, ratio {their_seconds / our_seconds:.1f}", flush=True)
+    print(f"  XGBoost {their_seconds:9.4f} s, ratio {their_seconds / our_seconds:.1f}", flush=True)
 
 
 def main():

@@ -20,5 +20,7 @@ def to_host(array: Array) -> np.ndarray:
 
 def any_true(mask: Array) -> bool:
     """`xp.any`, which CuPy takes five seconds to compile where it has a maximum ready."""
+    if type(mask) is np.ndarray:
+        return bool(np.count_nonzero(mask))
     xp = array_namespace(mask)
     return bool(mask.size and xp.max(xp.astype(mask, xp.uint8)))

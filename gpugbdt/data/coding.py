@@ -19,10 +19,11 @@ class Coder:
         self.codes = {level: float(code) for code, level in enumerate(levels)}
         self.has_text = bool(levels) and isinstance(levels[-1], str)
         self.has_numbers = bool(levels) and not isinstance(levels[0], str)
+        self._own_types = (str, int, float) if kind == NUMBER else (str,)
         self._keys: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
     def code_of(self, value: Any) -> float:
-        if type(value) is str and value in self.codes:
+        if type(value) in self._own_types and value in self.codes:
             return self.codes[value]
         if is_missing(value):
             return math.nan

@@ -1,6 +1,6 @@
 """The two forms that a column of any container takes, and a table made of such columns."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
@@ -144,24 +144,41 @@ class Reader:
 
 
 @dataclass(frozen=True, eq=False)
+class JointReader:
+    """Of features that a frame hands over in one call, as floats of shape (rows, features)."""
+
+    features: Sequence[int]
+    read: Callable[[slice], np.ndarray]
+    fits_float32: bool
+
+
+@dataclass(frozen=True, eq=False)
 class ColumnTable:
     """Fills one column-major block at a time."""
 
-    readers: Sequence[Reader]
+    readers: Mapping[int, Reader]
+    joint: JointReader | None
+    """For the features that have no reader of their own."""
     shape: tuple[int, int]
     is_sparse = False
 
     def blocks(self) -> Iterator[Array]:
-        is_narrow = all(reader.fits_float32 for reader in self.readers)
-        for rows in row_spans(self.shape):
-            block = None
-            for feature, reader in enumerate(self.readers):
-                values = reader.read(rows)
-                if block is None:
-                    xp = array_namespace(values)
-                    dtype = xp.float32 if is_narrow else xp.float64
-                    block = xp.empty((self.shape[1], values.shape[0]), dtype=dtype, device=device(values))
-                block[feature, :] = values
-                if reader.is_missing is not None:
-                    block[feature, :] = xp.where(reader.is_missing[rows], np.nan, block[feature, :])
-            yield xp.permute_dims(block, (1, 0))
+        if self.joint and not self.readers:
+            return map(self.joint.read, row_spans(self.shape))
+        return map(self._block, row_spans(self.shape))
+
+    def _block(self, rows: slice) -> Array:
+        is_narrow = all(reader.fits_float32 for reader in (self.joint, *self.readers.values()) if reader)
+        block: Array = None
+        for feature, reader in self.readers.items():
+            values = reader.read(rows)
+            if block is None:
+                xp = array_namespace(values)
+                dtype = xp.float32 if is_narrow else xp.float64
+                block = xp.empty((self.shape[1], values.shape[0]), dtype=dtype, device=device(values))
+            block[feature, :] = values
+            if reader.is_missing is not None:
+                block[feature, :] = xp.where(reader.is_missing[rows], np.nan, block[feature, :])
+        if self.joint:
+            block[self.joint.features, :] = self.joint.read(rows).T
+        return xp.permute_dims(block, (1, 0))

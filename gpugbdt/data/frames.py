@@ -1,5 +1,7 @@
 """The columns of pandas, polars, PyArrow and cuDF tables, through narwhals."""
 
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -7,7 +9,13 @@ import numpy as np
 
 from gpugbdt.arrays import Array
 from gpugbdt.data.cells import DATETIME, DURATION, INSTANT
-from gpugbdt.data.columns import Column, Labels, Numbers, column_of_cells
+from gpugbdt.data.columns import Column, JointReader, Labels, Numbers, column_of_cells
+from gpugbdt.data.table import float_type
+
+PLAIN_TYPES = ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
+
+MIN_JOINT_COLUMNS, MAX_COPIED_CELLS = 4, 2**22
+"""Picking columns out of a frame takes as long as reading a few of them, and copies them once more."""
 
 
 def open_frame(X: Any) -> Any:
@@ -23,6 +31,44 @@ def open_frame(X: Any) -> Any:
 
 def cells_by_row(frame: Any) -> list[Any]:
     return frame.to_native().to_numpy(object).tolist() if frame.implementation.is_pandas() else frame.rows()
+
+
+def read_jointly(frame: Any, features: Sequence[int], positions: Sequence[int]) -> JointReader | None:
+    """Those of the features that are plain numbers, if that is quicker than to open each of their columns."""
+    native, library, (n_rows, n_columns) = frame.to_native(), frame.implementation, frame.shape
+    is_pandas = library.is_pandas()
+    if not (is_pandas or library.is_polars()):
+        return None
+    float_types, types = _float_types(library), list(map(type, native.dtypes))
+    features = [feature for feature in features if types[positions[feature]] in float_types]
+    places = [positions[feature] for feature in features]
+    found, is_whole = {types[place] for place in places}, places == list(range(n_columns))
+    if not is_whole and (len(places) < MIN_JOINT_COLUMNS or n_rows * len(places) > MAX_COPIED_CELLS):
+        return None
+    fits_float32 = all(float_types[own] is np.float32 for own in found)
+    dtype = np.float32 if fits_float32 else np.float64
+
+    def read_pandas(rows: slice) -> np.ndarray:
+        part = native if rows.stop - rows.start == n_rows else native.iloc[rows]
+        return (part if is_whole else part.take(places, axis=1)).to_numpy(dtype)
+
+    def read_polars(rows: slice) -> np.ndarray:
+        # The frame's own `to_numpy` waits for polars' threads, which a forked child lacks.
+        columns, size = native.get_columns(), rows.stop - rows.start
+        parts = [
+            columns[place] if size == n_rows else columns[place].slice(rows.start, size) for place in places
+        ]
+        return np.array([part.to_numpy() for part in parts], dtype).T
+
+    return JointReader(features, read_pandas if is_pandas else read_polars, fits_float32)
+
+
+@cache
+def _float_types(library: nw.Implementation) -> dict[type, Any]:
+    """For the class of each dtype of plain numbers, the floats that it is read as."""
+    series = library.to_native_namespace().Series
+    samples = [np.empty(0, name) for name in PLAIN_TYPES]
+    return {type(series(values).dtype): float_type(values) for values in samples}
 
 
 def read_vector(values: Any) -> Column:

@@ -1,7 +1,7 @@
 """Integers and timestamps that float64 would run together are counted from the least of their column."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace, device
@@ -10,10 +10,14 @@ from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.data.cells import MAX_ORIGIN, NUMBER, TICKS_PER_SECOND, seconds
 
 PROBED_ROWS = 4096
+MAX_EXACT = 2**53
+"""Up to here float64 holds every integer."""
 MAX_SPAN = 2**52
 """Up to here float64 holds every distance from the origin, and the midpoints too. It is 52 days of ns."""
 
 _HALF_WORD = 2**32
+_WIDEST_GAP = 2**12
+"""Two 64-bit integers that round to one float64 are closer than this."""
 
 
 class Extent(NamedTuple):
@@ -26,7 +30,7 @@ class Extent(NamedTuple):
 
     @classmethod
     def of_integers(cls, low: int, high: int) -> "Extent":
-        return cls(low, high, max(-low, high) > 2**53)
+        return cls(low, high, max(-low, high) > MAX_EXACT)
 
     @property
     def is_far_and_short(self) -> bool:
@@ -92,3 +96,39 @@ def distances(values: Array, origin: int) -> Array:
     upper = xp.astype(values // _HALF_WORD, xp.float64) - float(origin // _HALF_WORD)
     lower = xp.astype(values % _HALF_WORD, xp.float64) - float(origin % _HALF_WORD)
     return upper * float(_HALF_WORD) + lower
+
+
+def exact_array(values: Any) -> np.ndarray:
+    """`np.asarray`, but of objects where it may round a list's integers, as it does beside floats."""
+    array = np.asarray(values)
+    if isinstance(values, list | tuple) and array.dtype == np.float64:
+        sizes = np.abs(array)
+        if np.any((sizes >= MAX_EXACT) & (sizes <= 2.0**64)):
+            objects = np.asarray(values, dtype=object)
+            if any(
+                isinstance(cell, int | np.integer) and abs(int(cell)) > MAX_EXACT for cell in objects.flat
+            ):
+                return objects
+    return array
+
+
+def far_integers(matrix: Any, masses: Array | None) -> np.ndarray:
+    """The distinct ones that a CSR matrix stores, as rows of feature, nearest float64 and last bits."""
+    values, xp = matrix.data[: matrix.nnz], array_namespace(matrix.data)
+    if values.dtype not in (xp.int64, xp.uint64):
+        return np.empty((0, 3))
+    is_far = values >= MAX_EXACT
+    stored = xp.nonzero(is_far | (values <= -MAX_EXACT) if values.dtype == xp.int64 else is_far)[0]
+    features, far = to_host(matrix.indices[stored]), to_host(values[stored])
+    found = np.column_stack([features, far.astype(np.float64), far % _WIDEST_GAP])
+    if masses is not None:
+        rows = np.searchsorted(to_host(matrix.indptr), to_host(stored), side="right") - 1
+        found = found[to_host(masses)[rows] > 0]
+    return np.unique(found, axis=0)
+
+
+def merged_features(parts: Iterable[np.ndarray]) -> set[int]:
+    """Those in which float64 runs two of the `far_integers` of a table's parts together."""
+    found = np.unique(np.concatenate([np.empty((0, 3)), *parts]), axis=0)
+    is_merged = (found[1:, :2] == found[:-1, :2]).all(axis=1)
+    return set(map(int, found[1:, 0][is_merged]))

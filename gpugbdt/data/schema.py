@@ -16,9 +16,11 @@ from gpugbdt.data.cells import NUMBER, Level, as_number
 from gpugbdt.data.coding import Coder
 from gpugbdt.data.columns import ColumnTable
 from gpugbdt.data.findings import Findings
+from gpugbdt.data.frames import cells_by_row, read_jointly
+from gpugbdt.data.origins import far_integers, merged_features
 from gpugbdt.data.sources import Source, open_source
-from gpugbdt.data.sparse import SparseTable, is_sparse
-from gpugbdt.data.table import FEW_ROWS, ArrayTable, Table
+from gpugbdt.data.sparse import SparseTable, as_csr, is_sparse
+from gpugbdt.data.table import FEW_ROWS, VERY_FEW_ROWS, ArrayTable, Table
 from gpugbdt.data.tally import as_masses
 from gpugbdt.data.text import holding_warnings, warn_of_columns
 from gpugbdt.lazy import cached_property
@@ -26,6 +28,12 @@ from gpugbdt.reduce import ALONE, Reducer
 
 MAX_QUICK_RECORDS = 1024
 """Up to this many dicts are read cell by cell, and more by column."""
+
+MERGED = (
+    "it holds integers beyond 2^53 that float64 would run together, over too wide a range to count them from "
+    "the least (an absent cell is 0). Subtract a constant from its stored values, list it in "
+    "categorical_features, or accept the rounding with X.astype(float)"
+)
 
 
 @dataclass(frozen=True)
@@ -49,12 +57,18 @@ class Schema:
         kinds, origins = [NUMBER] * header.n_features, [0] * header.n_features
         blank = cls(header.names, tuple(levels))
         listed = blank._listed(categorical_features)
-        examined = sorted(listed) if header.is_plain else range(header.n_features)
 
         masses, lightest, has_every_row = None, 1, True
-        if weights is not None and examined:
+        if weights is not None and (listed or not header.is_plain):
             masses, lightest = _row_masses(weights, reducer)
             has_every_row = not any_true(masses == 0)
+        # To open every column of a sparse table would take as long as if it were dense.
+        merged = (
+            _merged_features(source, masses, reducer) if header.is_sparse and not header.is_plain else set()
+        )
+        examined = (
+            sorted(listed | merged) if header.is_plain or header.is_sparse else range(header.n_features)
+        )
         findings = blank._examine(source, examined, listed, masses, reducer)
         mixed = [f for f in examined if f not in listed and findings[f].needs_every_count]
         findings |= blank._examine(source, mixed, mixed, masses, reducer)
@@ -65,6 +79,8 @@ class Schema:
                 kinds[feature], counted = findings[feature].conclude(name, feature in listed)
                 if counted is None:
                     origins[feature] = findings[feature].origin(name, kinds[feature])
+                    if feature in merged and not origins[feature]:
+                        raise ValueError(MERGED)
             notes += held
             if counted is not None:
                 levels[feature] = found = counted.levels(lightest)
@@ -99,17 +115,12 @@ class Schema:
         """One pass over these columns, on every worker."""
         if not features:
             return {}
-        findings, first = {feature: Findings() for feature in features}, 0
-        for part in source.parts():
-            positions, rows = self._positions_in(part), slice(first, first + part.shape[0])
+        findings = {feature: Findings() for feature in features}
+        for part, own_masses in _weighed_parts(source, masses):
+            positions = self._positions_in(part)
             for feature, found in findings.items():
                 with self._about(feature):
-                    column, own_masses = (
-                        part.column(positions[feature]),
-                        None if masses is None else masses[rows],
-                    )
-                    found.examine(column, feature in counted, own_masses)
-            first = rows.stop
+                    found.examine(part.column(positions[feature]), feature in counted, own_masses)
         workers = reducer.gather(findings)
         return {feature: Findings.join([own[feature] for own in workers]) for feature in features}
 
@@ -150,35 +161,45 @@ class Schema:
         )
 
     def read(self, X: Any) -> Table:
-        if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and self._takes_floats(X.shape[1]):
+        if type(X) is np.ndarray and X.dtype.kind in "biuf" and self._takes_numbers(X.shape):
             return ArrayTable(X, self._coders)
+        if is_sparse(X) and self._takes_numbers(X.shape):
+            return SparseTable(as_csr(X), self._coders, {})
         if type(X) is dict or (type(X) is list and 0 < len(X) <= MAX_QUICK_RECORDS and type(X[0]) is dict):
             block = self._read_cells([X] if type(X) is dict else X, self._keys)
             if block is not None:
                 return ArrayTable(block)
         if isinstance(X, Batches):
-            stays_sparse = X.header.is_sparse and not self.origins
-            return BatchTable(X, self.read, (X.shape[0], self.n_features), stays_sparse)
+            return BatchTable(X, self.read, (X.shape[0], self.n_features), X.header.is_sparse)
         source = open_source(X)
         positions = self._positions_in(source)
-        # Python's own dates and times would lose nanoseconds.
-        if source.cells_by_row and 0 < source.shape[0] <= FEW_ROWS and self.kinds is None:
-            block = self._read_cells(source.cells_by_row(), positions)
-            if block is not None:
-                return ArrayTable(block)
-        if source.matrix is None or self.origins:
-            readers = []
-            for feature, position in enumerate(positions):
-                with self._about(feature):
-                    column, coder = source.column(position), self._coders.get(feature)
-                    readers.append(column.reader(self.kind_of(feature), coder, self.origin_of(feature)))
-            return ColumnTable(readers, (source.shape[0], self.n_features))
-
+        if source.matrix is None or (self.origins and not is_sparse(source.matrix)):
+            return self._read_columns(source, positions)
         for feature in self._not_numbers:
             with self._about(feature):
                 source.column(feature).reader(self.kind_of(feature), self._coders.get(feature))
         coders = {f: coder for f, coder in self._coders.items() if source.coded.get(f) != coder.levels}
-        return (SparseTable if is_sparse(source.matrix) else ArrayTable)(source.matrix, coders)
+        if not is_sparse(source.matrix):
+            return ArrayTable(source.matrix, coders)
+        return SparseTable(source.matrix, coders, {f: o for f, o in enumerate(self.origins or ()) if o})
+
+    def _read_columns(self, source: Source, positions: Sequence[int]) -> Table:
+        frame, shape = source.host_frame, (source.shape[0], self.n_features)
+        # Python's own dates and times would lose nanoseconds.
+        is_few = frame is not None and 0 < shape[0] <= FEW_ROWS and self.kinds is None
+        joint = None
+        if frame is not None and not (is_few and (self._coders or shape[0] <= VERY_FEW_ROWS)):
+            joint = read_jointly(frame, self._plain_features, positions)
+        if joint and len(joint.features) == self.n_features:
+            return ColumnTable({}, joint, shape)
+        if is_few and (block := self._read_cells(cells_by_row(frame), positions)) is not None:
+            return ArrayTable(block)
+        readers = {}
+        for feature in sorted(set(range(self.n_features)).difference(joint.features if joint else ())):
+            with self._about(feature):
+                column, coder = source.column(positions[feature]), self._coders.get(feature)
+                readers[feature] = column.reader(self.kind_of(feature), coder, self.origin_of(feature))
+        return ColumnTable(readers, joint, shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the caches."""
@@ -196,12 +217,18 @@ class Schema:
         texts = [f for f, coder in self._coders.items() if coder.levels and not coder.has_numbers]
         return texts + [feature for feature, kind in enumerate(self.kinds or ()) if kind != NUMBER]
 
-    def _takes_floats(self, n_columns: int) -> bool:
-        return n_columns == len(self.levels) and not self._not_numbers and not self.origins
+    @cached_property
+    def _plain_features(self) -> list[int]:
+        """Those whose numbers are taken as they are."""
+        numeric = (feature for feature, levels in enumerate(self.levels) if levels is None)
+        return [f for f in numeric if self.kind_of(f) == NUMBER and not self.origin_of(f)]
+
+    def _takes_numbers(self, shape: tuple[int, ...]) -> bool:
+        return shape[1:] == (len(self.levels),) and not self._not_numbers and not self.origins
 
     @cached_property
-    def _keys(self) -> list[str]:
-        return list(map(self.name_of, range(self.n_features)))
+    def _keys(self) -> tuple[str, ...]:
+        return tuple(map(self.name_of, range(self.n_features)))
 
     @cached_property
     def _cell_readers(self) -> list[tuple[tuple[type, ...], Callable[[Any], float]]]:
@@ -230,6 +257,8 @@ class Schema:
 
     def _positions_in(self, source: Source) -> Sequence[int]:
         """By name where both sides have names, and otherwise by position."""
+        if source.names == self._keys:
+            return range(self.n_features)
         labels = source.names or map(str, source.labels or ())
         places = {label: position for position, label in enumerate(labels)}
         if self.names is not None:
@@ -271,6 +300,19 @@ class Schema:
         except (TypeError, ValueError) as error:
             category = TypeError if isinstance(error, TypeError) else ValueError
             raise category(f"Column {self.name_of(feature)!r} cannot be read: {error}") from error
+
+
+def _weighed_parts(source: Source | Batches, masses: Array | None) -> Iterator[tuple[Source, Array | None]]:
+    first = 0
+    for part in source.parts():
+        yield part, None if masses is None else masses[first : first + part.shape[0]]
+        first += part.shape[0]
+
+
+def _merged_features(source: Source | Batches, masses: Array | None, reducer: Reducer) -> set[int]:
+    """Of a sparse table, over all workers."""
+    found = [far_integers(part.matrix, own_masses) for part, own_masses in _weighed_parts(source, masses)]
+    return merged_features(part for parts in reducer.gather(found) for part in parts)
 
 
 def _row_masses(weights: Array, reducer: Reducer) -> tuple[Array, int]:

@@ -4,7 +4,6 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,8 @@ from array_api_compat import array_namespace, is_array_api_obj, is_cupy_array, i
 
 from gpugbdt.data.cells import Level
 from gpugbdt.data.columns import Column, Labels, Numbers, column_of, column_of_cells
-from gpugbdt.data.frames import cells_by_row, open_frame, read_column, read_vector
+from gpugbdt.data.frames import open_frame, read_column, read_vector
+from gpugbdt.data.origins import exact_array
 from gpugbdt.data.sparse import as_csr, dense_column, is_sparse
 from gpugbdt.lazy import cached_property
 
@@ -20,6 +20,7 @@ _DLPACK_GPUS = (2, 13)
 """CUDA memory, and managed CUDA memory."""
 
 _ON_HOST = (np.ndarray, dict, list)
+_HOST_LIBRARIES = ("scipy", "pandas", "polars")
 
 
 class Header(NamedTuple):
@@ -63,8 +64,8 @@ class Source:
     open_column: Callable[[int], Column]
     matrix: Any = None
     """The whole table, if it is an array of numbers or a CSR matrix."""
-    cells_by_row: Callable[[], list[Any]] | None = None
-    """For a frame on the host: its rows as Python values."""
+    host_frame: Any = None
+    """The narwhals frame, if it is one on the host. It can be read in more ways than by column."""
     is_unordered: bool = False
     """Whether the order of its columns means nothing, as in a JSON object."""
     coded: dict[int, tuple[Level, ...]] = field(default_factory=dict)
@@ -85,13 +86,12 @@ class Source:
     @property
     def header(self) -> Header:
         matrix = self.matrix
-        if is_sparse(matrix):
-            return Header(self.names, self.shape[1], True, int(matrix.nnz), True)
-        is_plain = matrix is not None and matrix.dtype not in (
-            (xp := array_namespace(matrix)).int64,
+        values, n_stored = (matrix.data, int(matrix.nnz)) if is_sparse(matrix) else (matrix, 0)
+        is_plain = values is not None and values.dtype not in (
+            (xp := array_namespace(values)).int64,
             xp.uint64,
         )
-        return Header(self.names, self.shape[1], False, 0, is_plain)
+        return Header(self.names, self.shape[1], is_sparse(matrix), n_stored, is_plain)
 
     def parts(self) -> Iterable["Source"]:
         """As `Batches` gives them."""
@@ -110,7 +110,7 @@ def _library(X: Any) -> str:
 
 def gpu_number(X: Any) -> int | None:
     """The GPU that holds a table, or None for one on the host."""
-    if isinstance(X, _ON_HOST):
+    if isinstance(X, _ON_HOST) or _library(X) in _HOST_LIBRARIES:
         return None
     if is_cupy_array(X):
         return int(X.device.id)
@@ -156,7 +156,7 @@ def _is_vector(values: Any) -> bool:
 def open_source(X: Any) -> Source:
     if isinstance(X, Source):
         return X
-    source = _open(adopt(X))
+    source = _open(X if _library(X) in _HOST_LIBRARIES else adopt(X))
     if source.shape[1] == 0:
         raise ValueError(f"X has 0 feature(s) (shape={source.shape}) while a minimum of 1 is required.")
     return source
@@ -184,10 +184,10 @@ def _open(X: Any) -> Source:
             frame.shape,
             labels,
             lambda position: read_column(frame.get_column(labels[position])),
-            cells_by_row=None if frame.implementation.is_cudf() else partial(cells_by_row, frame),
+            host_frame=None if frame.implementation.is_cudf() else frame,
         )
     try:
-        array = np.asarray(X)
+        array = exact_array(X)
     except ValueError as error:
         raise ValueError(f"X must have the same number of cells in every row: {error}") from error
     if array.ndim == 0 and array.dtype.kind in "OUS":

@@ -9,6 +9,7 @@ from array_api_compat import array_namespace
 
 from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.data.coding import Coder
+from gpugbdt.data.origins import distances
 from gpugbdt.data.table import SparseBlock, block_rows, float_type
 
 BLOCK_STORED = 2**22
@@ -28,7 +29,8 @@ def as_csr(X: Any) -> Any:
     starts, features = matrix.indptr, matrix.indices
     if any_true(starts[1:] < starts[:-1]) or int(starts[-1]) > features.shape[0]:
         raise ValueError("X is a damaged sparse matrix: its row pointers do not ascend within its values")
-    if features.shape[0] and not 0 <= int(features.min()) <= int(features.max()) < matrix.shape[1]:
+    # Read without its sign, a negative index is too large.
+    if features.shape[0] and int(features.view(f"u{features.itemsize}").max()) >= matrix.shape[1]:
         raise ValueError(f"X is a damaged sparse matrix: it has values outside its {matrix.shape[1]} columns")
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
@@ -46,10 +48,12 @@ def dense_column(matrix: Any, feature: int) -> Array:
     return column
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class SparseTable:
     matrix: Any
     coders: Mapping[int, Coder]
+    origins: Mapping[int, int]
+    """Of the features that have one."""
     is_sparse = True
 
     @property
@@ -58,10 +62,13 @@ class SparseTable:
 
     def blocks(self) -> Iterator[SparseBlock]:
         matrix = self.matrix
-        is_ready = type(matrix.data) is np.ndarray and matrix.data.dtype in (np.float32, np.float64)
-        if is_ready and not self.coders and 0 < len(matrix.data) == matrix.indptr[-1] <= BLOCK_STORED:
-            features = matrix.indices.astype(np.int32, copy=False)
-            yield SparseBlock(matrix.indptr.astype(np.int64), features, matrix.data, self.shape)
+        values, starts, is_plain = matrix.data, matrix.indptr, not (self.coders or self.origins)
+        if type(values) is np.ndarray and is_plain and 0 < len(values) == starts[-1] <= BLOCK_STORED:
+            features, values = (
+                matrix.indices.astype(np.int32, copy=False),
+                values.astype(float_type(values), copy=False),
+            )
+            yield SparseBlock(starts.astype(np.int64), features, values, matrix.shape)
             return
         xp = array_namespace(matrix.data)
         whole = SparseBlock(matrix.indptr, matrix.indices, matrix.data, self.shape)
@@ -70,32 +77,33 @@ class SparseTable:
             block = SparseBlock(
                 xp.astype(raw.row_starts, xp.int64, copy=False),
                 xp.astype(raw.features, xp.int32, copy=False),
-                raw.values if self.coders else xp.astype(raw.values, float_type(raw.values), copy=False),
+                xp.astype(raw.values, float_type(raw.values), copy=False) if is_plain else raw.values,
                 raw.shape,
             )
-            yield self._encode(block) if self.coders else block
+            yield block if is_plain else self._encode(block)
 
     def _spans(self) -> Iterator[slice]:
         starts, n_rows, first = to_host(self.matrix.indptr), self.shape[0], 0
         while first < n_rows:
             limit = starts.dtype.type(min(int(starts[first]) + BLOCK_STORED, int(starts[-1])))
             last = max(first + 1, int(np.searchsorted(starts, limit, side="right")) - 1)
-            last = min(last, first + block_rows(max(1, len(self.coders))))
+            last = min(last, first + block_rows(max(1, len(self.coders) + len(self.origins))))
             yield slice(first, last)
             first = last
 
     def _encode(self, block: SparseBlock) -> SparseBlock:
-        """An absent cell is the value 0, which must be stored where its code is not 0."""
+        """An absent cell is the value 0, which must be stored where its code or distance is not 0."""
         xp, (n_rows, n_features) = array_namespace(block.values), block.shape
-        dtype, rows = float_type(block.values), block.stored_rows()
+        dtype, rows = xp.float64 if self.origins else float_type(block.values), block.stored_rows()
         is_numeric = xp.ones(block.features.shape[0], dtype=xp.bool)
         cells, values = [], []
-        for feature, coder in self.coders.items():
+        for feature in (*self.coders, *self.origins):
             stored = xp.nonzero(block.features == feature)[0]
             is_numeric[stored] = False
             column = xp.zeros(n_rows, dtype=block.values.dtype)
             column[rows[stored]] = block.values[stored]
-            codes = coder.encode(column)
+            coder = self.coders.get(feature)
+            codes = coder.encode(column) if coder else distances(column, self.origins[feature])
             kept = xp.nonzero(codes != 0)[0]
             cells.append(kept * n_features + feature)
             values.append(xp.astype(codes[kept], dtype))

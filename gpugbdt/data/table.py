@@ -13,16 +13,23 @@ from gpugbdt.data.coding import Coder
 BLOCK_CELLS = 2**24
 """Bounds the temporary memory of converting or uploading a block."""
 
+CACHED_CELLS = 2**20
+"""A converted block of this size is still in the processor's cache when it is read."""
+
 GPU_BLOCK_ROWS = 2**24
 """Floats that already lie on a GPU need neither, and long blocks fill its grids."""
 
 FEW_ROWS = 16
 """Up to here, reading cell by cell in Python is quicker than an array call for each column."""
 
-_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
+VERY_FEW_ROWS = 4
+"""Likewise, where a call costs less than to open a frame's column."""
+
+_NARROW = ("float32", "bool", "int8", "uint8", "int16", "uint16")
+_NARROW_DTYPES = frozenset(map(np.dtype, _NARROW))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class SparseBlock:
     """Rows in CSR form. An absent cell is zero, and a row's features ascend."""
 
@@ -84,8 +91,8 @@ def numbered_blocks(table: Table) -> Iterator[tuple[slice, Array | SparseBlock]]
         first += block.shape[0]
 
 
-def row_spans(shape: tuple[int, int], min_rows: int = 1) -> Iterator[slice]:
-    step = max(min_rows, block_rows(shape[1]))
+def row_spans(shape: tuple[int, int], step: int | None = None) -> Iterator[slice]:
+    step = step or block_rows(shape[1])
     for first in range(0, shape[0], step):
         yield slice(first, min(first + step, shape[0]))
 
@@ -115,18 +122,21 @@ def take_rows(block: Array, rows: np.ndarray) -> Array:
 
 def float_type(values: Array) -> Any:
     """float32 if it holds every value of the array's dtype, and otherwise float64."""
+    if isinstance(values.dtype, np.dtype):
+        return np.float32 if values.dtype in _NARROW_DTYPES else np.float64
     xp = array_namespace(values)
-    is_narrow = values.dtype in (xp.float32, xp.bool, xp.int8, xp.uint8, xp.int16, xp.uint16)
-    return xp.float32 if is_narrow else xp.float64
+    return xp.float32 if any(values.dtype == getattr(xp, name) for name in _NARROW) else xp.float64
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ArrayTable:
     """A two-dimensional array of numbers, in any namespace."""
 
     array: Array
     coders: Mapping[int, Coder] | None = None
     """For the columns whose values are still to be turned into codes."""
+    is_read_on_host: bool = False
+    """Lets blocks that must be converted be small. For a GPU, fewer and larger ones are better."""
     is_sparse = False
 
     @property
@@ -134,25 +144,31 @@ class ArrayTable:
         return self.array.shape
 
     def blocks(self) -> Iterator[Array]:
-        array, coders = self.array, self.coders or {}
-        is_float = isinstance(array.dtype, np.dtype) and array.dtype in _FLOATS
-        is_host_block = is_float and isinstance(array, np.ndarray) and 0 < array.size <= BLOCK_CELLS
-        if is_host_block and not coders:
-            yield array
-        elif is_host_block and len(array) <= FEW_ROWS:
-            block = array.copy()
-            for row in range(len(array)):
-                for feature, coder in coders.items():
-                    block[row, feature] = coder.codes.get(array.item(row, feature), np.nan)
-            yield block
+        array, coders, dtype = self.array, self.coders or {}, float_type(self.array)
+        is_cached = self.is_read_on_host and array.dtype != dtype
+        if isinstance(array, np.ndarray) and 0 < array.size <= (CACHED_CELLS if is_cached else BLOCK_CELLS):
+            block = array.astype(dtype, copy=bool(coders))
+            yield _with_codes(block, array, coders) if coders else block
+            return
+        xp, step = array_namespace(array), None
+        if is_cached:
+            step = max(1, CACHED_CELLS // array.shape[1])
+        elif array.dtype == dtype and not coders and is_cupy_array(array):
+            step = GPU_BLOCK_ROWS
+        for rows in row_spans(self.shape, step):
+            yield _with_codes(xp.astype(array[rows, :], dtype, copy=bool(coders)), array[rows, :], coders)
+
+
+def _with_codes(block: Array, values: Array, coders: Mapping[int, Coder]) -> Array:
+    """Codes come from the values as they were given, since floats could have rounded them."""
+    is_few = type(values) is np.ndarray and len(values) <= VERY_FEW_ROWS
+    for feature, coder in coders.items():
+        if is_few:
+            for row in range(len(values)):
+                block[row, feature] = coder.codes.get(values.item(row, feature), np.nan)
         else:
-            xp, dtype = array_namespace(array), float_type(array)
-            is_ready_on_gpu = is_float and not coders and is_cupy_array(array)
-            for rows in row_spans(self.shape, GPU_BLOCK_ROWS if is_ready_on_gpu else 1):
-                block = xp.astype(array[rows, :], dtype, copy=bool(coders))
-                for feature, coder in coders.items():
-                    block[:, feature] = coder.encode(array[rows, feature])
-                yield block
+            block[:, feature] = coder.encode(values[:, feature])
+    return block
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 from array_api_compat import array_namespace, is_array_api_obj
 
 from gpugbdt.arrays import Array, any_true, to_host
+from gpugbdt.data.origins import exact_array
 from gpugbdt.data.sources import adopt
 from gpugbdt.reduce import Reducer
 
@@ -23,7 +24,7 @@ def as_array(values: Any) -> Array:
         return values
     if hasattr(values, "to_cupy"):
         return values.to_cupy()
-    array = np.asarray(values)
+    array = exact_array(values)
     if isinstance(values, list | tuple) and array.dtype.kind == "U" and (array == "nan").any():
         # NumPy writes a NaN among strings as text, which would pass for a label.
         return np.array(values, dtype=object)

@@ -13,7 +13,7 @@ from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends import selection
 from gpugbdt.backends.interface import Backend
 from gpugbdt.data.sources import gpu_number
-from gpugbdt.data.table import Table, numbered_blocks
+from gpugbdt.data.table import ArrayTable, Table, numbered_blocks
 from gpugbdt.data.vectors import as_array, as_offsets
 from gpugbdt.estimators.parameters import Parameters
 from gpugbdt.losses.base import Link
@@ -85,6 +85,8 @@ class FittedEstimator(Parameters):
         if _is_on_gpu(X):
             device = "cuda"
         elif table.shape[0] < MIN_GPU_ROWS or self.device == "cpu" or self.device_ == "cpu":
+            if type(table) is ArrayTable:
+                table.is_read_on_host = True
             if self.kernels == "tuned":
                 return table, _cpu_backend(self.n_jobs)
             device = "cpu"

@@ -1,4 +1,5 @@
 import datetime as dt
+import itertools
 import tracemalloc
 from decimal import Decimal
 
@@ -10,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpugbdt.data import table
+from gpugbdt.data.frames import PLAIN_TYPES
 from gpugbdt.data.schema import Schema
 from gpugbdt.data.text import ColumnWarning
 from tests.data.reading import cells, exact_tree, own_cells
@@ -99,6 +101,40 @@ def test_every_type_reads_the_same_from_every_container(container, block_cells, 
 def test_a_few_rows_read_as_many_do(container):
     schema = Schema.infer(ARROW.select([5, 4, 3, 2, 1, 0]))
     assert_array_equal(cells(schema, CONTAINERS[container]), EXPECTED[:, 5::-1])
+
+
+def extremes(name):
+    if name == "?":
+        return np.array([True, False] * 3)
+    limits = np.finfo(name) if name.startswith("f") else np.iinfo(name)
+    return np.array([limits.min, limits.max, limits.max - 1, 0, 1, 1], name)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_numbers_of_any_two_types_are_read_together_without_loss(library):
+    schema = Schema(("a", "b"), (None, None))
+    for names in itertools.product(PLAIN_TYPES, repeat=2):
+        columns = dict(zip("ab", map(extremes, names), strict=True))
+        frame, expected = library.DataFrame(columns), np.array([*columns.values()], np.float64).T
+        assert_array_equal(cells(schema, frame), expected)
+        if library is pl:
+            frame[3, "a"], expected[3, 0] = None, NAN
+            assert_array_equal(cells(schema, frame), expected)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("block_cells", [2**24, 50])
+def test_numbers_read_together_keep_their_places(library, block_cells, monkeypatch):
+    monkeypatch.setattr(table, "BLOCK_CELLS", block_cells)
+    numbers = np.random.default_rng(0).integers(0, 3, (30, 7))
+    columns = {name: numbers[:, place].astype("f4") for place, name in enumerate("abcdefg")}
+    schema = Schema.infer(columns)
+    for order in ("abcdefg", "gfedcba"):
+        assert_array_equal(cells(schema, library.DataFrame({name: columns[name] for name in order})), numbers)
+    columns |= {"c": np.array(list("xyz"))[numbers[:, 2]], "e": 2**60 + numbers[:, 4]}
+    frame = library.DataFrame({"ignored": np.ones(30)} | dict(reversed(columns.items())))
+    assert_array_equal(cells(Schema.infer(columns), frame), numbers)
+    assert_array_equal(cells(Schema.infer(columns, ["e"]), frame), numbers)
 
 
 def test_one_row_as_a_dict_a_list_or_an_object_array():

@@ -10,8 +10,9 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpugbdt import Dataset, ModelFileError, export, load
+from gpugbdt import Dataset, GBDTClassifier, ModelFileError, export, load
 from gpugbdt.data.schema import Schema
+from gpugbdt.data.vectors import as_query_ids
 from tests.data.reading import cells, exact_tree
 from tests.models import assert_same_model
 
@@ -64,6 +65,49 @@ def test_sparse_batches_are_counted_from_the_origin_of_the_training_rows():
     watched = Dataset(lambda: [(scipy.sparse.csr_array(X), STEPS)])
     model = exact_tree({}).fit(X, STEPS, eval_set=[watched])
     assert_allclose(model.evals_result_["validation_0"]["rmse"], [0], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["int64", "edge", "negative", "uint64"])
+def test_a_sparse_matrix_gives_the_model_of_its_dense_form(backend, name):
+    X = np.column_stack([(np.arange(40) < 9).astype(FINE[name].dtype), FINE[name]])
+    stored = scipy.sparse.csr_array(X)
+    model = exact_tree(backend).fit(stored, STEPS)
+    assert_same_model(model, exact_tree(backend).fit(X, STEPS))
+    assert_allclose(model.predict(stored), STEPS, atol=1e-8)
+    assert model.model_.schema.read(stored).is_sparse
+
+
+@pytest.mark.parametrize("far", [2**53, -(2**53) - 1, 2**62, 2**64 - 2])
+def test_sparse_integers_that_no_origin_separates_are_refused(far):
+    X = scipy.sparse.csr_array(np.array([[1, 0], [0, far], [0, far + 1]], "i8" if far < 2**63 else "u8"))
+    y = np.arange(3.0)
+    by_row = Dataset(lambda: [(X[row : row + 1], y[row : row + 1]) for row in range(3)])
+    for arguments in ((X, y), (by_row,)):
+        with pytest.raises(ValueError, match=r"'x1' cannot be read: it holds integers beyond 2\^53"):
+            exact_tree({}).fit(*arguments)
+    assert_allclose(exact_tree({}, categorical_features=[1]).fit(X, y).predict(X), y, atol=1e-8)
+    assert_allclose(exact_tree({}).fit(X, y, sample_weight=[1, 1, 0]).predict(X), [0, 1, 1], atol=1e-8)
+    assert_allclose(exact_tree({}).fit(X.astype(float), y).predict(X), [0, 1.5, 1.5], atol=1e-8)
+
+
+def test_sparse_integers_that_stay_apart_are_accepted():
+    X = scipy.sparse.csr_array([[0, 2**60 + 1], [2**60, 0], [2**60, 0], [2**60 + 999, 0]])
+    assert_allclose(exact_tree({}).fit(X, [0, 1, 1, 2]).predict(X), [0, 1, 1, 2], atol=1e-8)
+
+
+@pytest.mark.parametrize("listed", [None, [0]])
+def test_integers_beside_floats_in_a_list_of_rows_are_not_rounded(listed):
+    rows = [[value, 0.5] for value in FINE["int64"].tolist()]
+    assert_allclose(
+        exact_tree({}, categorical_features=listed).fit(rows, STEPS).predict(rows), STEPS, atol=1e-8
+    )
+
+
+def test_labels_and_query_ids_in_a_list_are_not_rounded():
+    ids = [-1, 2**63 + 1, 2**63 + 2, 7] * 10
+    model = GBDTClassifier(n_estimators=5, min_samples_leaf=1).fit(STEPS[:, None], ids)
+    assert model.predict(STEPS[:, None]).tolist() == ids
+    assert_array_equal(as_query_ids(ids, len(ids)), [0, 2, 3, 1] * 10)
 
 
 def test_one_row_that_the_probe_misses_decides():

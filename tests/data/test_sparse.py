@@ -80,9 +80,10 @@ def test_unsorted_and_repeated_entries_are_summed_in_a_copy():
     assert_array_equal(X.indices, [2, 0, 2, 1])
 
 
-def test_an_index_out_of_range_is_refused():
+@pytest.mark.parametrize("index", [3, 7, -1])
+def test_an_index_out_of_range_is_refused(index):
     with pytest.raises(ValueError, match="outside its 3 columns"):
-        own_cells(sparse.csr_array(([1.0], [7], [0, 1]), shape=(1, 3)))
+        own_cells(sparse.csr_array(([1.0], [index], [0, 1]), shape=(1, 3)))
 
 
 def test_a_matrix_with_nothing_stored(backend):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpugbdt.backends.cpu.views import aligned_zeros
 from gpugbdt.backends.shap_plan import (
     ACTIONS,
     CROSS,
@@ -22,10 +23,10 @@ from gpugbdt.threads import map_in_threads
 TILE = 128
 """Enough rows to hide the cost of a step, and few enough for the busy slots to stay in the nearest cache."""
 
-# A slot is one flat array with these parts, so that the compiler can see that they do not overlap.
-# The part of a point starts `point * TILE` further on. Slot 0 holds the running reach and mean.
-REACH, MEAN, SLOPE, LEAN = (part * POINTS * TILE for part in range(4))
-SLOT_SIZE = LEAN + TILE
+SLOT_TILES = 3 * POINTS + 1
+"""A slot is one flat array, so that the compiler can see that its parts do not overlap. The reaches, means
+and slopes have a tile for each point, and the leans have one. Slot 0 holds the running reach and mean.
+"""
 
 Four = tuple[float, float, float, float]
 
@@ -35,15 +36,15 @@ def shap_values(forest: Forest, block: np.ndarray, interactions: bool, n_threads
     n_outputs, width, partners, n_rows = credit_shape(forest, block, interactions)
     result = np.empty((n_rows, width, partners, n_outputs) if interactions else (n_rows, width, n_outputs))
     step = max(1, min(TILE, -(-n_rows // n_threads)))
+    lanes = TILE if step > 1 else None
 
     def explain_tile(first: int) -> None:
         tile = block[first : first + step]
         columns = np.array(tile.T, dtype=np.float64, order="C")
-        credits, slots = (
-            np.zeros(credit_shape(forest, tile, interactions)),
-            np.empty((plan.n_slots, SLOT_SIZE)),
-        )
-        _tour(plan.splits, plan.steps, plan.tours, plan.points, plan.category_words, columns, slots, credits)
+        credits = np.zeros(credit_shape(forest, tile, interactions))
+        slots = aligned_zeros(plan.n_slots, SLOT_TILES * (lanes or 1)).view(np.float64)
+        arguments = plan.splits, plan.steps, plan.tours, plan.points, plan.category_words
+        _tour(*arguments, columns, slots, credits, lanes)
         result[first : first + step] = arrange_credits(credits, plan)
 
     map_in_threads(explain_tile, range(0, n_rows, step), n_threads)
@@ -71,15 +72,21 @@ def _tour(
     columns: np.ndarray,
     slots: np.ndarray,
     credits: np.ndarray,
+    lanes: int | None,
 ) -> None:
-    """Add every tour to the credits of one tile."""
-    n_rows, interactions = min(columns.shape[1], TILE), credits.shape[2] > 1
+    """Add every tour to the credits of one tile.
+
+    With None for `lanes` it is compiled for exactly one row, so that the loops over rows fall away.
+    """
+    tile, n_rows = (1, 1) if lanes is None else (TILE, min(columns.shape[1], TILE))
+    reaches, means, slopes, leans = 0, POINTS * tile, 2 * POINTS * tile, 3 * POINTS * tile
+    interactions = credits.shape[2] > 1
     for tour in range(len(tours)):
         output, rule = tours[tour, 2], points[tours[tour, 3]]
         places = rule[0, 0], rule[0, 1], rule[0, 2], rule[0, 3]
         for point in range(POINTS):
             for row in range(n_rows):
-                slots[0, REACH + point * TILE + row] = rule[1, point]
+                slots[0, reaches + point * tile + row] = rule[1, point]
         for step in range(tours[tour, 0], tours[tour, 1]):
             split, action = splits[steps[step] // ACTIONS], steps[step] % ACTIONS
             slot, feature, share = split["slot"], split["feature"], split["left_share"]
@@ -87,7 +94,7 @@ def _tour(
                 value = split["left_value"] if action == LEFT_LEAF else split["right_value"]
                 for row in range(n_rows):
                     for point in range(POINTS):
-                        slots[0, MEAN + point * TILE + row] = value
+                        slots[0, means + point * tile + row] = value
                 continue
             trusts, rates = _trusts_and_rates(places, split["earlier_share"])
 
@@ -98,58 +105,58 @@ def _tour(
                     for row in range(n_rows):
                         cell = columns[feature, row]
                         lean = 1 - share if cell <= threshold else -share
-                        slots[slot, LEAN + row] = missing_lean if np.isnan(cell) else lean
+                        slots[slot, leans + row] = missing_lean if np.isnan(cell) else lean
                 else:
                     for row in range(n_rows):
                         cell = columns[feature, row]
                         code = 0 if np.isnan(cell) else int(cell)
                         lean = (np.int64(words[first_word + (code >> 5)]) >> (code & 31) & 1) - share
-                        slots[slot, LEAN + row] = missing_lean if np.isnan(cell) else lean
+                        slots[slot, leans + row] = missing_lean if np.isnan(cell) else lean
                 way, earlier = float(split["earlier_way"]), split["earlier_slot"]
                 if way != 0:
                     for row in range(n_rows):
-                        slots[slot, LEAN + row] *= 1.0 if slots[earlier, LEAN + row] * way > 0 else 0.0
+                        slots[slot, leans + row] *= 1.0 if slots[earlier, leans + row] * way > 0 else 0.0
 
             if action == ENTER:
                 for row in range(n_rows):
-                    lean = slots[slot, LEAN + row]
+                    lean = slots[slot, leans + row]
                     for point in range(POINTS):
-                        cell = point * TILE + row
-                        reach = slots[0, REACH + cell]
-                        slots[slot, REACH + cell] = reach
-                        slots[0, REACH + cell] = reach * (share + trusts[point] * lean)
+                        cell = point * tile + row
+                        reach = slots[0, reaches + cell]
+                        slots[slot, reaches + cell] = reach
+                        slots[0, reaches + cell] = reach * (share + trusts[point] * lean)
             elif action == CROSS:
                 for row in range(n_rows):
-                    lean = slots[slot, LEAN + row]
+                    lean = slots[slot, leans + row]
                     for point in range(POINTS):
-                        cell = point * TILE + row
-                        slots[slot, MEAN + cell] = slots[0, MEAN + cell]
+                        cell = point * tile + row
+                        slots[slot, means + cell] = slots[0, means + cell]
                         ratio = share + trusts[point] * lean
-                        slots[0, REACH + cell] = slots[slot, REACH + cell] * (1 - ratio)
+                        slots[0, reaches + cell] = slots[slot, reaches + cell] * (1 - ratio)
             # The running reach is spent by now, so the last two actions leave each point's credit there.
             elif action == LEAVE:
                 for row in range(n_rows):
-                    lean = slots[slot, LEAN + row]
+                    lean = slots[slot, leans + row]
                     for point in range(POINTS):
-                        cell = point * TILE + row
-                        gap = slots[slot, MEAN + cell] - slots[0, MEAN + cell]
-                        slots[0, MEAN + cell] += (share + trusts[point] * lean) * gap
-                        slots[0, REACH + cell] = slots[slot, REACH + cell] * lean * rates[point] * gap
+                        cell = point * tile + row
+                        gap = slots[slot, means + cell] - slots[0, means + cell]
+                        slots[0, means + cell] += (share + trusts[point] * lean) * gap
+                        slots[0, reaches + cell] = slots[slot, reaches + cell] * lean * rates[point] * gap
             else:
                 value, gap = split["right_value"], split["left_value"] - split["right_value"]
                 for row in range(n_rows):
-                    lean = slots[0, LEAN + row]
+                    lean = slots[0, leans + row]
                     for point in range(POINTS):
-                        cell = point * TILE + row
-                        slots[0, MEAN + cell] = value + (share + trusts[point] * lean) * gap
-                        slots[0, REACH + cell] *= lean * (rates[point] * gap)
+                        cell = point * tile + row
+                        slots[0, means + cell] = value + (share + trusts[point] * lean) * gap
+                        slots[0, reaches + cell] *= lean * (rates[point] * gap)
 
             if action in (LEAVE, TWIG):
                 own = feature if interactions else 0
                 for row in range(n_rows):
                     total = 0.0
                     for point in range(POINTS):
-                        total += slots[0, REACH + point * TILE + row]
+                        total += slots[0, reaches + point * tile + row]
                     credits[output, feature, own, row] += total
                 ancestor = split["parent"] if interactions else -1
                 while ancestor >= 0:
@@ -158,14 +165,14 @@ def _tour(
                     for row in range(n_rows if partner != feature else 0):
                         total = 0.0
                         for point in range(POINTS):
-                            cell = point * TILE + row
-                            total += slots[0, REACH + cell] * slots[above, SLOPE + cell]
+                            cell = point * tile + row
+                            total += slots[0, reaches + cell] * slots[above, slopes + cell]
                         credits[output, feature, partner, row] += total
             elif interactions:
                 sign, start = (1.0, 0.0) if action == ENTER else (-1.0, 1.0)
                 for row in range(n_rows):
-                    lean = slots[slot, LEAN + row]
+                    lean = slots[slot, leans + row]
                     for point in range(POINTS):
                         taken = start + sign * (share + trusts[point] * lean)
                         slope = sign * lean * rates[point] / (1.0 if taken == 0 else taken)
-                        slots[slot, SLOPE + point * TILE + row] = slope
+                        slots[slot, slopes + point * tile + row] = slope

@@ -4,10 +4,14 @@ import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy import sparse
 
 from gpugbdt import GBDTClassifier, GBDTRegressor
+from gpugbdt.backends.selection import select_backend
+from gpugbdt.data.schema import Schema
+from tests.forests import draw_forest, draw_rows
 from tests.models import assert_same_model
 
 rng = np.random.default_rng(0)
@@ -15,6 +19,7 @@ X = rng.choice([-np.inf, -1e-40, -0.0, 0.0, np.nan, np.inf, *rng.normal(size=30)
     np.float32
 )
 y = rng.normal(size=len(X))
+FRAME = pl.DataFrame(X).cast({"column_0": pl.Float64}).fill_nan(None)
 
 
 def fit(X):
@@ -68,6 +73,29 @@ def test_small_trees_of_many_classes_match_the_reference(container, n_rows):
     np.testing.assert_array_equal(stages, list(model.staged_decision_function(rows)))
 
 
+@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize(("depth", "categorical"), [(2, ()), (7, ()), (7, tuple(range(0, 300, 3)))])
+def test_wide_forests_match_the_reference(container, depth, categorical):
+    """Rows come in several tiles and pieces, and the last columns are beyond any that a tree uses."""
+    forest = draw_forest(depth, 300, depth, n_trees=19, categorical=categorical)
+    rows = np.pad(draw_rows(depth, 777, 300, categorical), ((0, 0), (0, 5)), constant_values=1)
+    schema = Schema(None, (None,) * 305)
+    scores, leaves = np.zeros((2, len(rows), 1)), []
+    for kernels, own, table in zip(("tuned", "reference"), scores, (container(rows), rows), strict=True):
+        backend, block = select_backend("cpu", kernels, 3), next(schema.read(table).blocks())
+        backend.add_trees(forest, range(2, 19), block, own)
+        leaves.append(backend.walk_trees(forest, block))
+    np.testing.assert_array_equal(*scores)
+    np.testing.assert_array_equal(*leaves)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "u1", "i4", "i8", "f2", ">f4"])
+def test_a_table_that_is_converted_in_small_blocks(model, dtype, monkeypatch):
+    monkeypatch.setattr("gpugbdt.data.table.CACHED_CELLS", 100)
+    rows = np.random.default_rng(1).integers(0, 3, (90, 4)).astype(dtype)
+    np.testing.assert_array_equal(model.predict(rows), model.predict(rows.astype(np.float64)))
+
+
 def test_threads_may_predict_at_once():
     model, sizes = fit(X), [1, 7, 300, len(X)] * 8
     with ThreadPoolExecutor(6) as threads:
@@ -77,7 +105,7 @@ def test_threads_may_predict_at_once():
 
 
 def fit_and_predict():
-    return fit(X).predict(X)
+    return fit(FRAME).predict(FRAME)
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
