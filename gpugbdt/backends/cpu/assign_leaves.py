@@ -17,7 +17,7 @@ from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.vectors import as_vector, load, store
 from gpugbdt.backends.cpu.views import Record, Sample, Sparse, Trees
 from gpugbdt.compiling import inlined, kernel
-from gpugbdt.data.bins import NARROW, WIDE
+from gpugbdt.data.bins import NARROW, SPARSE, WIDE
 from gpugbdt.elementwise import where
 
 TILE_ROWS = 256
@@ -63,11 +63,9 @@ def write_steps(trees: Trees, categories: np.ndarray, columns: Columns, walk: Wa
                 step.column = columns.narrow[feature.place].ctypes.data
             elif feature.storage == WIDE:
                 step.column = columns.wide[feature.place].ctypes.data
-            is_split, is_regular = node.left >= 0, feature.storage == NARROW and not feature.categorical
-            step.left, step.first_right = (
-                node.left if is_split else number,
-                0 if feature.categorical else node.bin + 1,
-            )
+            is_split, is_numeric = node.left >= 0, feature.storage != SPARSE and not feature.categorical
+            step.left = node.left if is_split else number
+            step.first_right = 0 if feature.categorical else node.bin + 1
             step.n_right = is_split * (
                 min(feature.value_bins + 1 - node.missing_left, feature.bins) - step.first_right
             )
@@ -78,9 +76,9 @@ def write_steps(trees: Trees, categories: np.ndarray, columns: Columns, walk: Wa
 
             parent = steps[max(node.parent, 0)]
             step.walked = 0 if number == 0 or parent.is_swept else parent.walked + 1
-            step.is_swept = is_split and is_regular and node.left < SWEPT_NODES and step.walked == 0
+            step.is_swept = is_split and is_numeric and node.left < SWEPT_NODES and step.walked == 0
             if is_split:
-                walk.is_regular[output] &= is_regular
+                walk.is_regular[output] &= is_numeric and not step.is_wide
                 walk.most_walked[output] = max(walk.most_walked[output], step.walked + 1 - step.is_swept)
 
 
@@ -108,7 +106,7 @@ def find_leaves(
                 at = leaves[output, first : first + TILE_ROWS]
                 is_whole = len(at) == TILE_ROWS
                 if is_whole:
-                    store(at, 0, _sweep(steps[:SWEPT_NODES], columns.narrow, first))
+                    store(at, 0, _sweep(steps[:SWEPT_NODES], columns, first))
                 for row in range(0 if is_whole else len(at)):
                     at[row] = 0
                 # A child comes after its parent, so the total stops growing once every row is at a leaf.
@@ -138,17 +136,26 @@ def find_leaves(
 
 
 @inlined
-def _sweep(steps: np.ndarray, narrow: np.ndarray, first: int) -> Any:
+def _sweep(steps: np.ndarray, columns: Columns, first: int) -> Any:
     at = as_vector(0, TILE_ROWS, np.uint8)
     for number in range(len(steps)):
         step = steps[number]
         if step.is_swept:
-            cell = step.column - int64(narrow.ctypes.data) + first
-            for line in range(TILE_ROWS, 2 * TILE_ROWS, 64):
-                prefetch(narrow, cell + line)
-            goes_right = load(narrow, cell, TILE_ROWS) - step.first_right < step.n_right
-            at = where(at == number, as_vector(goes_right, TILE_ROWS, np.uint8) + step.left, at)
+            right = (
+                _goes_right(step, columns.wide, first)
+                if step.is_wide
+                else _goes_right(step, columns.narrow, first)
+            )
+            at = where(at == number, right + step.left, at)
     return at
+
+
+@inlined
+def _goes_right(step: Record, columns: np.ndarray, first: int) -> Any:
+    cell = ((step.column - int64(columns.ctypes.data)) >> step.is_wide) + first
+    for line in range(TILE_ROWS, 2 * TILE_ROWS, 64):
+        prefetch(columns, cell + line)
+    return as_vector(load(columns, cell, TILE_ROWS) - step.first_right < step.n_right, TILE_ROWS, np.uint8)
 
 
 @inlined

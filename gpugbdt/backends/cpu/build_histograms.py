@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbdt.backends.cpu.intrinsics import add_lanes, int64, local_array, prefetch
+from gpugbdt.backends.cpu.cell_layout import BLOCK_GROUPS, GROUP_CELLS, LANES, UNROLLED
+from gpugbdt.backends.cpu.intrinsics import add_lanes, int64, local_array, prefetch, read_address
 from gpugbdt.backends.cpu.quantize_gradients import entry_row, narrow_values, wide_values
-from gpugbdt.backends.cpu.row_blocks import BLOCK_GROUPS, GROUP_CELLS, LANES, RowBlocks
+from gpugbdt.backends.cpu.row_blocks import RowBlocks
 from gpugbdt.backends.cpu.vectors import as_vector, load, store
 from gpugbdt.backends.cpu.views import Record, Sample
 from gpugbdt.compiling import inlined, subroutine
-from gpugbdt.data.bins import NARROW, SPARSE
+from gpugbdt.data.bins import NARROW, SPARSE, WIDE
 
 HESSIAN, GRADIENT, COUNT = 0, 1, 2
 
-UNROLLED = 4
 PREFETCH_ROWS = 48
 
 PAIRS, FOURS = 2 * LANES, 4 * LANES
@@ -41,44 +41,61 @@ def rounding_of(tree: Record, scale: Record, sample: Sample, output: int) -> Rou
     return Rounding(tree.wide != 0, sample.gradients[output], sample.hessians[output], *reciprocals)
 
 
+BY_MEMBER = WIDE
+"""A block is summed in the way of its storage. This way also suits a narrow block with few drawn features."""
+
+
+@inlined
+def way_to_sum(block: Record, members: np.ndarray) -> int:
+    return BY_MEMBER if block.storage == NARROW and 2 * len(members) <= block.n_features else block.storage
+
+
 @subroutine
 def sum_block(
-    entries: np.ndarray, rounding: Rounding, channels: int, rows: RowBlocks, block: Record, sums: np.ndarray
+    entries: np.ndarray,
+    rounding: Rounding,
+    channels: int,
+    rows: RowBlocks,
+    block: Record,
+    members: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
     """Add a run of at most `MAX_RUN` entries to one thread's sums."""
+    way, run = way_to_sum(block, members), (entries, rounding, rows, members, sums)
     # Each call gets a loop of its own, without the branches that its constants settle.
-    if block.storage == NARROW and channels == 2 and not rounding.is_wide:
-        _sum_entries(NARROW, False, 2, entries, rounding, rows, block, sums)
-    elif block.storage == NARROW and channels == 2:
-        _sum_entries(NARROW, True, 2, entries, rounding, rows, block, sums)
+    if way == NARROW and channels == 2 and not rounding.is_wide:
+        _sum_entries(NARROW, False, 2, block, *run)
+    elif way == NARROW and channels == 2:
+        _sum_entries(NARROW, True, 2, block, *run)
     else:
-        _sum_entries(block.storage, rounding.is_wide, channels, entries, rounding, rows, block, sums)
+        _sum_entries(way, rounding.is_wide, channels, block, *run)
 
 
 @inlined
 def _sum_entries(
-    storage: int,
+    way: int,
     is_wide: bool,
     channels: int,
+    block: Record,
     entries: np.ndarray,
     rounding: Rounding,
     rows: RowBlocks,
-    block: Record,
+    members: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     # Held in registers, since any addition might change the record for all that LLVM knows.
-    place = storage, block.start, block.row_bytes, block.n_features
-    features = rows.features[block.first_group : block.end_group]
-    for index in range(min(PREFETCH_ROWS, len(entries)) if storage == NARROW else 0):
-        prefetch(rows.narrow, place[1] + _row_at(entries, index) * place[2])
+    start, row_bytes = block.start, block.row_bytes
+    place = way, start, row_bytes, block.n_features, int64(block.storage == WIDE)
+    for index in range(min(PREFETCH_ROWS, len(entries)) if way != SPARSE else 0):
+        prefetch(rows.dense, start + _row_at(entries, index) * row_bytes)
     for index in range(len(entries)):
         row, ahead = entry_row(entries[index]), _row_at(entries, index + PREFETCH_ROWS)
-        if storage == NARROW:
-            prefetch(rows.narrow, place[1] + ahead * place[2])
-        elif storage == SPARSE:
-            prefetch(rows.row_starts, place[1] + ahead)
+        if way == SPARSE:
+            prefetch(rows.row_starts, start + ahead)
             nearer = _row_at(entries, index + PREFETCH_ROWS // 2)
-            prefetch(rows.sparse_cells, rows.row_starts[np.uint64(place[1] + nearer)])
+            prefetch(rows.sparse_cells, rows.row_starts[np.uint64(start + nearer)])
+        else:
+            prefetch(rows.dense, start + ahead * row_bytes)
         if is_wide:
             prefetch(rounding.gradients, ahead)
             prefetch(rounding.hessians, ahead)
@@ -88,12 +105,12 @@ def _sum_entries(
         else:
             gradient, hessian = narrow_values(entries[index])
         if not is_wide and channels == 2:
-            _add_row(sums, rows, features, place, int64(row), ((gradient << 32) + hessian,))
+            _add_row(sums, rows, members, place, int64(row), ((gradient << 32) + hessian,))
         elif not is_wide or channels == 2:
             pair = (hessian, gradient) if is_wide else ((gradient << 32) + hessian, int64(1))
-            _add_row(sums, rows, features, place, int64(row), pair)
+            _add_row(sums, rows, members, place, int64(row), pair)
         else:
-            _add_row(sums, rows, features, place, int64(row), (hessian, gradient, 1, 0))
+            _add_row(sums, rows, members, place, int64(row), (hessian, gradient, 1, 0))
 
 
 @inlined
@@ -105,34 +122,32 @@ def _row_at(entries: np.ndarray, index: int) -> int:
 def _add_row(
     sums: np.ndarray,
     rows: RowBlocks,
-    features: np.ndarray,
-    place: tuple[int, int, int, int],
+    members: np.ndarray,
+    place: tuple[int, int, int, int, int],
     row: int,
     addends: tuple[int, ...],
 ) -> None:
-    storage, start, row_bytes, n_features = place
-    if storage == NARROW:
+    way, start, row_bytes, n_features, has_two_bytes = place
+    if way == NARROW:
         # Rows are padded with zeros, so the last few additions may go to lanes without a feature.
         for first in range(0, BLOCK_GROUPS * LANES, UNROLLED):
             if first >= n_features:
                 break
             for member in range(first, first + UNROLLED):
-                row_bin = rows.narrow[np.uint64(start + row * row_bytes + member)]
+                row_bin = rows.dense[np.uint64(start + row * row_bytes + member)]
                 cell = member // LANES * GROUP_CELLS + row_bin * LANES + member % LANES
                 add_lanes(sums, cell * len(addends), addends)
-    elif storage == SPARSE:
+    elif way == SPARSE:
         for stored in range(
             rows.row_starts[np.uint64(start + row)], rows.row_starts[np.uint64(start + row + 1)]
         ):
             add_lanes(sums, rows.sparse_cells[np.uint64(stored)] * len(addends), addends)
     else:
-        for group in range(len(features)):
-            for lane in range(LANES):
-                feature = features[group, lane]
-                if feature.bins == 0:
-                    break
-                row_bin = rows.wide_columns[np.uint64(feature.place), np.uint64(row)]
-                add_lanes(sums, (feature.sums_cell + row_bin * feature.width) * len(addends), addends)
+        address = int64(rows.dense.ctypes.data) + start + row * row_bytes
+        for index in range(len(members)):
+            cell, listed = address + members[index].byte, members[index]
+            stored_bin = read_address(cell, np.uint16) if has_two_bytes else read_address(cell, np.uint8)
+            add_lanes(sums, (listed.sums_cell + stored_bin * listed.width) * len(addends), addends)
 
 
 @subroutine

@@ -5,15 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from gpugbdt.backends.cpu.build_histograms import (
+    BY_MEMBER,
     fill_zero_bins,
     flush_group,
     rounding_of,
     subtract,
     sum_block,
+    way_to_sum,
 )
+from gpugbdt.backends.cpu.cell_layout import LANES
 from gpugbdt.backends.cpu.choose_built import NO_SLOT
 from gpugbdt.backends.cpu.intrinsics import atomic_swap, local_array
-from gpugbdt.backends.cpu.row_blocks import LANES, RowBlocks
+from gpugbdt.backends.cpu.members import Members
+from gpugbdt.backends.cpu.row_blocks import RowBlocks
 from gpugbdt.backends.cpu.score_categories import Buckets, score_categories
 from gpugbdt.backends.cpu.score_splits import (
     Limits,
@@ -65,6 +69,7 @@ class Fit(NamedTuple):
     limits: Limits
     sample: Sample
     rows: RowBlocks
+    members: Members
     pool: Pool
     scratch: Scratch
 
@@ -79,11 +84,12 @@ def sweep_blocks(
     """
     if leads(turns, this_call()):
         return
-    rules, _, sample, rows, pool, scratch = fit
+    rules, _, sample, rows, members, pool, scratch = fit
     channels, sums, narrow_sums = pool.channels, scratch.sums[thread], scratch.narrow_sums[thread]
     for output in range(len(trees.heads)):
         tree, scale, nodes = trees.heads[output], trees.scales[output], trees.nodes[output]
         rounding, slots = rounding_of(tree, scale, sample, output), pool.cells[output]
+        starts = members.starts[output]
         for number in range(tree.first_new, tree.size):
             # The root is its own sibling.
             node, sibling = nodes[number], max(((number + 1) ^ 1) - 1, 0)
@@ -99,10 +105,15 @@ def sweep_blocks(
                 if not is_mine(thread, turns):
                     continue
                 block, run = rows.blocks[task // n_runs], task % n_runs
+                drawn = members.listed[output, starts[block.first_group] : starts[block.end_group]]
+                if len(drawn) == 0:
+                    continue
                 if builds:
                     entries = listed[run * len(listed) // n_runs : (run + 1) * len(listed) // n_runs]
-                    sum_block(entries, rounding, channels, rows, block, sums)
+                    sum_block(entries, rounding, channels, rows, block, drawn, sums)
                 for index in range(block.first_group, block.end_group):
+                    if starts[index] == starts[index + 1] and way_to_sum(block, drawn) == BY_MEMBER:
+                        continue
                     group, first = rows.groups[index], rows.groups[index].cell * channels
                     cells = scratch.group_cells[thread] if node.slot == NO_SLOT else slots[node.slot, first:]
                     n_added = _lock(progress, index) if n_runs > 1 else 0
@@ -143,7 +154,7 @@ def _score_group(
     cells: np.ndarray,
 ) -> None:
     """Search its numeric features, and then its categorical ones."""
-    rules, limits, _, rows, pool, scratch = fit
+    rules, limits, _, rows, _, pool, scratch = fit
     scale, nodes, real = trees.scales[output], trees.nodes[output], trees.reals[output, number]
     node, features, candidates = nodes[number], rows.features[group], scratch.candidates[thread]
     if not can_split(node, scale, rules):
@@ -152,7 +163,8 @@ def _score_group(
         node, real, scale, rules, limits.is_bounded, pool.channels, scratch.similarities[thread]
     )
     drawn = local_array(LANES, np.int64)
-    draw_features(features, trees.heads[output], node, rules, limits, drawn)
+    counts = limits.n_features, rules.tree_features, rules.node_features
+    draw_features(features, trees.heads[output].key, node.key, counts, drawn)
     for categorical in range(2):
         has_candidates = False
         for lane in range(LANES):

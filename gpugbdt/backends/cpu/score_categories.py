@@ -6,8 +6,8 @@ import numpy as np
 
 from gpugbdt import formulas
 from gpugbdt.backends.cpu.build_histograms import GRADIENT, HESSIAN
+from gpugbdt.backends.cpu.cell_layout import LANES
 from gpugbdt.backends.cpu.intrinsics import int64, local_array
-from gpugbdt.backends.cpu.row_blocks import LANES
 from gpugbdt.backends.cpu.score_splits import Search, lock, scan_group, unlock
 from gpugbdt.backends.cpu.views import Record
 from gpugbdt.compiling import inlined, subroutine

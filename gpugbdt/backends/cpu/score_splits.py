@@ -9,8 +9,8 @@ import numpy as np
 
 from gpugbdt import formulas
 from gpugbdt.backends.cpu.build_histograms import COUNT, FOURS, GRADIENT, HESSIAN, PAIRS
+from gpugbdt.backends.cpu.cell_layout import LANES
 from gpugbdt.backends.cpu.intrinsics import atomic_swap, float_bits, local_array
-from gpugbdt.backends.cpu.row_blocks import LANES
 from gpugbdt.backends.cpu.vectors import as_vector, count_true, lanes_of, load, store
 from gpugbdt.backends.cpu.views import Record
 from gpugbdt.backends.workspace import Rules
@@ -108,15 +108,18 @@ def start_search(
 
 @inlined
 def draw_features(
-    features: np.ndarray, tree: Record, node: Record, rules: Rules, limits: Limits, drawn: np.ndarray
+    features: np.ndarray, tree_key: int, node_key: int, counts: tuple[int, int, int], drawn: np.ndarray
 ) -> None:
-    """Write the number of each feature of a group that the node has drawn, and -1 in the other lanes."""
+    """Write the number of each feature of a group that a node has drawn, and -1 in the other lanes.
+
+    `counts` are those of the table's features, the tree's and the node's.
+    """
     for lane in range(LANES):
         drawn[lane] = features[lane].number if features[lane].bins else -1
-    if rules.node_features < limits.n_features:
-        numbers, counts = load(drawn, 0, LANES), (limits.n_features, rules.tree_features, rules.node_features)
+    if counts[2] < counts[0]:
+        numbers = load(drawn, 0, LANES)
         store(
-            drawn, 0, where(is_feature_drawn(maximum(numbers, 0), tree.key, node.key, *counts), numbers, -1)
+            drawn, 0, where(is_feature_drawn(maximum(numbers, 0), tree_key, node_key, *counts), numbers, -1)
         )
 
 

@@ -103,7 +103,7 @@ class CpuTrees(TreePrimitives):
         )
         self.totals.fill(0)
         self.maxima.fill(0.0)
-        self.histograms.start_trees()
+        self.histograms.start_trees(self.trees)
 
     def rank_splits(self) -> None:
         expand_nodes.rank_splits(self.trees, self.work.rules.max_splits, self.rankings)

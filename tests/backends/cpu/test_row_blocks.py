@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from gpugbdt import Dataset, GBDTRegressor, cross_validate
-from gpugbdt.backends.cpu import histograms, row_blocks, tasks
+from gpugbdt.backends.cpu import cell_layout, histograms, row_blocks, tasks
 from gpugbdt.data.bins import NARROW, SPARSE
 from tests.proof.drawing import LONG, SHORT, draw_case, pick, seeds
 from tests.proof.test_one_model import assert_agree
@@ -24,7 +24,7 @@ def made(monkeypatch):
 @pytest.mark.parametrize("seed", seeds(16))
 def test_drawn_tables_under_drawn_tuning(seed, precision, made, monkeypatch):
     random = np.random.default_rng(seed)
-    monkeypatch.setattr(row_blocks, "LISTED_ROW_COST", 0.1)
+    monkeypatch.setattr(cell_layout, "LISTED_ROW_COST", 0.1)
     monkeypatch.setattr(histograms, "MIN_RUN", pick(random, 16, 100, 4096))
     monkeypatch.setattr(histograms, "KEPT_CELL_COST", pick(random, 0, 0, 1, 4))
     monkeypatch.setattr(histograms, "POOL_BYTES", pick(random, 0, 2**18, 2**28))
