@@ -41,6 +41,15 @@ def rounding_of(tree: Record, scale: Record, sample: Sample, output: int) -> Rou
     return Rounding(tree.wide != 0, sample.gradients[output], sample.hessians[output], *reciprocals)
 
 
+class Run(NamedTuple):
+    entries: np.ndarray
+    rounding: Rounding
+    rows: RowBlocks
+    members: np.ndarray
+    """The block's features that the tree has drawn."""
+    sums: np.ndarray
+
+
 BY_MEMBER = WIDE
 """A block is summed in the way of its storage. This way also suits a narrow block with few drawn features."""
 
@@ -50,39 +59,32 @@ def way_to_sum(block: Record, members: np.ndarray) -> int:
     return BY_MEMBER if block.storage == NARROW and 2 * len(members) <= block.n_features else block.storage
 
 
-@subroutine
-def sum_block(
-    entries: np.ndarray,
-    rounding: Rounding,
-    channels: int,
-    rows: RowBlocks,
-    block: Record,
-    members: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """Add a run of at most `MAX_RUN` entries to one thread's sums."""
-    way, run = way_to_sum(block, members), (entries, rounding, rows, members, sums)
-    # Each call gets a loop of its own, without the branches that its constants settle.
-    if way == NARROW and channels == 2 and not rounding.is_wide:
-        _sum_entries(NARROW, False, 2, block, *run)
-    elif way == NARROW and channels == 2:
-        _sum_entries(NARROW, True, 2, block, *run)
+@inlined
+def sum_block(block: Record, channels: int, run: Run) -> None:
+    """Add at most `MAX_RUN` entries to one thread's sums."""
+    if channels == 2 and way_to_sum(block, run.members) == NARROW:
+        _sum_usual(block, run)
     else:
-        _sum_entries(way, rounding.is_wide, channels, block, *run)
+        _sum_any(block, channels, run)
+
+
+@subroutine
+def _sum_usual(block: Record, run: Run) -> None:
+    """Constants settle the branches of each loop, and a function of their own leaves them the registers."""
+    if run.rounding.is_wide:
+        _sum_entries(NARROW, True, 2, block, run)
+    else:
+        _sum_entries(NARROW, False, 2, block, run)
+
+
+@subroutine
+def _sum_any(block: Record, channels: int, run: Run) -> None:
+    _sum_entries(way_to_sum(block, run.members), run.rounding.is_wide, channels, block, run)
 
 
 @inlined
-def _sum_entries(
-    way: int,
-    is_wide: bool,
-    channels: int,
-    block: Record,
-    entries: np.ndarray,
-    rounding: Rounding,
-    rows: RowBlocks,
-    members: np.ndarray,
-    sums: np.ndarray,
-) -> None:
+def _sum_entries(way: int, is_wide: bool, channels: int, block: Record, run: Run) -> None:
+    entries, rounding, rows, members, sums = run
     # Held in registers, since any addition might change the record for all that LLVM knows.
     start, row_bytes = block.start, block.row_bytes
     place = way, start, row_bytes, block.n_features, int64(block.storage == WIDE)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpugbdt.backends.cpu.build_histograms import (
     BY_MEMBER,
+    Run,
     fill_zero_bins,
     flush_group,
     rounding_of,
@@ -110,7 +111,7 @@ def sweep_blocks(
                     continue
                 if builds:
                     entries = listed[run * len(listed) // n_runs : (run + 1) * len(listed) // n_runs]
-                    sum_block(entries, rounding, channels, rows, block, drawn, sums)
+                    sum_block(block, channels, Run(entries, rounding, rows, drawn, sums))
                 for index in range(block.first_group, block.end_group):
                     if starts[index] == starts[index + 1] and way_to_sum(block, drawn) == BY_MEMBER:
                         continue

@@ -148,9 +148,8 @@ def scan_group(
     for lane in range(LANES):
         first, missing_bin = lane * channels, candidates[lane].missing_bin
         for place in range(first, first + channels):
-            missing[np.uint64(place)] = (
-                cells[np.uint64(missing_bin * LANES * channels + place)] if missing_bin >= 0 else 0
-            )
+            cell = cells[np.uint64(max(missing_bin, 0) * LANES * channels + place)]
+            missing[np.uint64(place)] = cell * (missing_bin >= 0)
         n_sides = 2 if missing[np.uint64(first + HESSIAN)] > 0 else n_sides
 
     for side in range(n_sides):
