@@ -53,8 +53,16 @@ def _fill(
     result = RowBlocks(features, groups, blocks, dense, row_starts, np.empty(0, np.uint32))
     for storage, columns in ((NARROW, table.columns), (WIDE, table.wide_columns)):
         if storage in blocks["storage"]:
-            source = storage, columns, dense.view(columns.dtype)
-            launch(_transpose, n_threads, columns.size, *source, features, blocks)
+            launch(
+                _transpose,
+                n_threads,
+                columns.size,
+                storage,
+                columns,
+                dense.view(columns.dtype),
+                features,
+                blocks,
+            )
     if is_sparse.any():
         places = np.flatnonzero(features["bins"] * is_sparse[features["block"]])
         places = places[np.argsort(features["number"].flat[places])]

@@ -14,7 +14,7 @@ from gpugbdt.backends.cpu.intrinsics import atomic_add
 from gpugbdt.backends.cpu.team import CLAIMED, FIRST_THREAD, LINE, MAX_THREADS, WANTED, new_board, team_of
 from gpugbdt.compiling import inlined
 
-JOIN_COST, WAKE_COST = 4_000, 30_000
+JOIN_COST, WAKE_COST = 8_000, 30_000
 """Roughly the processor cycles that a helper adds to a launch if it is watching, and if it is asleep."""
 
 
