@@ -1,6 +1,8 @@
 """The columns of pandas, polars, PyArrow and cuDF tables, through narwhals."""
 
+import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -16,6 +18,9 @@ PLAIN_TYPES = ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
 
 MIN_JOINT_COLUMNS, MAX_COPIED_CELLS = 4, 2**22
 """Picking columns out of a frame takes as long as reading a few of them, and copies them once more."""
+
+MAX_LISTED_ROWS = 1000
+_IMPORTING_PROCESS = os.getpid()
 
 
 def open_frame(X: Any) -> Any:
@@ -97,6 +102,12 @@ def read_column(series: Any) -> Column:
     return _labels(series)
 
 
+def _is_read_as_list(series: Any) -> bool:
+    """polars' expressions cost more than a short list, and wait for threads that a forked child lacks."""
+    is_forked = os.getpid() != _IMPORTING_PROCESS
+    return series.implementation.is_polars() and (is_forked or len(series) <= MAX_LISTED_ROWS)
+
+
 def _array(series: Any) -> Array:
     return series.to_native().to_cupy() if series.implementation.is_cudf() else series.to_numpy()
 
@@ -108,6 +119,11 @@ def _numbers(series: Any) -> Numbers:
         return Numbers(series.to_native().to_numpy())
     if not series.null_count():
         return Numbers(_array(series))
+    if _is_read_as_list(series):
+        cells, dtype = series.to_list(), series.to_native().clear().to_numpy().dtype
+        return Numbers(
+            np.array([cell or 0 for cell in cells], dtype), np.array([cell is None for cell in cells])
+        )
     return Numbers(
         _array(series.fill_null(False if series.dtype == nw.Boolean else 0)), _array(series.is_null())
     )
@@ -140,6 +156,8 @@ def _labels(series: Any) -> Labels:
         return Labels(encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist(), is_category)
     if series.dtype == nw.Object or series.null_count() == len(series):
         return Labels.of(series.to_list())
+    if _is_read_as_list(series):
+        return replace(Labels.of(series.to_list()), is_category=is_category)
     distinct = native.drop_nulls().unique()
     places = native.replace_strict(distinct, np.arange(len(distinct), dtype=np.int32), default=-1)
     return Labels(places.to_numpy(), distinct.to_list(), is_category)

@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("error::gpugbdt.data.text.ColumnWarning"
 @pytest.fixture(autouse=True, params=[0, table.FEW_ROWS], ids=["by column", "by cell"])
 def both_ways_of_reading(request, monkeypatch):
     monkeypatch.setattr("gpugbdt.data.schema.FEW_ROWS", request.param)
+    monkeypatch.setattr("gpugbdt.data.frames.MAX_LISTED_ROWS", request.param)
 
 
 NAN, DAY = np.nan, 86_400
@@ -101,6 +102,16 @@ def test_every_type_reads_the_same_from_every_container(container, block_cells, 
 def test_a_few_rows_read_as_many_do(container):
     schema = Schema.infer(ARROW.select([5, 4, 3, 2, 1, 0]))
     assert_array_equal(cells(schema, CONTAINERS[container]), EXPECTED[:, 5::-1])
+
+
+def test_a_forked_child_never_waits_for_the_threads_of_polars(monkeypatch):
+    """Every expression goes through a lazy frame, and hangs only now and then."""
+    monkeypatch.setattr("gpugbdt.data.frames._IMPORTING_PROCESS", -1)
+    monkeypatch.setattr(pl.DataFrame, "lazy", lambda _: pytest.fail("An expression was evaluated"))
+    frame = CONTAINERS["polars"]
+    assert_array_equal(cells(Schema.infer(frame), frame), EXPECTED)
+    with pytest.raises(pytest.fail.Exception):
+        frame["small"].fill_null(0)
 
 
 def extremes(name):

@@ -20,6 +20,7 @@ X = rng.choice([-np.inf, -1e-40, -0.0, 0.0, np.nan, np.inf, *rng.normal(size=30)
 )
 y = rng.normal(size=len(X))
 FRAME = pl.DataFrame(X).cast({"column_0": pl.Float64}).fill_nan(None)
+FRAME = FRAME.with_columns(pl.col("column_1").cast(pl.String) + " kg")
 
 
 def fit(X):
@@ -110,7 +111,7 @@ def fit_and_predict():
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
-def test_a_forked_child_fits_and_predicts(model):
-    expected = model.predict(X)
+def test_a_forked_child_fits_and_predicts():
+    expected = fit_and_predict()
     with multiprocessing.get_context("fork").Pool(1) as child:
         np.testing.assert_array_equal(child.apply_async(fit_and_predict).get(timeout=60), expected)
