@@ -14,7 +14,7 @@ endif
 TESTS_SECONDS ?= 210
 SANITIZER_SECONDS ?= 65
 BENCH_SECONDS ?= 130
-WITHIN = timeout --verbose --kill-after=2
+WITHIN = timeout --foreground --signal=INT --verbose --kill-after=2
 
 # Rehearse any gpu- target without a GPU by giving REHEARSE=1.
 FITS = -m tests.backends.cuda.sanitized_fits

@@ -19,6 +19,7 @@ class Coder:
         self.codes = {level: float(code) for code, level in enumerate(levels)}
         self.has_text = bool(levels) and isinstance(levels[-1], str)
         self.has_numbers = bool(levels) and not isinstance(levels[0], str)
+        self.has_fine_integers = any(isinstance(level, int) and not _is_float(level) for level in levels)
         self._own_types = (str, int, float) if kind == NUMBER else (str,)
         self._keys: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 

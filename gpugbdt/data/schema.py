@@ -29,12 +29,6 @@ from gpugbdt.reduce import ALONE, Reducer
 MAX_QUICK_RECORDS = 1024
 """Up to this many dicts are read cell by cell, and more by column."""
 
-MERGED = (
-    "it holds integers beyond 2^53 that float64 would run together, over too wide a range to count them from "
-    "the least (an absent cell is 0). Subtract a constant from its stored values, list it in "
-    "categorical_features, or accept the rounding with X.astype(float)"
-)
-
 
 @dataclass(frozen=True)
 class Schema:
@@ -79,8 +73,6 @@ class Schema:
                 kinds[feature], counted = findings[feature].conclude(name, feature in listed)
                 if counted is None:
                     origins[feature] = findings[feature].origin(name, kinds[feature])
-                    if feature in merged and not origins[feature]:
-                        raise ValueError(MERGED)
             notes += held
             if counted is not None:
                 levels[feature] = found = counted.levels(lightest)
@@ -160,6 +152,11 @@ class Schema:
             f"{parameter} lists {feature!r}, which is neither the name nor the position of a column"
         )
 
+    @cached_property
+    def _has_fine_integers(self) -> bool:
+        """Whether it tells apart some that float64 does not. If not, its levels may be rounded ones."""
+        return bool(self.origins) or any(coder.has_fine_integers for coder in self._coders.values())
+
     def read(self, X: Any) -> Table:
         if type(X) is np.ndarray and X.dtype.kind in "biuf" and self._takes_numbers(X.shape):
             return ArrayTable(X, self._coders)
@@ -171,7 +168,7 @@ class Schema:
                 return ArrayTable(block)
         if isinstance(X, Batches):
             return BatchTable(X, self.read, (X.shape[0], self.n_features), X.header.is_sparse)
-        source = open_source(X)
+        source = open_source(X, self._has_fine_integers)
         positions = self._positions_in(source)
         if source.matrix is None or (self.origins and not is_sparse(source.matrix)):
             return self._read_columns(source, positions)

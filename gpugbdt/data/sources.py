@@ -153,16 +153,17 @@ def _is_vector(values: Any) -> bool:
     )
 
 
-def open_source(X: Any) -> Source:
+def open_source(X: Any, keeps_integers: bool = True) -> Source:
+    """Unless it `keeps_integers`, a list of rows with floats among them is read as floats."""
     if isinstance(X, Source):
         return X
-    source = _open(X if _library(X) in _HOST_LIBRARIES else adopt(X))
+    source = _open(X if _library(X) in _HOST_LIBRARIES else adopt(X), keeps_integers)
     if source.shape[1] == 0:
         raise ValueError(f"X has 0 feature(s) (shape={source.shape}) while a minimum of 1 is required.")
     return source
 
 
-def _open(X: Any) -> Source:
+def _open(X: Any, keeps_integers: bool) -> Source:
     if _library(X) in ("dask", "dask_cudf"):
         raise TypeError("X is a Dask collection. Compute it first, or fit and predict with gpugbdt.dask")
     if is_sparse(X):
@@ -187,7 +188,7 @@ def _open(X: Any) -> Source:
             host_frame=None if frame.implementation.is_cudf() else frame,
         )
     try:
-        array = exact_array(X)
+        array = exact_array(X) if keeps_integers else np.asarray(X)
     except ValueError as error:
         raise ValueError(f"X must have the same number of cells in every row: {error}") from error
     if array.ndim == 0 and array.dtype.kind in "OUS":

@@ -25,6 +25,9 @@ def as_array(values: Any) -> Array:
     if hasattr(values, "to_cupy"):
         return values.to_cupy()
     array = exact_array(values)
+    if array.dtype == object and (floats := np.asarray(values)).dtype == np.float64:
+        # Other libraries take floats more readily than objects, so they stay unless they merge two values.
+        array = floats if len(set(floats.flat)) == len(set(array.flat)) else array
     if isinstance(values, list | tuple) and array.dtype.kind == "U" and (array == "nan").any():
         # NumPy writes a NaN among strings as text, which would pass for a label.
         return np.array(values, dtype=object)

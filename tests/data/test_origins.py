@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpugbdt import Dataset, GBDTClassifier, ModelFileError, export, load
 from gpugbdt.data.schema import Schema
+from gpugbdt.data.text import ColumnWarning
 from gpugbdt.data.vectors import as_query_ids
 from tests.data.reading import cells, exact_tree
 from tests.models import assert_same_model
@@ -78,13 +79,12 @@ def test_a_sparse_matrix_gives_the_model_of_its_dense_form(backend, name):
 
 
 @pytest.mark.parametrize("far", [2**53, -(2**53) - 1, 2**62, 2**64 - 2])
-def test_sparse_integers_that_no_origin_separates_are_refused(far):
+def test_sparse_integers_that_no_origin_separates_are_reported(far):
     X = scipy.sparse.csr_array(np.array([[1, 0], [0, far], [0, far + 1]], "i8" if far < 2**63 else "u8"))
     y = np.arange(3.0)
-    by_row = Dataset(lambda: [(X[row : row + 1], y[row : row + 1]) for row in range(3)])
-    for arguments in ((X, y), (by_row,)):
-        with pytest.raises(ValueError, match=r"'x1' cannot be read: it holds integers beyond 2\^53"):
-            exact_tree({}).fit(*arguments)
+    for table in (X, X.toarray()):
+        with pytest.warns(ColumnWarning, match="'x1' has values too close"):
+            assert_allclose(exact_tree({}).fit(table, y).predict(table), [0, 1.5, 1.5], atol=1e-8)
     assert_allclose(exact_tree({}, categorical_features=[1]).fit(X, y).predict(X), y, atol=1e-8)
     assert_allclose(exact_tree({}).fit(X, y, sample_weight=[1, 1, 0]).predict(X), [0, 1, 1], atol=1e-8)
     assert_allclose(exact_tree({}).fit(X.astype(float), y).predict(X), [0, 1.5, 1.5], atol=1e-8)
@@ -101,6 +101,17 @@ def test_integers_beside_floats_in_a_list_of_rows_are_not_rounded(listed):
     assert_allclose(
         exact_tree({}, categorical_features=listed).fit(rows, STEPS).predict(rows), STEPS, atol=1e-8
     )
+
+
+def test_a_list_finds_the_levels_that_were_rounded_in_training():
+    rows = [[2**60 + 1000 * level + 1, 0.5] for level in range(6)]
+    model = exact_tree({}, categorical_features=[0]).fit(np.array(rows), np.arange(6.0))
+    assert_allclose(model.predict(rows), np.arange(6.0), atol=1e-8)
+
+
+def test_labels_that_stay_apart_as_floats_can_be_scored():
+    X, labels = np.arange(40.0)[:, None] % 2, [10**17 + 1, 2.0] * 20
+    assert GBDTClassifier(n_estimators=5, min_samples_leaf=1).fit(X, labels).score(X, labels) == 1
 
 
 def test_labels_and_query_ids_in_a_list_are_not_rounded():

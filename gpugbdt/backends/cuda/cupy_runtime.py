@@ -91,6 +91,8 @@ class CupyRuntime:
         return cupy.cuda.Device(self.number).mem_info[0] + cupy.get_default_memory_pool().free_bytes()
 
     def record(self, work: Callable[[], None]) -> Callable[[], None]:
+        # The first call's temporaries would otherwise be held twice.
+        cupy.get_default_memory_pool().free_all_blocks()
         # The graph writes to its temporaries on every replay, so nothing else may be given their memory.
         pool, stream = cupy.cuda.MemoryPool(), cupy.cuda.Stream(non_blocking=True)
         with stream, cupy.cuda.using_allocator(pool.malloc):
