@@ -2,7 +2,8 @@
 
 Numba's own `parallel=True` aborts on concurrent calls or kills forked children, depending on its layer.
 Here the caller works too, and never waits for a helper that has not started. So calls may nest or overlap,
-and all of them together use no more helpers than the widest one asks for.
+and all of them together use no more helpers than the widest one asks for. The same helpers watch for the
+CPU's kernels (`backends/cpu/team.py`).
 """
 
 import os

@@ -29,7 +29,8 @@ SWEPT_NODES = 255
 STEP = np.dtype(
     [
         ("column", np.int64),
-        *((name, np.uint32) for name in ("left", "first_right", "n_right", "is_wide", "is_swept", "walked")),
+        *((name, np.uint32) for name in ("left", "first_right", "n_right", "n_levels", "walked")),
+        *((name, np.uint16) for name in ("is_wide", "is_swept")),
     ],
     align=True,
 )
@@ -43,14 +44,14 @@ class Walk(NamedTuple):
 
     steps: np.ndarray
     left_levels: np.ndarray
-    """As `Workspace.categories`, but all zeros for other nodes, and with a last word of zeros."""
+    """`Workspace.categories`, or one word for each node if there are none."""
     most_walked: np.ndarray
     is_regular: np.ndarray
     """Whether every split is numeric and narrow."""
 
 
 @kernel
-def write_steps(trees: Trees, categories: np.ndarray, columns: Columns, walk: Walk) -> None:
+def write_steps(trees: Trees, columns: Columns, walk: Walk) -> None:
     for output in range(len(trees.heads)):
         nodes, steps = trees.nodes[output], walk.steps[output]
         walk.most_walked[output], walk.is_regular[output] = 0, True
@@ -69,10 +70,7 @@ def write_steps(trees: Trees, categories: np.ndarray, columns: Columns, walk: Wa
             step.n_right = is_split * (
                 min(feature.value_bins + 1 - node.missing_left, feature.bins) - step.first_right
             )
-            for word in range(categories.shape[2]):
-                walk.left_levels[output, number, word] = (
-                    categories[output, number, word] * feature.categorical
-                )
+            step.n_levels = feature.value_bins * feature.categorical
 
             parent = steps[max(node.parent, 0)]
             step.walked = 0 if number == 0 or parent.is_swept else parent.walked + 1
@@ -169,8 +167,9 @@ def _stored_bin(step: Record, row: int) -> int:
 
 @inlined
 def _child(step: Record, left_levels: np.ndarray, row_bin: int) -> int:
-    word = left_levels[np.uint64(min(row_bin >> 5, len(left_levels) - 1))]
-    return step.left + ((np.uint32(row_bin - step.first_right) < step.n_right) & ~(word >> (row_bin & 31)))
+    word = left_levels[np.uint64(min(row_bin, max(step.n_levels - 1, 0)) >> 5)]
+    is_left_level = word >> (row_bin & 31) & (row_bin - int64(step.n_levels)) >> 63
+    return step.left + ((np.uint32(row_bin - step.first_right) < step.n_right) & ~is_left_level)
 
 
 @kernel

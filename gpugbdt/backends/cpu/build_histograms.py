@@ -50,19 +50,21 @@ class Run(NamedTuple):
     sums: np.ndarray
 
 
-BY_MEMBER = WIDE
-"""A block is summed in the way of its storage. This way also suits a narrow block with few drawn features."""
+BY_BYTE, BY_MEMBER, BY_CELL = range(3)
+"""A row is summed by each of its bytes, by the features that its tree has drawn, or by its listed cells."""
 
 
 @inlined
 def way_to_sum(block: Record, members: np.ndarray) -> int:
-    return BY_MEMBER if block.storage == NARROW and 2 * len(members) <= block.n_features else block.storage
+    if block.storage == SPARSE:
+        return BY_CELL
+    return BY_BYTE if block.storage == NARROW and 2 * len(members) > block.n_features else BY_MEMBER
 
 
 @inlined
 def sum_block(block: Record, channels: int, run: Run) -> None:
     """Add at most `MAX_RUN` entries to one thread's sums."""
-    if channels == 2 and way_to_sum(block, run.members) == NARROW:
+    if channels == 2 and way_to_sum(block, run.members) == BY_BYTE:
         _sum_usual(block, run)
     else:
         _sum_any(block, channels, run)
@@ -72,9 +74,9 @@ def sum_block(block: Record, channels: int, run: Run) -> None:
 def _sum_usual(block: Record, run: Run) -> None:
     """Constants settle the branches of each loop, and a function of their own leaves them the registers."""
     if run.rounding.is_wide:
-        _sum_entries(NARROW, True, 2, block, run)
+        _sum_entries(BY_BYTE, True, 2, block, run)
     else:
-        _sum_entries(NARROW, False, 2, block, run)
+        _sum_entries(BY_BYTE, False, 2, block, run)
 
 
 @subroutine
@@ -88,11 +90,11 @@ def _sum_entries(way: int, is_wide: bool, channels: int, block: Record, run: Run
     # Held in registers, since any addition might change the record for all that LLVM knows.
     start, row_bytes = block.start, block.row_bytes
     place = way, start, row_bytes, block.n_features, int64(block.storage == WIDE)
-    for index in range(min(PREFETCH_ROWS, len(entries)) if way != SPARSE else 0):
+    for index in range(min(PREFETCH_ROWS, len(entries)) if way != BY_CELL else 0):
         prefetch(rows.dense, start + _row_at(entries, index) * row_bytes)
     for index in range(len(entries)):
         row, ahead = entry_row(entries[index]), _row_at(entries, index + PREFETCH_ROWS)
-        if way == SPARSE:
+        if way == BY_CELL:
             prefetch(rows.row_starts, start + ahead)
             nearer = _row_at(entries, index + PREFETCH_ROWS // 2)
             prefetch(rows.sparse_cells, rows.row_starts[np.uint64(start + nearer)])
@@ -130,7 +132,7 @@ def _add_row(
     addends: tuple[int, ...],
 ) -> None:
     way, start, row_bytes, n_features, has_two_bytes = place
-    if way == NARROW:
+    if way == BY_BYTE:
         # Rows are padded with zeros, so the last few additions may go to lanes without a feature.
         for first in range(0, BLOCK_GROUPS * LANES, UNROLLED):
             if first >= n_features:
@@ -139,7 +141,7 @@ def _add_row(
                 row_bin = rows.dense[np.uint64(start + row * row_bytes + member)]
                 cell = member // LANES * GROUP_CELLS + row_bin * LANES + member % LANES
                 add_lanes(sums, cell * len(addends), addends)
-    elif way == SPARSE:
+    elif way == BY_CELL:
         for stored in range(
             rows.row_starts[np.uint64(start + row)], rows.row_starts[np.uint64(start + row + 1)]
         ):

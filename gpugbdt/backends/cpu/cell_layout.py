@@ -33,8 +33,8 @@ def _struct(*names: str) -> np.dtype:
 FEATURE = _struct(
     "number", "value_bins", "bins", "categorical", "place", "zero_bin", "block", "sums_cell", "width", "byte"
 )
-"""`zero_bin` holds the cells that a sparse block leaves out, and `byte` is the place in another block's row.
-A lane without a feature has no bins."""
+"""`zero_bin` holds the cells that a sparse block leaves out, and `byte` is the place in a narrow or wide
+block's row. A lane without a feature has no bins."""
 
 GROUP = _struct("width", "bins", "cell", "sums_cell", "size")
 """Bin b of lane l is cell `cell + b * width + l` of a histogram, and likewise from `sums_cell` in a block."""
@@ -50,10 +50,10 @@ def choose_storage(table: BinnedTable) -> tuple[np.ndarray, np.ndarray, float]:
     if table.sparse is not None or n_rows == 0:
         return storage, zero_bins, 0.0 if table.sparse is None else len(table.sparse.values) / max(n_rows, 1)
     narrow = np.flatnonzero(storage == NARROW)
-    rows = np.sort(np.random.default_rng(0).integers(n_rows, size=SAMPLED_ROWS))
+    rows = np.sort(np.random.default_rng(0).integers(n_rows, size=min(n_rows, SAMPLED_ROWS)))
     sample = np.sort(table.columns.take(rows, axis=1), kind="stable")[table.features["place"][narrow]]
     # A bin with more than half of the rows is the median's.
-    common = sample[:, SAMPLED_ROWS // 2]
+    common = sample[:, len(rows) // 2]
     shares = np.mean(sample != common[:, None], axis=1)
     is_listed = shares <= MAX_LISTED_SHARE
     if np.sum(1 - LISTED_CELL_COST * shares[is_listed]) > LISTED_ROW_COST:

@@ -92,16 +92,12 @@ def sweep_blocks(
         rounding, slots = rounding_of(tree, scale, sample, output), pool.cells[output]
         starts = members.starts[output]
         for number in range(tree.first_new, tree.size):
-            # The root is its own sibling.
-            node, sibling = nodes[number], max(((number + 1) ^ 1) - 1, 0)
-            derives = not nodes[sibling].built and can_split(nodes[sibling], scale, rules)
+            node, sibling = nodes[number], nodes[_sibling_of(number)]
+            derives = not sibling.built and can_split(sibling, scale, rules)
             if not node.built or (scores and not derives and not can_split(node, scale, rules)):
                 continue
             listed = sample.lists[node.depth & 1, output, node.start : node.start + node.local_count]
-            n_runs, progress = (
-                len(listed) // pool.run_rows + 1 if builds else 1,
-                pool.progress[output, node.slot],
-            )
+            n_runs = len(listed) // pool.run_rows + 1 if builds else 1
             for task in range(len(rows.blocks) * n_runs):
                 if not is_mine(thread, turns):
                     continue
@@ -117,21 +113,19 @@ def sweep_blocks(
                         continue
                     group, first = rows.groups[index], rows.groups[index].cell * channels
                     cells = scratch.group_cells[thread] if node.slot == NO_SLOT else slots[node.slot, first:]
-                    n_added = _lock(progress, index) if n_runs > 1 else 0
+                    n_added = _lock(pool.progress[output, node.slot], index) if n_runs > 1 else 0
                     if builds:
                         flush_group(sums, narrow_sums, rounding.is_wide, channels, group, n_added == 0, cells)
                     if n_runs > 1:
-                        atomic_swap(progress, index, (n_added + 1) % n_runs)
-                    if n_added + 1 < n_runs or not scores:
-                        continue
-                    if block.storage == SPARSE:
-                        fill_zero_bins(node, channels, group, rows.features[index], cells)
-                    for is_derived in range(1 + derives):
-                        if is_derived:
-                            subtract(slots[nodes[sibling].slot, first:], cells, group.size * channels)
-                            cells = slots[nodes[sibling].slot, first:]
-                        scored = sibling if is_derived else number
-                        _score_group(thread, trees, categories, fit, output, scored, index, cells)
+                        atomic_swap(pool.progress[output, node.slot], index, (n_added + 1) % n_runs)
+                    if scores and n_added + 1 == n_runs:
+                        _score_siblings(thread, trees, categories, fit, output, number, index, cells, derives)
+
+
+@inlined
+def _sibling_of(number: int) -> int:
+    """A left child's number is odd, and the root is its own sibling."""
+    return max(number + 1 if number & 1 else number - 1, 0)
 
 
 @inlined
@@ -144,41 +138,43 @@ def _lock(progress: np.ndarray, index: int) -> int:
 
 
 @inlined
-def _score_group(
+def _score_siblings(
     thread: int,
     trees: Trees,
     categories: np.ndarray,
     fit: Fit,
     output: int,
-    number: int,
+    built: int,
     group: int,
     cells: np.ndarray,
+    derives: bool,
 ) -> None:
-    """Search its numeric features, and then its categorical ones."""
+    """Search a group of a node that has been summed, and then of the sibling that it `derives`."""
     rules, limits, _, rows, _, pool, scratch = fit
-    scale, nodes, real = trees.scales[output], trees.nodes[output], trees.reals[output, number]
-    node, features, candidates = nodes[number], rows.features[group], scratch.candidates[thread]
-    if not can_split(node, scale, rules):
-        return
-    search = start_search(
-        node, real, scale, rules, limits.is_bounded, pool.channels, scratch.similarities[thread]
+    scale, nodes, channels = trees.scales[output], trees.nodes[output], pool.channels
+    layout, features, candidates = rows.groups[group], rows.features[group], scratch.candidates[thread]
+    counts, drawn = (
+        (limits.n_features, rules.tree_features, rules.node_features),
+        local_array(LANES, np.int64),
     )
-    drawn = local_array(LANES, np.int64)
-    counts = limits.n_features, rules.tree_features, rules.node_features
-    draw_features(features, trees.heads[output].key, node.key, counts, drawn)
-    for categorical in range(2):
-        has_candidates = False
-        for lane in range(LANES):
-            feature, candidate = features[lane], candidates[lane]
-            candidate.number, candidate.missing_bin, candidate.direction, candidate.cost = -1, -1, 0.0, 0.0
-            is_wanted = drawn[lane] >= 0 and feature.categorical == categorical
-            if is_wanted and may_meet(feature.number, nodes, number, limits):
-                candidate.number, candidate.direction = feature.number, limits.monotone[feature.number]
-                candidate.missing_bin = feature.value_bins if feature.bins > feature.value_bins else -1
-                has_candidates = True
-        if has_candidates and not categorical:
-            scan_group(search, candidates, rows.groups[group].bins, cells, node, real)
-        elif has_candidates:
+    if rows.blocks[features[0].block].storage == SPARSE:
+        fill_zero_bins(nodes[built], channels, layout, features, cells)
+    for is_derived in range(1 + derives):
+        number = _sibling_of(built) if is_derived else built
+        node, real = nodes[number], trees.reals[output, number]
+        if is_derived:
+            inherited = pool.cells[output, node.slot, layout.cell * channels :]
+            subtract(inherited, cells, layout.size * channels)
+            cells = inherited
+        elif not can_split(node, scale, rules):
+            continue
+        search = start_search(
+            node, real, scale, rules, limits.is_bounded, channels, scratch.similarities[thread]
+        )
+        draw_features(features, trees.heads[output].key, node.key, counts, drawn)
+        if _list_candidates(features, drawn, False, nodes, number, limits, candidates):
+            scan_group(search, candidates, layout.bins, cells, node, real)
+        if _list_candidates(features, drawn, True, nodes, number, limits, candidates):
             buckets = Buckets(
                 scratch.bucket_sums[thread],
                 scratch.levels[thread],
@@ -188,3 +184,29 @@ def _score_group(
             score_categories(
                 search, candidates, features, cells, buckets, node, real, categories[output, number]
             )
+
+
+@inlined
+def _list_candidates(
+    features: np.ndarray,
+    drawn: np.ndarray,
+    categorical: bool,
+    nodes: np.ndarray,
+    number: int,
+    limits: Limits,
+    candidates: np.ndarray,
+) -> bool:
+    """The group's numeric or categorical features that the node may split on. Tells whether there are any."""
+    has_candidates = False
+    for lane in range(LANES):
+        feature, candidate = features[lane], candidates[lane]
+        candidate.number, candidate.missing_bin, candidate.direction, candidate.cost = -1, -1, 0.0, 0.0
+        if (
+            drawn[lane] >= 0
+            and feature.categorical == categorical
+            and may_meet(drawn[lane], nodes, number, limits)
+        ):
+            candidate.number, candidate.direction = feature.number, limits.monotone[feature.number]
+            candidate.missing_bin = feature.value_bins if feature.bins > feature.value_bins else -1
+            has_candidates = True
+    return has_candidates

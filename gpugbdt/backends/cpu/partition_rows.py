@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpugbdt.backends.cpu.cell_layout import LANES
 from gpugbdt.backends.cpu.intrinsics import atomic_add, int64, local_array
 from gpugbdt.backends.cpu.quantize_gradients import entry_row
 from gpugbdt.backends.cpu.tasks import is_mine
@@ -22,7 +23,7 @@ from gpugbdt.backends.cpu.views import Record, Sparse, Trees
 from gpugbdt.compiling import inlined, kernel, subroutine
 from gpugbdt.data.bins import NARROW, WIDE
 
-CHUNK, LANES = 2048, 8
+CHUNK = 2048
 PILE = CHUNK + LANES
 TASK_ROWS = 8 * CHUNK
 

@@ -38,7 +38,9 @@ def row_blocks(table: BinnedTable, reducer: Reducer, n_threads: int) -> RowBlock
     if table not in _kept:
         # Any choice gives the same sums, so all workers take that of the one with the most rows.
         choices = reducer.gather((table.shape[0], choose_storage(table)))
-        _kept[table] = _fill(table, *arrange(table, *max(choices, key=lambda own: own[0])[1]), n_threads)
+        _, (storage, zero_bins, row_cells) = max(choices, key=lambda own: own[0])
+        features, groups, blocks = arrange(table, storage, zero_bins, row_cells)
+        _kept[table] = _fill(table, features, groups, blocks, n_threads)
     return _kept[table]
 
 
@@ -69,8 +71,8 @@ def _fill(
         source = (n_rows, table.columns, sparse_view(table.sparse, np.uint16), places)
         cost = 4 * (n_rows * len(places) if table.sparse is None else len(table.sparse.values))
         launch(_list_cells, n_threads, cost, *source, result)
-        # Each row's count becomes its start, one place late. Writing its cells moves that to its end.
         result = result._replace(sparse_cells=np.empty(row_starts.sum(), np.uint32))
+        # Each row's count becomes its start, one place late. Writing its cells moves that to its end.
         row_starts[1:] = np.cumsum(row_starts[:-1])
         launch(_list_cells, n_threads, cost, *source, result)
     return result

@@ -11,7 +11,16 @@ from collections.abc import Callable
 import numpy as np
 
 from gpugbdt.backends.cpu.intrinsics import atomic_add
-from gpugbdt.backends.cpu.team import CLAIMED, FIRST_THREAD, LINE, MAX_THREADS, WANTED, new_board, team_of
+from gpugbdt.backends.cpu.team import (
+    CLAIMED,
+    FAILED,
+    FIRST_THREAD,
+    LINE,
+    MAX_THREADS,
+    WANTED,
+    new_board,
+    team_of,
+)
 from gpugbdt.compiling import inlined
 
 JOIN_COST, WAKE_COST = 8_000, 30_000
@@ -25,14 +34,20 @@ def launch(kernel: Callable[..., None], n_threads: int, cost: float, *arguments:
     """
     # This minimises cost / n + JOIN_COST * n.
     n_threads = min(n_threads, int((cost / JOIN_COST) ** 0.5), MAX_THREADS)
-    if n_threads < 2 or not (team := team_of(os.getpid())).lock.acquire(blocking=False):
-        return kernel(0, new_board(1), *arguments)
-    try:
-        team.gather(n_threads - 1, min(n_threads, int((cost / WAKE_COST) ** 0.5)) - 1)
-        kernel(0, team.board, *arguments)
-        assert team.board[WANTED] == 0, "The kernel did not call `leads`"
-    finally:
-        team.lock.release()
+    if n_threads > 1:
+        team, claim = team_of(os.getpid()), object()
+        # Unlike a lock, a claim can be dropped without knowing whether Ctrl-C came before it was made.
+        try:
+            team.claims.add(claim)
+            if len(team.claims) == 1:
+                team.gather(n_threads - 1, min(n_threads, int((cost / WAKE_COST) ** 0.5)) - 1)
+                kernel(0, team.board, *arguments)
+                if team.board[WANTED] or team.board[FAILED]:
+                    raise RuntimeError(f"{kernel.__name__} raised an error, or did not call `leads`")
+                return
+        finally:
+            team.claims.discard(claim)
+    kernel(0, new_board(1), *arguments)
 
 
 @inlined

@@ -8,7 +8,6 @@ each helper that gets one repeats that call under its own thread number.
 import ctypes
 import sys
 from functools import cache
-from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,17 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gpugbdt.backends.cpu.intrinsics import INT64, atomic_add, atomic_read, atomic_swap, intrinsic
+from gpugbdt.backends.cpu.intrinsics import (
+    INT32,
+    INT64,
+    atomic_add,
+    atomic_read,
+    atomic_swap,
+    int64,
+    intrinsic,
+)
 from gpugbdt.backends.cpu.views import aligned_zeros
-from gpugbdt.compiling import kernel, subroutine
+from gpugbdt.compiling import inlined, kernel, subroutine
 from gpugbdt.threads import start_on_helpers
 
 LINE = 16
@@ -28,7 +35,7 @@ MAX_THREADS = 1024
 
 CLAIMED = 0
 SEATS, FUNCTION, ARGUMENTS, YIELD = range(LINE, LINE + 4)
-WANTED, FINISHED, RETIRED = range(2 * LINE, 2 * LINE + 3)
+WANTED, FINISHED, FAILED, RETIRED = range(2 * LINE, 2 * LINE + 4)
 FIRST_THREAD = 3 * LINE
 """The board. `CLAIMED` and a line for each thread belong to `is_mine`."""
 
@@ -41,10 +48,11 @@ def new_board(n_threads: int) -> np.ndarray:
 
 
 class Team:
-    """One caller at a time leads it, by holding its lock."""
+    """One caller at a time leads it, if no other has a claim."""
 
     def __init__(self) -> None:
-        self.lock, self.board, self.n_called = Lock(), aligned_zeros(len(new_board(MAX_THREADS))), 0
+        self.claims: set[object] = set()
+        self.board, self.n_called = aligned_zeros(len(new_board(MAX_THREADS))), 0
         if sys.platform == "win32":
             give_way = ctypes.windll.kernel32.SwitchToThread
         else:
@@ -75,7 +83,7 @@ def _watch(board: np.ndarray, patience: int) -> None:
     while idle < patience * (2 if idle >= patience and atomic_read(board, WANTED) else 1):
         seat = atomic_add(board, SEATS, -1) if atomic_read(board, SEATS) > 0 else 0
         if seat > 0:
-            _call(board[FUNCTION], seat, board[ARGUMENTS])
+            _take_seat(board, seat)
             atomic_add(board, FINISHED, 1)
             idle = 0
         else:
@@ -93,20 +101,26 @@ def leads(board: np.ndarray, call: tuple[int, int]) -> bool:
     n_seats = board[WANTED]
     if n_seats == 0:
         return False
-    board[WANTED] = board[FINISHED] = board[CLAIMED] = 0
+    board[WANTED] = board[FINISHED] = board[FAILED] = board[CLAIMED] = 0
     for first in range(FIRST_THREAD, FIRST_THREAD + (n_seats + 1) * LINE, LINE):
         board[first] = board[first + 1] = 0
     board[FUNCTION], board[ARGUMENTS] = call
     atomic_swap(board, SEATS, n_seats)
-    _call(call[0], 0, call[1])
+    _take_seat(board, int64(0))
     n_seated = n_seats - max(atomic_swap(board, SEATS, 0), 0)
     while atomic_read(board, FINISHED) < n_seated:
         _give_way(board[YIELD])
     return True
 
 
-_REPEAT = ir.FunctionType(ir.VoidType(), [INT64, INT64])
-"""Takes a thread's number, and the address of the other arguments."""
+@inlined
+def _take_seat(board: np.ndarray, thread: int) -> None:
+    if _call(board[FUNCTION], thread, board[ARGUMENTS]) > 0:
+        atomic_add(board, FAILED, 1)
+
+
+_REPEAT = ir.FunctionType(INT32, [INT64, INT64])
+"""Takes a thread's number, and the address of the other arguments. Numba's status is above 0 on an error."""
 
 
 @intrinsic
@@ -124,8 +138,7 @@ def this_call(typing: Any) -> Any:
         # Numba's functions take pointers to their result and their error first.
         outputs = [cgutils.alloca_once(inner, output.type.pointee) for output in function.args[:2]]
         arguments = [*outputs, repeat.args[0], *cgutils.unpack_tuple(inner, unpacked, len(others))]
-        inner.call(function, arguments, attrs=("noinline",))
-        inner.ret_void()
+        inner.ret(inner.call(function, arguments, attrs=("noinline",)))
 
         addresses = [
             builder.ptrtoint(each, INT64) for each in (repeat, cgutils.alloca_once_value(builder, packed))
@@ -136,17 +149,17 @@ def this_call(typing: Any) -> Any:
 
 
 def _caller(kind: ir.FunctionType) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
 
     return generate
 
 
 @intrinsic
 def _call(typing: Any, function: Any, thread: Any, arguments: Any) -> Any:
-    return types.void(types.int64, types.int64, types.int64), _caller(_REPEAT)
+    return types.int32(types.int64, types.int64, types.int64), _caller(_REPEAT)
 
 
 @intrinsic
 def _give_way(typing: Any, function: Any) -> Any:
-    return types.void(types.int64), _caller(ir.FunctionType(ir.IntType(32), []))
+    return types.int32(types.int64), _caller(ir.FunctionType(INT32, []))

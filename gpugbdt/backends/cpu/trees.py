@@ -6,6 +6,7 @@ from gpugbdt.backends.cpu import assign_leaves, expand_nodes, quantize_gradients
 from gpugbdt.backends.cpu.histograms import Histograms
 from gpugbdt.backends.cpu.partition_rows import Columns, partition_rows
 from gpugbdt.backends.cpu.tasks import launch
+from gpugbdt.backends.cpu.team import LINE
 from gpugbdt.backends.cpu.views import Sample, Trees, frozen, sparse_view, structs
 from gpugbdt.backends.interface import FusedLoss, TreePrimitives
 from gpugbdt.backends.workspace import NODE_FIELDS, TREE_FIELDS, Workspace
@@ -31,7 +32,8 @@ class CpuTrees(TreePrimitives):
         self.leaves = self.sample.lists.reshape(-1).view(np.int32)[: self.n_scores].reshape(work.scores.shape)
         self.n_sampled = np.zeros(work.n_outputs, np.int64)
         self.columns, self.sparse = _columns(work.table), sparse_view(work.table.sparse, np.uint16)
-        self.side_tables = np.empty((n_threads, int(work.table.features["bins"].max()) + 128), np.uint8)
+        # The padding keeps the threads' tables out of each other's cache lines.
+        self.side_tables = np.empty((n_threads, int(work.table.features["bins"].max()) + 8 * LINE), np.uint8)
         self.histograms = Histograms(work, self.sample, self.monotone, n_threads)
         self.max_width = self.histograms.n_slots // 2
 
@@ -51,7 +53,9 @@ class CpuTrees(TreePrimitives):
         )
         self.walk = assign_leaves.Walk(
             np.zeros((work.n_outputs, work.capacity), assign_leaves.STEP),
-            np.pad(np.zeros_like(work.categories), ((0, 0), (0, 0), (0, 1))),
+            work.categories
+            if work.categories.size
+            else np.zeros((work.n_outputs, work.capacity, 1), np.uint32),
             np.zeros(work.n_outputs, np.int64),
             np.zeros(work.n_outputs, bool),
         )
@@ -160,11 +164,11 @@ class CpuTrees(TreePrimitives):
 
     def _walk(self, table: BinnedTable, leaves: np.ndarray) -> None:
         trees, columns = self.trees, self.columns if table is self.work.table else _columns(table)
-        assign_leaves.write_steps(trees, self.work.categories, columns, self.walk)
+        assign_leaves.write_steps(trees, columns, self.walk)
         launch(
             assign_leaves.find_leaves,
             self.n_threads,
-            (3 + 3 * int(self.walk.most_walked[0])) * leaves.size,
+            (3 + 3 * max(self.walk.most_walked.tolist())) * leaves.size,
             *(
                 trees,
                 self.walk,

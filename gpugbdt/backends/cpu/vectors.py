@@ -2,6 +2,8 @@
 
 Operators and the `elementwise` functions work lane by lane, with the bits of their scalar forms, so the
 formulas take vectors too. LLVM fits any length to the processor's registers. Nothing checks its bounds.
+
+Unlike for scalars, `>>` always keeps the sign, `%` is for integers from 0 up, and NaN fails even `!=`.
 """
 
 import operator
@@ -127,7 +129,7 @@ for _name, _forms in {
     "sub": ("sub", "fsub"),
     "mul": ("mul", "fmul"),
     "truediv": ("", "fdiv"),
-    "mod": ("urem", ""),  # Of integers that are not negative.
+    "mod": ("urem", ""),
     "rshift": ("ashr", ""),
     "and_": ("and_", ""),
     "or_": ("or_", ""),

@@ -17,12 +17,12 @@ MUCH_WORK = 1e12
 
 @njit(nogil=True)
 def meet(thread, turns, arrived, quorum, seen, named):
-    """Stays until `quorum` threads are here, or for about a second."""
+    """Stays until `quorum` threads are here, or for a minute or more."""
     if leads(turns, this_call()):
         return
     atomic_add(arrived, 0, 1)
     seen[thread] += named[0] + named[1][thread]
-    for _ in range(2**31):
+    for _ in range(2**38):
         if atomic_read(arrived, 0) >= quorum:
             break
 
@@ -62,7 +62,29 @@ def test_a_failed_launch_leaves_the_team_whole():
     visits = np.zeros(50, np.int64)
     launch(count_pieces, 2, MUCH_WORK, visits)
     assert set(visits) == {1}
-    assert not team_of(os.getpid()).lock.locked()
+    assert not team_of(os.getpid()).claims
+
+
+def test_an_error_in_a_shared_kernel_is_not_lost():
+    @njit(nogil=True)
+    def fail(thread, turns):
+        if not leads(turns, this_call()):
+            raise ValueError
+
+    with pytest.raises(RuntimeError, match="fail raised an error"):
+        launch(fail, 2, MUCH_WORK)
+
+
+def test_an_interrupt_leaves_no_claim(monkeypatch):
+    class Interrupted(set):
+        def add(self, claim):
+            super().add(claim)
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(team_of(os.getpid()), "claims", claims := Interrupted())
+    with pytest.raises(KeyboardInterrupt):
+        launch(count_pieces, 2, MUCH_WORK, np.zeros(5, np.int64))
+    assert not claims
 
 
 def test_helpers_go_back_to_sleep():
