@@ -70,7 +70,7 @@ def write_steps(trees: Trees, columns: Columns, walk: Walk) -> None:
             step.n_right = is_split * (
                 min(feature.value_bins + 1 - node.missing_left, feature.bins) - step.first_right
             )
-            step.n_levels = feature.value_bins * feature.categorical
+            step.n_levels = is_split * feature.categorical * feature.value_bins
 
             parent = steps[max(node.parent, 0)]
             step.walked = 0 if number == 0 or parent.is_swept else parent.walked + 1
@@ -167,9 +167,11 @@ def _stored_bin(step: Record, row: int) -> int:
 
 @inlined
 def _child(step: Record, left_levels: np.ndarray, row_bin: int) -> int:
-    word = left_levels[np.uint64(min(row_bin, max(step.n_levels - 1, 0)) >> 5)]
-    is_left_level = word >> (row_bin & 31) & (row_bin - int64(step.n_levels)) >> 63
-    return step.left + ((np.uint32(row_bin - step.first_right) < step.n_right) & ~is_left_level)
+    # Shifts and a difference, since LLVM would turn conditions into branches that cannot be guessed.
+    is_level = np.uint32(row_bin - step.n_levels) >> 31
+    word = left_levels[np.uint64(row_bin >> (21 - 16 * is_level))]
+    is_right = np.uint32(row_bin - step.first_right) < step.n_right
+    return step.left + is_right - (word >> (row_bin & 31) & is_level)
 
 
 @kernel
