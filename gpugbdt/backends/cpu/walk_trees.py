@@ -127,7 +127,8 @@ def walk_trees(
     cost, job = n_rows * (16 * len(trees) + n_slots), (trees.start, trees.stop, tuple(cells), stored, n_rows)
     if n_rows >= SWEPT_ROWS and len(plan.splits) and len(scores):
         tiles = aligned_zeros(n_threads, n_slots, SWEPT_ROWS + SWEPT_PADDING)
-        launch(_sweep, n_threads, cost, plan, *job, tiles, scores)
+        totals = aligned_zeros(n_threads, SWEPT_ROWS * scores.shape[1]).view(np.float64)
+        launch(_sweep, n_threads, cost, plan, *job, tiles, totals, scores)
         return
     piece_rows = min(PIECE_ROWS, n_rows // n_threads) or 1
     tiles = np.empty((n_threads, min(piece_rows, TILE_SLOTS // n_slots) or 1, n_slots), np.int64)
@@ -145,9 +146,13 @@ def _sweep(
     stored: Stored | None,
     n_rows: int,
     tiles: np.ndarray,
+    totals: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """A node comes before its children, so one pass over a tree's splits takes every row to its leaf."""
+    """A node comes before its children, so one pass over a tree's splits takes every row to its leaf.
+
+    A tile's scores grow in the thread's `totals`, since neighbouring tiles may share a cache line.
+    """
     if leads(turns, this_call()):
         return
     tile, at = tiles[thread], local_array(SWEPT_ROWS, np.uint64)
@@ -156,6 +161,10 @@ def _sweep(
             continue
         size = min(SWEPT_ROWS, n_rows - first_row)
         fill_tile(plan.slots, Dense(*block), stored, first_row, size, tile)
+        own = totals[thread]
+        for row in range(size):
+            for output in range(scores.shape[1]):
+                own[output * SWEPT_ROWS + row] = scores[first_row + row, output]
         for number in range(first_tree, last_tree):
             tree = plan.trees[number]
             for row in range(SWEPT_ROWS):
@@ -168,7 +177,10 @@ def _sweep(
                     child = left + np.uint64(np.uint64(keys[row]) > threshold)
                     at[row] = child if at[row] == node else at[row]
             for row in range(size):
-                scores[np.uint64(first_row + row), np.uint64(tree.output)] += plan.values[at[row]]
+                own[np.uint64(tree.output * SWEPT_ROWS + row)] += plan.values[at[row]]
+        for row in range(size):
+            for output in range(scores.shape[1]):
+                scores[first_row + row, output] = own[output * SWEPT_ROWS + row]
 
 
 @kernel
