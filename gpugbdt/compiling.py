@@ -1,9 +1,10 @@
 """How this package hands functions to Numba."""
 
+import gc
 import hashlib
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -44,10 +45,23 @@ def source_digest(path: Path) -> str:
     return hashlib.sha256("".join(_read(file)[0] for file in sorted(reached)).encode()).hexdigest()[:8]
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes so many objects that searching them for cycles would take a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _cached(function: Function, **options: bool) -> Function:
     # Numba names its cache files after the function, and watches only the function's own file.
     function.__qualname__ += f"_{source_digest(Path(function.__code__.co_filename))}"
     dispatcher = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    dispatcher.compile = _collector_paused()(dispatcher.compile)
     with suppress(RuntimeError):
         dispatcher.enable_caching()
     return cast(Function, dispatcher)

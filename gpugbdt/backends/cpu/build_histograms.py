@@ -61,18 +61,9 @@ def way_to_sum(block: Record, members: np.ndarray) -> int:
     return BY_BYTE if block.storage == NARROW and 2 * len(members) > block.n_features else BY_MEMBER
 
 
-@inlined
-def sum_block(block: Record, channels: int, run: Run) -> None:
-    """Add at most `MAX_RUN` entries to one thread's sums."""
-    if channels == 2 and way_to_sum(block, run.members) == BY_BYTE:
-        _sum_usual(block, run)
-    else:
-        _sum_any(block, channels, run)
-
-
 @subroutine
-def _sum_usual(block: Record, run: Run) -> None:
-    """Constants settle the branches of each loop, and a function of their own leaves them the registers."""
+def sum_pairs_by_byte(block: Record, run: Run) -> None:
+    """The usual case of `sum_block`. Constants settle its branches, and it has the registers to itself."""
     if run.rounding.is_wide:
         _sum_entries(BY_BYTE, True, 2, block, run)
     else:
@@ -80,7 +71,8 @@ def _sum_usual(block: Record, run: Run) -> None:
 
 
 @subroutine
-def _sum_any(block: Record, channels: int, run: Run) -> None:
+def sum_block(block: Record, channels: int, run: Run) -> None:
+    """Add at most `MAX_RUN` entries to one thread's sums."""
     _sum_entries(way_to_sum(block, run.members), run.rounding.is_wide, channels, block, run)
 
 

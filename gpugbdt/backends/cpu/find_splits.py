@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpugbdt.backends.cpu.build_histograms import (
+    BY_BYTE,
     BY_MEMBER,
     Run,
     fill_zero_bins,
@@ -12,14 +13,15 @@ from gpugbdt.backends.cpu.build_histograms import (
     rounding_of,
     subtract,
     sum_block,
+    sum_pairs_by_byte,
     way_to_sum,
 )
 from gpugbdt.backends.cpu.cell_layout import LANES
 from gpugbdt.backends.cpu.choose_built import NO_SLOT
-from gpugbdt.backends.cpu.intrinsics import atomic_swap, local_array
+from gpugbdt.backends.cpu.intrinsics import atomic_swap, int64, local_array
 from gpugbdt.backends.cpu.members import Members
 from gpugbdt.backends.cpu.row_blocks import RowBlocks
-from gpugbdt.backends.cpu.score_categories import Buckets, score_categories
+from gpugbdt.backends.cpu.score_categories import Buckets, fill_buckets, note_levels
 from gpugbdt.backends.cpu.score_splits import (
     Limits,
     can_split,
@@ -34,6 +36,7 @@ from gpugbdt.backends.cpu.views import Sample, Trees
 from gpugbdt.backends.workspace import Rules
 from gpugbdt.compiling import inlined, kernel
 from gpugbdt.data.bins import SPARSE
+from gpugbdt.formulas import CATEGORY_BUCKETS
 
 LOCKED = -1
 
@@ -105,11 +108,15 @@ def sweep_blocks(
                 drawn = members.listed[output, starts[block.first_group] : starts[block.end_group]]
                 if len(drawn) == 0:
                     continue
+                way = way_to_sum(block, drawn)
                 if builds:
                     entries = listed[run * len(listed) // n_runs : (run + 1) * len(listed) // n_runs]
-                    sum_block(block, channels, Run(entries, rounding, rows, drawn, sums))
+                    if way == BY_BYTE and channels == 2:
+                        sum_pairs_by_byte(block, Run(entries, rounding, rows, drawn, sums))
+                    else:
+                        sum_block(block, channels, Run(entries, rounding, rows, drawn, sums))
                 for index in range(block.first_group, block.end_group):
-                    if starts[index] == starts[index + 1] and way_to_sum(block, drawn) == BY_MEMBER:
+                    if starts[index] == starts[index + 1] and way == BY_MEMBER:
                         continue
                     group, first = rows.groups[index], rows.groups[index].cell * channels
                     cells = scratch.group_cells[thread] if node.slot == NO_SLOT else slots[node.slot, first:]
@@ -157,6 +164,7 @@ def _score_siblings(
         (limits.n_features, rules.tree_features, rules.node_features),
         local_array(LANES, np.int64),
     )
+    ends = local_array(LANES, np.int64)
     if rows.blocks[features[0].block].storage == SPARSE:
         fill_zero_bins(nodes[built], channels, layout, features, cells)
     for is_derived in range(1 + derives):
@@ -175,15 +183,11 @@ def _score_siblings(
         if _list_candidates(features, drawn, False, nodes, number, limits, candidates):
             scan_group(search, candidates, layout.bins, cells, node, real)
         if _list_candidates(features, drawn, True, nodes, number, limits, candidates):
-            buckets = Buckets(
-                scratch.bucket_sums[thread],
-                scratch.levels[thread],
-                rules.category_smoothing,
-                scale.level_cost,
-            )
-            score_categories(
-                search, candidates, features, cells, buckets, node, real, categories[output, number]
-            )
+            sums, levels = scratch.bucket_sums[thread], scratch.levels[thread]
+            buckets = Buckets(sums, levels, ends, rules.category_smoothing, scale.level_cost)
+            fill_buckets(search, candidates, features, cells, buckets)
+            scan_group(search, candidates, int64(CATEGORY_BUCKETS), sums, node, real)
+            note_levels(node, candidates, features, buckets, categories[output, number])
 
 
 @inlined

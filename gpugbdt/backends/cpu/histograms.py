@@ -5,7 +5,7 @@ import numpy as np
 from gpugbdt.backends.cpu.cell_layout import GROUP_CELLS, LANES, LISTED_CELL_COST, LISTED_ROW_COST
 from gpugbdt.backends.cpu.choose_built import Slots, choose_built
 from gpugbdt.backends.cpu.find_splits import Fit, Pool, Scratch, sweep_blocks
-from gpugbdt.backends.cpu.members import MEMBER, Members, list_members
+from gpugbdt.backends.cpu.members import all_members, list_members
 from gpugbdt.backends.cpu.row_blocks import row_blocks
 from gpugbdt.backends.cpu.score_splits import CANDIDATE, Limits
 from gpugbdt.backends.cpu.tasks import launch
@@ -51,14 +51,12 @@ class Histograms:
         self.slots = Slots(np.zeros(shape, np.int64), bool(work.reducer.is_distributed), run_rows, kept_rows)
         self.cells = aligned_zeros(*shape, self.n_cells * channels)
         pool = Pool(self.cells, channels, run_rows, np.zeros((*shape, len(groups)), np.int64))
-        members = Members(
-            np.zeros((work.n_outputs, n_features), MEMBER),
-            np.zeros((work.n_outputs, len(groups) + 1), np.int64),
-        )
+        members = all_members(rows.features, work.n_outputs)
         self.fit = Fit(work.rules, limits, sample, rows, members, pool, _scratch(groups, channels, n_threads))
 
     def start_trees(self, trees: Trees) -> None:
-        list_members(trees, self.work.rules, self.fit.rows.features, self.fit.members)
+        if self.work.rules.tree_features < self.fit.limits.n_features:
+            list_members(trees, self.work.rules, self.fit.rows.features, self.fit.members)
         # Each root takes the first slot.
         self.slots.owners.fill(0)
         self.n_built, self.built_rows = self.work.n_outputs, self.work.scores.size

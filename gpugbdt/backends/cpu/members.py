@@ -22,6 +22,13 @@ class Members(NamedTuple):
     """(outputs, groups + 1)."""
 
 
+def all_members(features: np.ndarray, n_outputs: int) -> Members:
+    exists = features["bins"] > 0
+    listed = features[exists][list(MEMBER.names or ())].astype(MEMBER)
+    starts = np.append(0, np.cumsum(exists.sum(axis=1)))
+    return Members(np.tile(listed, (n_outputs, 1)), np.tile(starts, (n_outputs, 1)))
+
+
 @kernel
 def list_members(trees: Trees, rules: Rules, features: np.ndarray, members: Members) -> None:
     drawn, counts = (

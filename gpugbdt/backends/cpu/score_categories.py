@@ -1,4 +1,4 @@
-"""The best split of a node among a group's categorical features, whose levels are sorted into buckets."""
+"""A group's categorical features, whose levels are sorted into buckets that are then searched like bins."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,8 @@ import numpy as np
 from gpugbdt import formulas
 from gpugbdt.backends.cpu.build_histograms import GRADIENT, HESSIAN
 from gpugbdt.backends.cpu.cell_layout import LANES
-from gpugbdt.backends.cpu.intrinsics import int64, local_array
-from gpugbdt.backends.cpu.score_splits import Search, lock, scan_group, unlock
+from gpugbdt.backends.cpu.intrinsics import int64
+from gpugbdt.backends.cpu.score_splits import Search, lock, unlock
 from gpugbdt.backends.cpu.views import Record
 from gpugbdt.compiling import inlined, subroutine
 from gpugbdt.elementwise import maximum, minimum
@@ -23,23 +23,18 @@ class Buckets(NamedTuple):
     """Scratch for the cells of a group of buckets."""
     levels: np.ndarray
     """Scratch for each lane's levels that the node has, each with its bucket in the low byte."""
+    ends: np.ndarray
+    """Of each lane's levels."""
     smoothing: float
     level_cost: float
 
 
 @subroutine
-def score_categories(
-    search: Search,
-    candidates: np.ndarray,
-    features: np.ndarray,
-    cells: np.ndarray,
-    buckets: Buckets,
-    node: Record,
-    real: Record,
-    words: np.ndarray,
+def fill_buckets(
+    search: Search, candidates: np.ndarray, features: np.ndarray, cells: np.ndarray, buckets: Buckets
 ) -> None:
-    sums, levels, smoothing, level_cost = buckets
-    channels, ends = search.channels, local_array(LANES, np.int64)
+    """It also gives the candidates their missing bucket and their cost."""
+    (sums, levels, ends, smoothing, level_cost), channels = buckets, search.channels
     for index in range((ABSENT + 1) * LANES * channels):
         sums[index] = 0
     end = 0
@@ -54,13 +49,24 @@ def score_categories(
             )
             end += len(present)
         ends[lane] = end
-    scan_group(search, candidates, int64(CATEGORY_BUCKETS), sums, node, real)
+
+
+@subroutine
+def note_levels(
+    node: Record, candidates: np.ndarray, features: np.ndarray, buckets: Buckets, words: np.ndarray
+) -> None:
+    """If the node has taken the split of a candidate, set the bits of the levels that go left."""
     lock(node)
     for lane in range(LANES):
-        if node.feature == candidates[lane].number and node.feature >= 0:
-            _write_words(
-                node, features[lane].value_bins, levels[ends[lane - 1] if lane else 0 : ends[lane]], words
+        if node.feature < 0 or node.feature != candidates[lane].number:
+            continue
+        for word in range(len(words)):
+            words[word] = node.missing_left * (
+                (1 << min(max(features[lane].value_bins - 32 * word, 0), 32)) - 1
             )
+        for level in buckets.levels[buckets.ends[lane - 1] if lane else 0 : buckets.ends[lane]]:
+            differs = (level & 0xFF <= node.bin) ^ node.missing_left
+            words[np.uint64(level >> 13)] ^= differs << (level >> 8 & 31)
     unlock(node)
 
 
@@ -100,12 +106,3 @@ def _sum_buckets(
             sums[np.uint64((level & 0xFF) * LANES * channels + channel)] += value
             absent -= value
         sums[ABSENT * LANES * channels + channel] = absent
-
-
-@inlined
-def _write_words(node: Record, n_levels: int, present: np.ndarray, words: np.ndarray) -> None:
-    for word in range(len(words)):
-        words[word] = node.missing_left * ((1 << min(max(n_levels - 32 * word, 0), 32)) - 1)
-    for level in present:
-        differs = (level & 0xFF <= node.bin) ^ node.missing_left
-        words[np.uint64(level >> 13)] ^= differs << (level >> 8 & 31)
