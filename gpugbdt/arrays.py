@@ -1,5 +1,7 @@
 """What an array is here, and how one crosses to the host."""
 
+from functools import reduce
+from operator import add
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,3 +26,8 @@ def any_true(mask: Array) -> bool:
         return bool(np.count_nonzero(mask))
     xp = array_namespace(mask)
     return bool(mask.size and xp.max(xp.astype(mask, xp.uint8)))
+
+
+def sum_in_order(values: Array) -> Array:
+    """Along the first axis, one after another, since `sum` promises no order."""
+    return reduce(add, [values[output, ...] for output in range(values.shape[0])])

@@ -4,8 +4,10 @@ from abc import ABC, abstractmethod
 from enum import IntEnum
 from typing import NamedTuple
 
+from array_api_compat import array_namespace
+
 from gpugbdt import fixed_point
-from gpugbdt.arrays import Array
+from gpugbdt.arrays import Array, sum_in_order
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.reduce import Reducer
 
@@ -71,6 +73,11 @@ class LossPrimitives(ABC):
     def exact_sum(self, values: Array, n_rows: int, reducer: Reducer) -> Array:
         """The float64 sum along the last axis, the same in any order. `n_rows` counts every worker's."""
         return fixed_point.exact_sum(values, n_rows, reducer)
+
+    def softmax(self, scores: Array) -> Array:
+        """The probabilities for float64 scores of shape (classes, rows)."""
+        odds = self.apply(Function.EXP, scores - array_namespace(scores).max(scores, axis=0))
+        return odds * (1.0 / sum_in_order(odds))
 
     @abstractmethod
     def apply(self, function: Function, values: Array) -> Array:

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable
 from enum import StrEnum
-from functools import reduce
-from operator import add
 from typing import ClassVar
 
 import numpy as np
@@ -24,8 +22,6 @@ MAX_OVERSTATEMENT = 10.0
 """A hessian this many times the curvature that the last step met is a stand-in, such as a constant 1."""
 BALANCED = 1e-4
 """Under such a hessian, a mean gradient below this share of the gradients' mean size is as good as 0."""
-MAX_ACCUMULATED = 512
-"""Up to this many values, NumPy's running sum is quicker than a call for each term."""
 ARRAY_CODE = ReferenceLosses()
 
 
@@ -100,13 +96,9 @@ class Loss:
             return primitives.apply(Function.EXP, scores)
         if link is Link.LOGIT or link is Link.HALF_LOGIT:
             return primitives.apply(Function.SIGMOID, scores if link is Link.LOGIT else 2.0 * scores)
-        # NumPy's general entry points would be a fair part of predicting one row.
-        xp = np if type(scores) is np.ndarray else array_namespace(scores)
         if link is Link.SORT:
-            return xp.sort(scores, axis=0)
-        highest = np.maximum.reduce(scores) if xp is np else xp.max(scores, axis=0)
-        odds = primitives.apply(Function.EXP, scores - highest)
-        return odds * (1.0 / sum_in_order(odds))
+            return array_namespace(scores).sort(scores, axis=0)
+        return primitives.softmax(scores)
 
 
 class PointwiseLoss(Loss):
@@ -184,13 +176,6 @@ def newton_constant(
             return constant
     # A loss that falls without end has no best constant.
     return np.where(has_turned | (np.abs(previous) < reach), constant, start)
-
-
-def sum_in_order(values: Array) -> Array:
-    """Along the first axis, one after another, since `sum` promises no order."""
-    if type(values) is np.ndarray and values.size <= MAX_ACCUMULATED:
-        return np.add.accumulate(values)[-1]
-    return reduce(add, [values[output, ...] for output in range(values.shape[0])])
 
 
 def one_hot(targets: Array, n_classes: int) -> Array:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpugbdt.arrays import Array
+from gpugbdt.arrays import Array, sum_in_order
 from gpugbdt.lazy import cached_property
-from gpugbdt.losses.base import Loss, sum_in_order
+from gpugbdt.losses.base import Loss
 from gpugbdt.losses.outcomes import Outcomes
 
 

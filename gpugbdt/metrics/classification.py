@@ -5,10 +5,10 @@ from functools import partial
 
 from array_api_compat import array_namespace
 
-from gpugbdt.arrays import Array, to_host
+from gpugbdt.arrays import Array, sum_in_order, to_host
 from gpugbdt.backends.loss_interface import Function, LossPrimitives
 from gpugbdt.loss_formulas import MAX_MARGIN, clip
-from gpugbdt.losses.base import Link, Loss, sum_in_order
+from gpugbdt.losses.base import Link, Loss
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics.base import Measure, Scored, overall_mean
 from gpugbdt.reduce import Reducer

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import array_api_compat.numpy
 import numpy as np
 
 from gpugbdt.arrays import Array
@@ -34,11 +33,9 @@ class Model:
 
 def starting_scores(base_scores: np.ndarray, n_rows: int, offsets: Array | None, backend: Backend) -> Array:
     """(rows, outputs). Offsets go in before any tree, so training and prediction round alike."""
-    xp, shape = backend.xp, (n_rows, len(base_scores))
-    # The wrapper's checks would be a twentieth of predicting one row.
-    is_numpy = xp is array_api_compat.numpy
-    scores = np.empty(shape) if is_numpy else xp.empty(shape, dtype=xp.float64, device=backend.device)
-    scores[...] = base_scores if is_numpy else backend.asarray(base_scores)
+    xp = backend.xp
+    scores = xp.empty((n_rows, len(base_scores)), dtype=xp.float64, device=backend.device)
+    scores[...] = backend.asarray(base_scores)
     if offsets is not None:
         scores += offsets
     return scores

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from gpugbdt.arrays import to_host
 from gpugbdt.backends.cpu import losses as cpu_losses
@@ -44,6 +45,14 @@ def test_functions_are_accurate_and_the_same_everywhere(place, function, oracle,
     results = to_host(place.loss_primitives().apply(function, place.asarray(values).T))
     np.testing.assert_allclose(results, oracle(values.T), rtol=2e-12, atol=1e-12 * (function is Function.LOG))
     np.testing.assert_array_equal(results, ARRAY_CODE.apply(function, values.T))
+
+
+@pytest.mark.parametrize("shape", [(3, 1), (10, 7), (4, 500)])
+def test_softmax_is_accurate_and_the_same_everywhere(place, shape):
+    scores = np.random.default_rng(0).normal(0, 5, shape[::-1])
+    results = to_host(place.loss_primitives().softmax(place.asarray(scores).T))
+    np.testing.assert_allclose(results, softmax(scores.T, axis=0), rtol=1e-11)
+    np.testing.assert_array_equal(results, ARRAY_CODE.softmax(scores.T))
 
 
 def drawn_groups(seed, n_rows, n_groups):

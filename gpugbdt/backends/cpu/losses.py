@@ -29,6 +29,7 @@ MIN_THREAD_ROWS = 2**16
 """Handing fewer to a thread takes longer than they do."""
 
 PAIRS_PER_ROW = 32
+MAX_COMPILED_SOFTMAX = 512
 
 _NO_WEIGHTS, _NO_MASSES = np.empty(0), np.empty(0, np.int64)
 EXP, LOG, SIGMOID = map(int, Function)
@@ -56,6 +57,14 @@ class CpuLosses(ReferenceLosses):
         else:
             self._each(self._spans(flat.size), _apply, int(function), flat, results)
         return results.reshape(values.shape)
+
+    def softmax(self, scores: np.ndarray) -> np.ndarray:
+        """Array calls would be a fair part of predicting one row. For many, they cost little."""
+        if scores.size > MAX_COMPILED_SOFTMAX:
+            return super().softmax(scores)
+        results = scores.copy()
+        _softmax(results)
+        return results
 
     def write_derivatives(self, loss: Pointwise, parameters: np.ndarray, work: Workspace) -> None:
         arguments = (
@@ -150,6 +159,19 @@ def _weights(work: Workspace) -> np.ndarray:
 
 def _masses(grouped: Grouped) -> np.ndarray:
     return _NO_MASSES if grouped.masses is None else grouped.masses
+
+
+@compiled
+def _softmax(values: np.ndarray) -> None:
+    for row in range(values.shape[1]):
+        highest, total = -np.inf, 0.0
+        for output in range(len(values)):
+            highest = max(highest, values[output, row])
+        for output in range(len(values)):
+            values[output, row] = exp(values[output, row] - highest)
+            total += values[output, row]
+        for output in range(len(values)):
+            values[output, row] *= 1.0 / total
 
 
 @compiled

@@ -128,7 +128,6 @@ def prefetch_rows(slots: Slots, cells: Dense, first_row: int, n_rows: int, part:
     # Half a line apart, since unused features lie between the used ones.
     step = LINE_CELLS if cells.item_size == 4 else LINE_CELLS // 2
     for row in range(first_row, first_row + n_rows):
-        # `prefetch` counts in elements from the start of an array.
-        start = cells.address + row * cells.row_stride - int64(features.ctypes.data)
+        start = cells.address + row * cells.row_stride
         for pair in range(first_pair + (row & (step - 1)), end_pair, step):
-            prefetch(features, (start + features[np.uint64(pair)] * cells.feature_stride) >> 3)
+            prefetch(start, features[np.uint64(pair)] * cells.feature_stride)
