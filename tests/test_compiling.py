@@ -61,3 +61,23 @@ def test_code_compiles_where_no_folder_is_writable(package):
     blocked = str(package / "__pycache__")
     assert run(package, HOME=blocked, XDG_CACHE_HOME=blocked) == (1, 0)
     assert not list(package.parent.rglob("*.nbi"))
+
+
+IMPORT_ALONE = """
+import sys
+from numba.core import event
+
+sys.path.insert(0, sys.argv[1])
+with event.install_recorder("numba:compile") as recorder:
+    import gpugbdt
+print(len(recorder.buffer), "cupy" in sys.modules)
+"""
+
+
+def test_importing_the_package_leaves_cupy_alone_and_compiles_nothing(tmp_path):
+    (tmp_path / "cupy.py").touch()
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    result = subprocess.run(
+        [sys.executable, "-c", IMPORT_ALONE, tmp_path], env=environment, capture_output=True, text=True
+    )
+    assert result.stdout.strip() == "0 False", result.stderr
