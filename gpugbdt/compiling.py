@@ -1,8 +1,8 @@
 """How this package hands functions to Numba."""
 
+import ast
 import gc
 import hashlib
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -20,19 +20,36 @@ _njit: Any = numba.njit
 _jitable = partial(register_jitable, error_model="numpy", no_cfunc_wrapper=True)
 
 _PACKAGE = Path(__file__).parent
-_IMPORT = re.compile(r"^from gpugbdt([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+def _statements(body: list[Any]) -> Iterator[ast.AST]:
+    """Nested ones too. `ast.walk` would visit every expression, which doubles the time of an import."""
+    for node in body:
+        yield node
+        for part in ("body", "orelse", "handlers", "finalbody"):
+            yield from _statements(getattr(node, part, []))
+
+
+@cache
+def _modules() -> dict[str, Path]:
+    """The file of each module of this package, by its dotted name."""
+    names = {file: file.relative_to(_PACKAGE.parent).with_suffix("").parts for file in _PACKAGE.rglob("*.py")}
+    return {".".join(parts).removesuffix(".__init__"): file for file, parts in names.items()}
 
 
 @cache
 def _read(path: Path) -> tuple[str, set[Path]]:
-    """A module's source, and the modules of this package that it imports."""
-    source = path.read_text(encoding="utf-8")
-    candidates = {
-        _PACKAGE.joinpath(*module.split("."), name)
-        for module, names in _IMPORT.findall(source)
-        for name in ("", *re.findall(r"\w+", names))
-    }
-    return source, {file for stem in candidates if (file := stem.with_suffix(".py")).is_file()}
+    """A module's source, and the files of this package that it imports from."""
+    source, names = path.read_text(encoding="utf-8"), []
+    for node in _statements(ast.parse(source).body):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            start = path.parents[node.level - 1].relative_to(_PACKAGE.parent).parts if node.level else ()
+            module = ".".join(filter(None, [*start, node.module]))
+            members = (f"{module}.{alias.name}" for alias in node.names)
+            names += [member if member in _modules() else module for member in members]
+    return source, {_modules()[name] for name in names if name in _modules()}
 
 
 @cache

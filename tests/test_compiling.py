@@ -49,7 +49,23 @@ def run(package, **variables):
     return tuple(map(int, output.split()))
 
 
-def test_the_cache_serves_until_an_indirect_import_changes(package):
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "from gpugbdt.constant import NUMBER",
+        "from .constant import NUMBER",
+        "from . import constant; NUMBER = constant.NUMBER",
+        "import gpugbdt.constant as constant; NUMBER = constant.NUMBER",
+        "from gpugbdt.folder import NUMBER",
+        "if True: from gpugbdt.constant import NUMBER",
+    ],
+)
+def test_the_cache_serves_until_an_indirect_import_changes(package, statement):
+    (package / "folder").mkdir()
+    (package / "folder" / "__init__.py").write_text("from ..constant import NUMBER")
+    (package / "callee.py").write_text(
+        MODULES["callee"].replace("from gpugbdt.constant import NUMBER", statement)
+    )
     assert [run(package), run(package)] == [(1, 0), (1, 1)]
     (package / "constant.py").write_text("NUMBER = 2")
     assert run(package) == (2, 0)
