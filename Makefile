@@ -50,6 +50,7 @@ lint: $(TOOLS)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
+	$(PYTHON) -c "from importlinter.cli import lint_imports_command as lint; lint()" --no-cache
 
 docs: $(TOOLS)
 	$(PYTHON) -m docs.generate_reference

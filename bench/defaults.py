@@ -21,7 +21,8 @@ import pandas as pd
 from bench.peers import OURS, Estimator, held_out_loss
 from bench.tables import Table, data_folder
 from gpugbdt import GBDTClassifier, GBDTRegressor
-from gpugbdt.estimators import defaults, tails, tree_rules
+from gpugbdt.fitting import defaults, tree_rules
+from gpugbdt.fitting import target_tails as tails
 
 CACHE = Path("results/defaults")
 PEERS = {"XGBoost": 1.0, "LightGBM": 1.0, "CatBoost": 1.01}

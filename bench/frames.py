@@ -18,9 +18,10 @@ from scipy import sparse
 from bench.machines import Host
 from bench.peers import Gpugbdt, LightGBM, Settings, XGBoost, held_out_loss
 from gpugbdt.backends.selection import select_backend
-from gpugbdt.data.binning import apply_bins, choose_bins
-from gpugbdt.data.schema import Schema
-from gpugbdt.data.sources import open_source
+from gpugbdt.binning.passes import apply_bins, choose_bins
+from gpugbdt.tables.inference import infer
+from gpugbdt.tables.reader import TableReader
+from gpugbdt.tables.sources import open_source
 
 HOST = Host()
 LEVELS = (4, 12, 50, 200)
@@ -89,8 +90,8 @@ def as_table(X, y):
 
 def read_and_bin(X, settings):
     backend, source = select_backend("cpu", "tuned", settings.threads), open_source(X)
-    schema = Schema.infer(source)
-    table = schema.read(source)
+    schema, own_codes = infer(source)
+    table = TableReader(schema).read(source, own_codes)
     return apply_bins(table, choose_bins(table, schema.level_counts, None, settings.bins, backend), backend)
 
 
@@ -135,7 +136,7 @@ def compare_serving(pairs, frame, repeats):
             1e6,
         )
     (_, ours), (_, boosted), (_, light) = pairs
-    coded = next(ours.model_.schema.read(record).blocks())
+    coded = next(ours.model_.reader.read(record).blocks())
     calls = (
         partial(ours.predict, record),
         partial(boosted.inplace_predict, coded),

@@ -7,7 +7,7 @@ from unittest import mock
 
 from gpugbdt.backends import selection
 from gpugbdt.backends.interface import TreePrimitives
-from gpugbdt.data.dataset import Examples
+from gpugbdt.fitting import fit as fit_steps
 from gpugbdt.trees.history import History
 
 
@@ -46,8 +46,8 @@ class Stopwatch:
         with ExitStack() as patches:
             patches.enter_context(mock.patch.object(selection, "select_backend", select_backend))
             for stage, owner, method in (
-                ("check input", Examples, "__init__"),
-                ("choose edges", Examples, "binned"),
+                ("check input", fit_steps, "read"),
+                ("choose edges", fit_steps, "binned"),
                 ("collect trees", History, "_collect"),
             ):
                 patches.enter_context(

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpugbdt.arithmetic.hashing import mix
 from gpugbdt.arrays import to_host
-from gpugbdt.hashing import mix
 from gpugbdt.threads import map_in_threads, thread_count
 
 TEST_ROWS = 200_000

@@ -12,7 +12,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor
-from gpugbdt.estimators import manual
+from gpugbdt.estimators import descriptions as manual
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.callbacks import Progress
 from gpugbdt.lazy import cached_property

@@ -1,13 +1,13 @@
 """Gradient-boosted trees that give the same model on a CPU and a GPU."""
 
 from gpugbdt import export
-from gpugbdt.data.dataset import Dataset
-from gpugbdt.data.text import ColumnWarning
 from gpugbdt.estimators.classifier import GBDTClassifier
 from gpugbdt.estimators.cross_validation import CrossValidation, cross_validate
 from gpugbdt.estimators.persistence import ModelFileError, load
 from gpugbdt.estimators.ranker import GBDTRanker
 from gpugbdt.estimators.regressor import GBDTRegressor
+from gpugbdt.fitting.dataset import Dataset
+from gpugbdt.tables.text import ColumnWarning
 
 __version__ = "0.1.0"
 

@@ -3,6 +3,7 @@
 import ast
 import gc
 import hashlib
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -20,14 +21,7 @@ _njit: Any = numba.njit
 _jitable = partial(register_jitable, error_model="numpy", no_cfunc_wrapper=True)
 
 _PACKAGE = Path(__file__).parent
-
-
-def _statements(body: list[Any]) -> Iterator[ast.AST]:
-    """Nested ones too. `ast.walk` would visit every expression, which doubles the time of an import."""
-    for node in body:
-        yield node
-        for part in ("body", "orelse", "handlers", "finalbody"):
-            yield from _statements(getattr(node, part, []))
+_DEFINITION = re.compile(r"\n\n\n(@|def |class )")
 
 
 @cache
@@ -41,7 +35,9 @@ def _modules() -> dict[str, Path]:
 def _read(path: Path) -> tuple[str, set[Path]]:
     """A module's source, and the files of this package that it imports from."""
     source, names = path.read_text(encoding="utf-8"), []
-    for node in _statements(ast.parse(source).body):
+    # Parsing the definitions after the last import would add a tenth of a second to every start.
+    rest = _DEFINITION.search(source, source.rfind("import "))
+    for node in ast.walk(ast.parse(source[: rest.start()] if rest else source)):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):

@@ -1,4 +1,4 @@
-// `exact_sum` of gpugbdt/fixed_point.py: the sum of each series of (series, size) values, the same in any order.
+// `exact_sum` of gpugbdt/arithmetic/fixed_point.py: the sum of each series of (series, size) values, the same in any order.
 //
 // blockIdx.y is the series, and a thread owns every grid-th value. `largest` and `totals` start as zeros.
 // A value takes at most `bits` bits, which the launcher chooses so that a total stays within 2^62.

@@ -1,4 +1,4 @@
-// gpugbdt/fixed_point.py, for single values.
+// gpugbdt/arithmetic/fixed_point.py, for single values.
 #pragma once
 #include "common.cuh"
 

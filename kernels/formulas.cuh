@@ -1,4 +1,4 @@
-// gpugbdt/formulas.py, operation for operation.
+// gpugbdt/arithmetic/formulas.py, operation for operation.
 #pragma once
 #include "common.cuh"
 

@@ -1,4 +1,4 @@
-// gpugbdt/hashing.py, operation for operation.
+// gpugbdt/arithmetic/hashing.py, operation for operation.
 #pragma once
 #include "common.cuh"
 

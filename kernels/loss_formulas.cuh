@@ -1,4 +1,4 @@
-// gpugbdt/loss_formulas.py, operation for operation.
+// gpugbdt/arithmetic/loss_formulas.py, operation for operation.
 #pragma once
 #include "formulas.cuh"
 

@@ -1,4 +1,4 @@
-// Raw blocks and binned tables: gpugbdt/data/table.py and bins.py.
+// Raw blocks and binned tables: gpugbdt/structures/table.py and bins.py.
 #pragma once
 #include "common.cuh"
 

@@ -46,13 +46,13 @@ extern "C" __global__ void __launch_bounds__(256) update_scores(Work work, int l
 extern "C" __global__ void __launch_bounds__(256) update_softmax(Work work) {
   for (int64 row = grid_thread(); row < work.n_rows; row += grid_threads()) {
     double highest = -infinity(), total = 0.0, target = work.targets[row];
-    for (int output = 0; output < work.n_outputs; ++output) highest = fmax(highest, advance(work, output, row));
-    for (int output = 0; output < work.n_outputs; ++output) {
+    for (int output = 0; output < work.n_trees; ++output) highest = fmax(highest, advance(work, output, row));
+    for (int output = 0; output < work.n_trees; ++output) {
       int64 index = output * work.n_rows + row;
       total += work.gradients[index] = series_exp(work.scores[index] - highest);
     }
     double share = 1.0 / total;
-    for (int output = 0; output < work.n_outputs; ++output) {
+    for (int output = 0; output < work.n_trees; ++output) {
       double probability = work.gradients[output * work.n_rows + row] * share;
       store_weighted(work, output, row, softmax_derivatives(probability, target == output));
     }

@@ -128,7 +128,7 @@ struct Work {
   int min_samples_leaf;
   int tree_features;
   int node_features;
-  int n_outputs;
+  int n_trees;
   int category_words;
   int interaction_words;
   int wide_bits;
@@ -157,7 +157,7 @@ __device__ inline int* own_first_runs(const Work& work) {
   return work.first_runs + blockIdx.y * (2 * work.max_width + 1);
 }
 __device__ inline Entry* row_list(const Work& work, int64 depth) {
-  return work.entries + (depth % 2) * work.n_outputs * work.n_rows + own_rows(work);
+  return work.entries + (depth % 2) * work.n_trees * work.n_rows + own_rows(work);
 }
 __device__ inline uint32* category_bits(const Work& work, int64 node) {
   return work.categories + (blockIdx.y * work.capacity + node) * work.category_words;

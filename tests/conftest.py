@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gpugbdt import fixed_point
+from gpugbdt.arithmetic import fixed_point
 from gpugbdt.backends import selection
 from gpugbdt.estimators import fitted
 from tests.emulator import EmulatedRuntime

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpugbdt.model.forest import Forest
+from gpugbdt.structures.forest import Forest
 
 N_LEVELS = 40
 """Of a categorical feature: more than one word of bits."""

@@ -12,9 +12,9 @@ from array_api_compat import array_namespace
 from gpugbdt.arrays import Array, Namespace, to_host
 from gpugbdt.backends.loss_interface import LossPrimitives
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.data.bins import BinnedTable
-from gpugbdt.data.table import SparseBlock
-from gpugbdt.model.forest import Forest
+from gpugbdt.structures.bins import BinnedTable
+from gpugbdt.structures.forest import Forest
+from gpugbdt.structures.table import SparseBlock
 
 
 class FusedLoss(IntEnum):

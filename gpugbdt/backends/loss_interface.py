@@ -1,15 +1,17 @@
 """What losses and metrics ask of a backend. `reference/losses.py` is the specification."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from enum import IntEnum
+from functools import partial
 from typing import NamedTuple
 
 from array_api_compat import array_namespace
 
-from gpugbdt import fixed_point
+from gpugbdt.arithmetic import fixed_point, formulas, loss_formulas
 from gpugbdt.arrays import Array, sum_in_order
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.reduce import Reducer
+from gpugbdt.workers.reducer import Reducer
 
 TOP_RANKS = 32
 """LambdaMART learns from the pairs that have a row ranked this high."""
@@ -33,6 +35,17 @@ class Pointwise(IntEnum):
     EXPONENTIAL = 3
     PINBALL = 4
     HUBER = 5
+
+
+FUNCTIONS = {Function.EXP: formulas.exp, Function.LOG: loss_formulas.log, Function.SIGMOID: formulas.sigmoid}
+DERIVATIVES = {
+    Pointwise.POISSON: loss_formulas.poisson_derivatives,
+    Pointwise.GAMMA: loss_formulas.gamma_derivatives,
+    Pointwise.TWEEDIE: loss_formulas.tweedie_derivatives,
+    Pointwise.EXPONENTIAL: loss_formulas.exponential_derivatives,
+    Pointwise.PINBALL: loss_formulas.pinball_derivatives,
+    Pointwise.HUBER: loss_formulas.huber_derivatives,
+}
 
 
 class Grouped(NamedTuple):
@@ -67,6 +80,11 @@ class Queries(NamedTuple):
     """float64 (the largest query's rows): 1 / log2(rank + 2)."""
 
 
+def softmax(scores: Array, exp: Callable[[Array], Array] = formulas.exp) -> Array:
+    odds = exp(scores - array_namespace(scores).max(scores, axis=0))
+    return odds * (1.0 / sum_in_order(odds))
+
+
 class LossPrimitives(ABC):
     """The tuned forms never wait for the device, so a round that calls them can be recorded."""
 
@@ -76,8 +94,7 @@ class LossPrimitives(ABC):
 
     def softmax(self, scores: Array) -> Array:
         """The probabilities for float64 scores of shape (classes, rows)."""
-        odds = self.apply(Function.EXP, scores - array_namespace(scores).max(scores, axis=0))
-        return odds * (1.0 / sum_in_order(odds))
+        return softmax(scores, partial(self.apply, Function.EXP))
 
     @abstractmethod
     def apply(self, function: Function, values: Array) -> Array:

@@ -18,5 +18,5 @@ def ring_slots(work: Workspace, slot_bytes: int, budget_bytes: int) -> int:
     rules = work.rules
     # Batches expand about twice as many nodes as best-first growth keeps.
     useful = min(2 ** min(rules.max_depth, 30), 2 * work.total_rows, 4 * rules.max_splits or 2**30)
-    affordable = budget_bytes // (work.n_outputs * slot_bytes)
+    affordable = budget_bytes // (work.n_trees * slot_bytes)
     return min(work.reducer.gather(max(MIN_SLOTS, min(useful, affordable) // 2 * 2)))

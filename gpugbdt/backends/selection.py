@@ -8,10 +8,10 @@ from typing import Any
 import array_api_compat.numpy
 from array_api_compat import array_namespace, device, is_array_api_strict_namespace
 
+from gpugbdt.arrays import gpu_number
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.interface import Backend
 from gpugbdt.backends.reference.backend import ReferenceBackend
-from gpugbdt.data.sources import gpu_number
 from gpugbdt.threads import thread_count
 
 _INSTALL = "Install gpugbdt with its `cuda13` extra, or `cuda12` for a driver older than 580"

@@ -26,7 +26,7 @@ from array_api_compat import array_namespace, device
 
 from gpugbdt.arrays import Array
 from gpugbdt.compiling import compiled
-from gpugbdt.model.forest import Forest
+from gpugbdt.structures.forest import Forest
 
 POINTS = 4
 """The points of one tour, which are exact to depth 8. A deeper tree is toured once for every four."""
@@ -59,7 +59,7 @@ SPLIT = np.dtype(
 )
 
 
-class Plan(NamedTuple):
+class Tours(NamedTuple):
     splits: np.ndarray
     """`SPLIT` records. `parent` is -1 at a root, and `first_word` is -1 unless categories are split."""
     steps: np.ndarray
@@ -76,17 +76,17 @@ class Plan(NamedTuple):
     n_slots: int
 
 
-_plans: WeakKeyDictionary[Forest, Plan] = WeakKeyDictionary()
+_plans: WeakKeyDictionary[Forest, Tours] = WeakKeyDictionary()
 
 
-def plan_tours(forest: Forest) -> Plan:
+def plan_tours(forest: Forest) -> Tours:
     """Kept as long as the forest is, since a table arrives a chunk at a time."""
     if forest not in _plans:
         _plans[forest] = _new_plan(forest)
     return _plans[forest]
 
 
-def _new_plan(forest: Forest) -> Plan:
+def _new_plan(forest: Forest) -> Tours:
     nodes = np.flatnonzero(forest.left >= 0)
     roots = np.repeat(forest.tree_starts[:-1], np.diff(forest.tree_starts))
     left = (roots + forest.left)[nodes]
@@ -116,9 +116,9 @@ def _new_plan(forest: Forest) -> Plan:
         points.append(np.stack([places.reshape(count, -1) + 1, weights.reshape(count, -1)], axis=1) / 2)
     tree = np.repeat(np.arange(forest.n_trees), n_tours)
     turn = np.arange(len(tree)) - (np.cumsum(n_tours) - n_tours)[tree]
-    tours = [step_starts[tree], step_starts[tree + 1], tree % forest.n_outputs, first_points[tree] + turn]
+    tours = [step_starts[tree], step_starts[tree + 1], forest.output_of(tree), first_points[tree] + turn]
     leaf_values = np.where(forest.left < 0, forest.value, 0.0)
-    return Plan(
+    return Tours(
         splits,
         steps,
         np.stack(tours, axis=1),
@@ -198,7 +198,7 @@ def credit_shape(forest: Forest, block: Array, interactions: bool) -> tuple[int,
     return forest.n_outputs, n_features + 1, n_features + 1 if interactions else 1, n_rows
 
 
-def arrange_credits(credits: Array, plan: Plan) -> Array:
+def arrange_credits(credits: Array, plan: Tours) -> Array:
     """As (rows, features + 1, outputs), with the middle axis twice for interactions. It spoils `credits`."""
     xp, on = array_namespace(credits), device(credits)
     credits[:, -1, -1, :] = xp.asarray(plan.expected, device=on)[:, None]

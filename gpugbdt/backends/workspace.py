@@ -1,6 +1,6 @@
 """The state of one fit that the grower shares with the primitives.
 
-A round grows one tree for each output, all at once. Every array has that output as its first axis.
+A round grows its `n_trees` trees all at once, and every array has them as its first axis.
 `kernels/workspace.cuh` declares the same records as structs.
 """
 
@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from gpugbdt import fixed_point
+from gpugbdt.arithmetic import fixed_point
 from gpugbdt.arrays import Array
-from gpugbdt.data.bins import BinnedTable
-from gpugbdt.records import Fields, Records
-from gpugbdt.reduce import Reducer
+from gpugbdt.structures.bins import BinnedTable
+from gpugbdt.structures.records import Fields, Records
+from gpugbdt.workers.reducer import Reducer
 
 NO_LIMIT = 2**31 - 1
 
@@ -118,7 +118,7 @@ class Workspace:
 
     def __post_init__(self) -> None:
         self.xp, self.device = array_namespace(self.scores), device(self.scores)
-        self.n_outputs, self.n_rows = self.scores.shape
+        self.n_trees, self.n_rows = self.scores.shape
         self.total_rows = sum(self.reducer.gather(self.n_rows))
         self.wide_bits = fixed_point.wide_bits(self.total_rows)
         self.always_wide = self.total_rows < fixed_point.MIN_NARROW_ROWS
@@ -131,9 +131,13 @@ class Workspace:
 
         self.gradients = self.xp.empty_like(self.scores)
         self.hessians = self.xp.empty_like(self.scores)
-        self.trees = Records.zeros(TREE_FIELDS, (self.n_outputs,), self.xp, self.device)
+        self.trees = Records.zeros(TREE_FIELDS, (self.n_trees,), self.xp, self.device)
         self.trees["round"] = self.first_round
         self._allocate_nodes(1)
+
+    def write_weighted(self, gradients: Array, hessians: Array) -> None:
+        self.gradients[...] = gradients if self.weights is None else gradients * self.weights
+        self.hessians[...] = hessians if self.weights is None else hessians * self.weights
 
     def numbered_rows(self) -> Array:
         """What each row's hashes are drawn from."""
@@ -144,9 +148,9 @@ class Workspace:
         bins = self.table.bins
         words = -(-int(np.max(bins.value_bins, where=bins.categorical, initial=0)) // 32)
         self.capacity = capacity
-        self.nodes = Records.zeros(NODE_FIELDS, (self.n_outputs, capacity), self.xp, self.device)
+        self.nodes = Records.zeros(NODE_FIELDS, (self.n_trees, capacity), self.xp, self.device)
         self.categories = self.xp.zeros(
-            (self.n_outputs, capacity, words), dtype=self.xp.uint32, device=self.device
+            (self.n_trees, capacity, words), dtype=self.xp.uint32, device=self.device
         )
         """A bit for each level that a node's categorical split sends left, and 0 past its levels."""
 

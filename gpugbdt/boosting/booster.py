@@ -1,29 +1,16 @@
 """One round of boosting: gradients -> trees -> leaf values -> scores."""
 
 import math
-from typing import NamedTuple
 
-import numpy as np
-
+from gpugbdt.arithmetic.loss_formulas import clip
 from gpugbdt.arrays import Array
 from gpugbdt.backends.interface import Backend, FusedLoss
-from gpugbdt.backends.workspace import Rules, Workspace
-from gpugbdt.data.bins import BinnedTable
-from gpugbdt.loss_formulas import clip
-from gpugbdt.losses.base import Loss
+from gpugbdt.backends.workspace import Workspace
+from gpugbdt.boosting.plan import Plan
 from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.structures.bins import BinnedTable
 from gpugbdt.trees.grower import Grower
 from gpugbdt.trees.history import History
-
-
-class Plan(NamedTuple):
-    """How each round's trees are grown."""
-
-    rules: Rules
-    monotone: np.ndarray | None
-    interaction_sets: np.ndarray | None
-    learning_rate: float
-    gamma: float
 
 
 class Booster:
@@ -31,12 +18,12 @@ class Booster:
         self,
         backend: Backend,
         plan: Plan,
-        loss: Loss,
         table: BinnedTable,
         outcomes: Outcomes,
         scores: Array,
         first_round: int,
     ) -> None:
+        loss = plan.loss
         self.learning_rate, rules, self.max_searched_step = plan.learning_rate, plan.rules, math.inf
         if loss.searches_line:
             # The grower's steps are then in other units than the leaves', and must not be bounded.

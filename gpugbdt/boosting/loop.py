@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
+from gpugbdt.boosting.plan import Plan
+from gpugbdt.boosting.stopping import Stopping
+
 ROUNDS_AHEAD = 16
 """The host queues at most this many rounds for the device, so that the bar and Ctrl-C keep up with it."""
 
 
 class Stepping(Protocol):
-    """A `Training`, or the `Folds` of a cross-validation."""
+    """A `Training`, or several in `Lockstep`."""
 
+    plan: Plan
+    stopping: Stopping
     rounds: int
-
-    @property
-    def has_stalled(self) -> bool: ...
 
     def step(self) -> None: ...
 
@@ -28,16 +30,16 @@ class Stepping(Protocol):
 Stepper = TypeVar("Stepper", bound=Stepping)
 
 
-def boost(training: Stepper, n_rounds: int, watchers: Sequence[Callable[[Stepper], object]] = ()) -> None:
-    """Add trees until there are `n_rounds` rounds, the metric stalls, or a watcher returns true."""
+def boost(training: Stepper, watchers: Sequence[Callable[[Stepper], object]] = ()) -> None:
+    """Add trees until the plan has its rounds, the metric stalls, or a watcher returns true."""
     with _interrupts_between_rounds() as check_for_interrupt:
-        while training.rounds < n_rounds:
+        while training.rounds < training.plan.n_rounds:
             training.step()
             if training.rounds % ROUNDS_AHEAD == 0:
                 training.wait()
             stops = [watcher(training) for watcher in watchers]
             check_for_interrupt()
-            if any(stops) or training.has_stalled:
+            if any(stops) or training.stopping.has_stalled(training.rounds):
                 break
 
 

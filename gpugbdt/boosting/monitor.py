@@ -1,50 +1,80 @@
-"""The metrics of each round, and the best round so far."""
+"""The scores of the rows that a training watches, and their metrics after each round."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from gpugbdt.arrays import Array, to_host
+from gpugbdt.backends.interface import TreePrimitives
 from gpugbdt.boosting.loop import ROUNDS_AHEAD
-from gpugbdt.losses.base import Link, Loss
+from gpugbdt.boosting.plan import Plan
+from gpugbdt.losses.base import Link
 from gpugbdt.losses.outcomes import Outcomes
-from gpugbdt.metrics.base import Metric, Scored
+from gpugbdt.metrics.base import Scored
+from gpugbdt.structures.bins import BinnedTable
+
+TRAINING, HELD_OUT = "training", "held_out"
 
 Results = dict[str, dict[str, list[float]]]
 """By set of rows, then by metric, the value after each round."""
 
 
-class Monitor:
-    """Values wait on the device until someone reads them. The last metric of the last set is the judge."""
+class Watched(NamedTuple):
+    outcomes: Outcomes
+    scores: Array
+    """float64 (outputs, rows). Those of the training rows are kept up by the booster."""
+    table: BinnedTable | None = None
+    """Of an eval set, whose scores the monitor keeps up."""
+    rows: Array | None = None
+    """If given, only these columns of `scores` count."""
 
-    def __init__(
-        self, loss: Loss, metrics: list[Metric], sets: dict[str, Outcomes], first_round: int
-    ) -> None:
-        self.loss, self.sets, self.measures = loss, sets, {}
-        for name, outcomes in sets.items():
+
+class Monitor:
+    """Values wait on the device until someone reads them."""
+
+    def __init__(self, plan: Plan, sets: dict[str, Watched], first_round: int) -> None:
+        self.loss, self.sets, self.measures, metrics = plan.loss, sets, {}, plan.metrics
+        for name, watched in sets.items():
             with about(name):
-                self.measures[name] = [metric.prepare(loss, outcomes) for metric in metrics]
+                self.measures[name] = [metric.prepare(plan.loss, watched.outcomes) for metric in metrics]
         self._results: Results = {name: {metric.name: [] for metric in metrics} for name in sets}
-        self.is_device_code = loss.link is not Link.SORT and all(metric.is_device_code for metric in metrics)
-        self._waiting = 0
+        self._series = [named for own in self._results.values() for named in own.items()]
+        self.is_device_code = plan.loss.link is not Link.SORT and all(own.is_device_code for own in metrics)
+        self._first_round, self._waiting = first_round, 0
         if sets:
-            rows = next(iter(sets.values()))
+            rows = next(iter(sets.values())).outcomes
             self._latest, self._log = (
-                rows.xp.empty((*rounds, len(sets) * len(metrics)), dtype=rows.xp.float64, device=rows.device)
+                rows.xp.empty((*rounds, len(self._series)), dtype=rows.xp.float64, device=rows.device)
                 for rounds in ((), (ROUNDS_AHEAD,))
             )
-        self._sign = -1.0 if metrics[-1].greater_is_better else 1.0
-        self._rounds = self._best_rounds = first_round
-        self._best = math.inf
 
-    def measure(self, scores_of: Callable[[str], Array]) -> None:
+    def follow_round(self, primitives: TreePrimitives) -> None:
+        """Add the latest trees to the eval sets' scores, and measure. It changes nothing on the host."""
+        xp, values = primitives.work.xp, primitives.work.nodes["value"]
+        for _, scores, table, _ in self.sets.values():
+            if table is not None:
+                leaves = primitives.find_leaves(table)
+                if values.shape[0] == 1:
+                    scores += xp.take(values[0, :], leaves[0, :])
+                else:
+                    scores += xp.take_along_axis(values, leaves, axis=1)
+        self._measure()
+
+    def _measure(self) -> None:
         """The values always go to the same place, as those of a replayed graph must."""
         place = 0
-        for name, outcomes in self.sets.items():
-            scored = Scored(scores_of(name), self.loss, outcomes)
+        for name, (outcomes, scores, _, rows) in self.sets.items():
+            own = scores if rows is None else outcomes.xp.take(scores, rows, axis=1)
+            scored = Scored(own, self.loss, outcomes)
             for measure in self.measures[name]:
                 self._latest[place] = measure(scored)
                 place += 1
+
+    def value_now(self) -> float:
+        """The last metric of the last set, without recording it."""
+        self._measure()
+        return float(self._latest[-1])
 
     def record(self) -> None:
         """Keep what was last measured as the next round's values."""
@@ -53,41 +83,25 @@ class Monitor:
         self._log[self._waiting, :] = self._latest
         self._waiting += 1
 
-    def record_start(self, scores_of: Callable[[str], Array]) -> None:
-        """Let the rounds of an earlier fit stay the best, if no new one beats them."""
-        self.measure(scores_of)
-        self._best = self._sign * float(self._latest[-1])
-
     def results(self) -> Results:
         """This waits for the device."""
-        if not self._waiting:
-            return self._results
-        series = [(name, values) for metrics in self._results.values() for name, values in metrics.items()]
-        arrived, self._waiting = to_host(self._log[: self._waiting, :]).tolist(), 0
-        for row in arrived:
-            self._rounds += 1
-            for (name, values), value in zip(series, row, strict=True):
-                if math.isnan(value):
-                    raise ValueError(f"The metric {name} is NaN after round {self._rounds}")
-                values.append(value)
-            if self._sign * row[-1] < self._best or not self._best_rounds:
-                self._best, self._best_rounds = self._sign * row[-1], self._rounds
+        if self._waiting:
+            arrived, self._waiting = to_host(self._log[: self._waiting, :]).tolist(), 0
+            for row in arrived:
+                for (name, values), value in zip(self._series, row, strict=True):
+                    if math.isnan(value):
+                        rounds = self._first_round + len(values) + 1
+                        raise ValueError(f"The metric {name} is NaN after round {rounds}")
+                    values.append(value)
         return self._results
+
+    def values_from(self, first: int) -> list[float]:
+        """Of the last metric of the last set."""
+        return self._series[-1][1][first:] if self.results() else []
 
     def latest(self) -> dict[str, dict[str, float]]:
         results = self.results()
         return {name: {metric: values[-1] for metric, values in results[name].items()} for name in results}
-
-    def has_stalled(self, patience: int) -> bool:
-        """The best round only moves on, so the device is asked only when the last known one is too old."""
-        rounds = self._rounds + self._waiting
-        return rounds - self._best_rounds >= patience and rounds - self.best_rounds >= patience
-
-    @property
-    def best_rounds(self) -> int:
-        """How many rounds the best model has, an earlier fit's included."""
-        self.results()
-        return self._best_rounds
 
 
 @contextmanager

@@ -2,7 +2,9 @@
 
 import sys
 import time
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
 
 from gpugbdt.boosting.loop import Stepping
 
@@ -21,33 +23,37 @@ def is_watched() -> bool:
 class ProgressBar:
     """A watcher for `boost`. It reads the metric, and so waits for the device, only when it redraws."""
 
-    def __init__(self, n_rounds: int, verbose: bool | None) -> None:
-        self.n_rounds = n_rounds
+    def __init__(self, verbose: bool | None) -> None:
         is_wanted = is_watched() if verbose is None else verbose
         self.next_draw = time.monotonic() + (0.0 if verbose else QUIET_SECONDS if is_wanted else float("inf"))
         self.bar: Any = None
+        self.is_shown, self.label = False, ""
+
+    @contextmanager
+    def stage(self, training: Stepping, label: str = "") -> Iterator[Self]:
+        """Each stage of a fit has a line of its own."""
+        self.label = label
+        try:
+            yield self
+            if self.is_shown:
+                self._draw(training)
+        finally:
+            if self.bar is not None:
+                self.bar.close()
+            self.bar = None
 
     def __call__(self, training: Stepping) -> None:
         if time.monotonic() >= self.next_draw:
-            self.draw(training)
+            self._draw(training)
 
-    def draw(self, training: Stepping) -> None:
+    def _draw(self, training: Stepping) -> None:
         if self.bar is None:
             from tqdm import tqdm
 
-            self.bar = tqdm(
-                total=self.n_rounds, initial=training.rounds, unit="round", mininterval=0, miniters=0
-            )
+            rounds = {"total": training.plan.n_rounds, "initial": training.rounds}
+            self.bar = tqdm(desc=self.label, unit="round", mininterval=0, miniters=0, **rounds)
         if latest := training.latest():
             name, metrics = latest.popitem()
             self.bar.set_postfix_str("{} {}={:.5g}".format(name, *metrics.popitem()), refresh=False)
         self.bar.update(training.rounds - self.bar.n)
-        self.next_draw = time.monotonic() + REFRESH_SECONDS
-
-    def finish(self, training: Stepping) -> None:
-        if self.bar is not None:
-            self.draw(training)
-
-    def close(self) -> None:
-        if self.bar is not None:
-            self.bar.close()
+        self.is_shown, self.next_draw = True, time.monotonic() + REFRESH_SECONDS

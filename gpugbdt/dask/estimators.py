@@ -1,6 +1,5 @@
 """The estimators for Dask collections."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -8,18 +7,15 @@ import dask
 import dask.array as da
 import numpy as np
 from distributed import default_client
-from sklearn.metrics import accuracy_score, r2_score
 
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.dask.fitting import fit_on_workers
 from gpugbdt.dask.partitions import by_rows, cut_like
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.classifier import GBDTClassifier
-from gpugbdt.estimators.fitted import on_host
-from gpugbdt.estimators.manual import documented
-from gpugbdt.estimators.parameters import with_drawn_seed
-from gpugbdt.estimators.preparation import as_dataset, as_eval_sets
+from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.regressor import GBDTRegressor
+from gpugbdt.fitting.dataset import Input, eval_inputs
 
 
 class DaskEstimator(GBDTEstimator):
@@ -32,21 +28,11 @@ class DaskEstimator(GBDTEstimator):
 
         `X` is a Dask array or frame, or a `Dataset` of one. The vectors have the partitions of `X`.
         """
-        self._check_parameters()
-        datasets = [as_dataset(X, y, sample_weight=sample_weight, offset=offset), *as_eval_sets(eval_set)]
-        local = self.to_local() if self.warm_start else self._local_type()
-        local.set_params(**with_drawn_seed(self.get_params(deep=False)))
-        fitted, self._bytes_sent = fit_on_workers(default_client(), local, datasets)
+        inputs = [Input.of(X, y, sample_weight=sample_weight, offset=offset), *eval_inputs(eval_set)]
+        local = (self.to_local() if self.warm_start else self._local_type()).set_params(**self._given())
+        fitted, self._bytes_sent = fit_on_workers(default_client(), local, [given.rows for given in inputs])
         own = {name: getattr(self, name) for name in ("n_jobs", "callbacks")}
-        self.__dict__.update(
-            model_=fitted.model_,
-            parameters_=fitted.parameters_ | own,
-            evals_result_=fitted.evals_result_,
-            best_iteration_=fitted.best_iteration_,
-            _saved_device=vars(fitted).get("device_") or fitted._saved_device,
-        )
-        self.__dict__.pop("device_", None)
-        return self
+        return self._keep(fitted._replace(parameters=fitted.parameters | own))
 
     def to_local(self) -> Any:
         """The same parameters and model in an estimator that needs no Dask."""
@@ -89,10 +75,10 @@ class DaskEstimator(GBDTEstimator):
             ]
         )
 
-    def _score(self, measure: Callable[..., float], X: Any, y: Any, sample_weight: Any, offset: Any) -> float:
+    def _computed(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Any, Any, Any]:
+        """The predictions, the targets and the weights, on the client."""
         predictions = dask.compute(self._lazily("predict", X, offset))[0]
-        y, weights = dask.compute(y, sample_weight)
-        return measure(on_host(y), on_host(predictions), sample_weight=on_host(weights))
+        return predictions, *dask.compute(y, sample_weight)
 
 
 def _flat(delayed: Any) -> list[Any]:
@@ -118,7 +104,7 @@ class DaskGBDTRegressor(GBDTRegressor, DaskEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R² of the predictions, which come to the client with the targets."""
-        return self._score(r2_score, X, y, sample_weight, offset)
+        return self._score(*self._computed(X, y, sample_weight, offset))
 
 
 @documented
@@ -138,4 +124,4 @@ class DaskGBDTClassifier(GBDTClassifier, DaskEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy of the predictions, which come to the client with the labels."""
-        return self._score(accuracy_score, X, y, sample_weight, offset)
+        return self._score(*self._computed(X, y, sample_weight, offset))

@@ -9,12 +9,13 @@ from typing import Any
 
 from distributed import Client, Future, KilledWorker, get_worker, secede, wait
 
-from gpugbdt.dask.mail import DaskReducer, close_mailbox, open_mailbox
+from gpugbdt.dask.messages import DaskReducer, close_mailbox, open_mailbox
 from gpugbdt.dask.partitions import holders, persisted
-from gpugbdt.data.batches import Batch, Partitions, named_columns
-from gpugbdt.data.dataset import Dataset, SingleUse
-from gpugbdt.data.text import Note, holding_warnings, warn_of_columns
 from gpugbdt.estimators.base import GBDTEstimator
+from gpugbdt.fitting.dataset import Input
+from gpugbdt.fitting.fit import Fitted
+from gpugbdt.tables.batches import Batch, Partitions, named_columns
+from gpugbdt.tables.text import Note, holding_warnings, warn_of_columns
 
 WATCH_SECONDS = 0.5
 
@@ -24,13 +25,13 @@ class WorkerLostError(RuntimeError):
 
 
 def fit_on_workers(
-    client: Client, estimator: GBDTEstimator, datasets: list[Dataset]
-) -> tuple[GBDTEstimator, list[int]]:
-    """The fitted estimator and the bytes that each worker sent. Later datasets are eval sets."""
+    client: Client, estimator: GBDTEstimator, datasets: list[Batch]
+) -> tuple[Fitted, list[int]]:
+    """The result, and the bytes that each worker sent. Later datasets are eval sets."""
     partitions = [persisted(client, dataset) for dataset in datasets]
     held_by = [holders(client, own) for own in partitions]
     addresses = list(dict.fromkeys(address for own in held_by for address in own))
-    columns = [named_columns(dataset._as_batch()) for dataset in datasets]
+    columns = [named_columns(dataset) for dataset in datasets]
     name, tasks = f"gpugbdt_{uuid.uuid4().hex}", []
     try:
         client.run(open_mailbox, name, workers=addresses)
@@ -64,13 +65,13 @@ def _train(
     columns: list[dict[str, str]],
     name: str,
     addresses: list[str],
-) -> tuple[GBDTEstimator | None, int, list[Note]]:
+) -> tuple[Fitted | None, int, list[Note]]:
     worker = get_worker()
     reducer = DaskReducer(worker, name, addresses)
     # Two fits that each held one worker's only thread would wait for each other for ever.
     secede()
     dataset, *eval_sets = (
-        SingleUse(Partitions({place: Batch(*parts) for place, *parts in share}), **named)
+        Input.of(Partitions({place: Batch(*parts) for place, *parts in share}), **named)
         for share, named in zip(shares, columns, strict=True)
     )
     # Workers that are threads of one process may be handed the same object.
@@ -84,7 +85,7 @@ def _train(
             f"Rows are counted within the worker at {worker.address}, which holds partitions {places}"
         )
         raise
-    return None if reducer.rank else estimator, reducer.bytes_sent, held
+    return None if reducer.rank else estimator._fitted(), reducer.bytes_sent, held
 
 
 def _watch(client: Client, tasks: list[Future], addresses: list[str]) -> None:

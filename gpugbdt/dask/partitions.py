@@ -8,8 +8,7 @@ import dask.array as da
 import numpy as np
 from distributed import Client, Future, futures_of, wait
 
-from gpugbdt.data.batches import VECTORS, Batch
-from gpugbdt.data.dataset import Dataset
+from gpugbdt.tables.batches import VECTORS, Batch
 
 
 def by_rows(values: Any) -> Any:
@@ -36,7 +35,7 @@ def cut_like(X: Any, values: Any, name: str) -> Any:
     return values
 
 
-def persisted(client: Client, dataset: Dataset) -> list[Batch]:
+def persisted(client: Client, dataset: Batch) -> list[Batch]:
     """Each partition's futures, in the order of the rows."""
     if not dask.is_dask_collection(dataset.X):
         raise TypeError(

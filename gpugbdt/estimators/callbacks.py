@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpugbdt.boosting.monitor import Results
-from gpugbdt.boosting.training import Training
+from gpugbdt.fitting.fit import Run
 
 
 class Progress:
@@ -13,26 +13,21 @@ class Progress:
     Reading a metric waits for the device.
     """
 
-    def __init__(self, training: Training, snapshot: Callable[[], Any]) -> None:
-        self._training, self._snapshot = training, snapshot
-        self.rounds = training.rounds
+    def __init__(self, run: Run, snapshot: Callable[[], Any]) -> None:
+        self._run, self._snapshot = run, snapshot
+        self.rounds = run.training.rounds
         """The rounds that the model now has, an earlier fit's included."""
 
     @property
     def metrics(self) -> dict[str, dict[str, float]]:
         """This round's values, by set of rows and then by metric."""
-        return self._training.monitor.latest()
+        return self._run.training.latest()
 
     @property
     def evals_result(self) -> Results:
         """Every round's, as `evals_result_` will hold them."""
-        return copy_results(self._training)
+        return self._run.evals_result()
 
     def estimator(self) -> Any:
         """A separate estimator, as `fit` would leave it if it ended now, without its callbacks."""
         return self._snapshot()
-
-
-def copy_results(training: Training) -> Results:
-    results = training.monitor.results()
-    return {name: {metric: list(values) for metric, values in results[name].items()} for name in results}

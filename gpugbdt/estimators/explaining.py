@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gpugbdt.arrays import Array, to_host
-from gpugbdt.data.sources import gpu_number
-from gpugbdt.data.table import dense_blocks
+from gpugbdt.arrays import Array, gpu_number, to_host
 from gpugbdt.estimators.fitted import FittedEstimator
 from gpugbdt.model import inspection
 from gpugbdt.model.model import Model
+from gpugbdt.structures.table import dense_blocks
 
 CHUNK_CELLS = 2**24
 """The values worked out at one time. Temporary memory is a few times their 128 MiB."""

@@ -9,16 +9,15 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpugbdt.arrays import Array, to_host
+from gpugbdt.arrays import Array, gpu_number, to_host
 from gpugbdt.backends import selection
 from gpugbdt.backends.interface import Backend
-from gpugbdt.data.sources import gpu_number
-from gpugbdt.data.table import ArrayTable, Table, numbered_blocks
-from gpugbdt.data.vectors import as_array, as_offsets
 from gpugbdt.estimators.parameters import Parameters
-from gpugbdt.losses.base import Link
 from gpugbdt.model import inspection
-from gpugbdt.model.model import Model, starting_scores
+from gpugbdt.model.model import Model
+from gpugbdt.structures.table import Table, numbered_blocks
+from gpugbdt.tables.array_table import ArrayTable
+from gpugbdt.tables.vectors import as_array
 
 MIN_GPU_ROWS = 10_000
 """Fewer rows on the host are predicted there, since the trip to the GPU would cost more."""
@@ -27,9 +26,10 @@ MIN_GPU_ROWS = 10_000
 class FittedEstimator(Parameters):
     model_: Model
     parameters_: dict[str, Any]
-    device_: str
     evals_result_: dict[str, dict[str, list[float]]]
     best_iteration_: int | None
+    _saved_device: str
+    """Where the model was fitted."""
 
     @property
     def _model(self) -> Model:
@@ -42,6 +42,14 @@ class FittedEstimator(Parameters):
         inputs = tags.input_tags
         inputs.allow_nan = inputs.sparse = inputs.string = tags.target_tags.required = True
         return tags
+
+    @property
+    def device_(self) -> str:
+        """Looking for a GPU starts its driver, after which a forked server cannot use it, so that waits."""
+        try:
+            return selection.select_backend(self._saved_device, "reference", 1).name
+        except (RuntimeError, ValueError):
+            return "cpu"
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -81,12 +89,12 @@ class FittedEstimator(Parameters):
             return _beside(X, leaves)
 
     def _read(self, X: Any) -> tuple[Table, Backend]:
-        table = self._model.schema.read(X)
+        table = self._model.reader.read(X)
         if _is_on_gpu(X):
             device = "cuda"
         elif table.shape[0] < MIN_GPU_ROWS or self.device == "cpu" or self.device_ == "cpu":
             if type(table) is ArrayTable:
-                table.is_read_on_host = True
+                table = ArrayTable(table.array, table.coders, is_read_on_host=True)
             if self.kernels == "tuned":
                 return table, _cpu_backend(self.n_jobs)
             device = "cpu"
@@ -103,20 +111,19 @@ class FittedEstimator(Parameters):
         ):
             raise ValueError(f"rounds must be an integer from 1 to {n_rounds}, not {rounds!r}")
         with backend.activate():
-            scores = _first_scores(model, table, offset, backend)
-            model.add_rounds(0, int(rounds or n_rounds), table, scores, backend)
-            return _beside(X, scores if raw else linked(model, scores, backend))
+            scores = model.raw_scores(table, offset, backend, int(rounds or n_rounds))
+            return _beside(X, scores if raw else model.linked(scores, backend))
 
     def _stages(self, X: Any, raw: bool, offset: Any) -> Iterator[Array]:
         """`_predictions` after each round."""
         model, (table, backend) = self._model, self._read(X)
         with backend.activate():
-            scores = _first_scores(model, table, offset, backend)
+            scores = model.starting_scores(table.shape[0], offset, backend)
         for done in range(model.forest.n_rounds):
             with backend.activate():
                 model.add_rounds(done, done + 1, table, scores, backend)
                 stage = backend.xp.asarray(scores, copy=True)
-                stage = _beside(X, stage if raw else linked(model, stage, backend))
+                stage = _beside(X, stage if raw else model.linked(stage, backend))
             yield stage
 
 
@@ -124,23 +131,6 @@ class FittedEstimator(Parameters):
 def _cpu_backend(n_jobs: int | None) -> Backend:
     """Kept, since counting the cores takes longer than predicting a row."""
     return selection.select_backend("cpu", "tuned", n_jobs)
-
-
-def _first_scores(model: Model, table: Table, offset: Any, backend: Backend) -> Array:
-    n_rows = table.shape[0]
-    if offset is not None:
-        offset = backend.asarray(as_offsets(offset, n_rows, model.forest.n_outputs))
-    elif model.needs_offset:
-        raise ValueError(
-            "This model was fitted with an offset, so it needs offset= to predict. Pass 0 for none"
-        )
-    return starting_scores(model.base_scores, n_rows, offset, backend)
-
-
-def linked(model: Model, scores: Array, backend: Backend) -> Array:
-    if model.loss.link is Link.IDENTITY:
-        return scores
-    return model.loss.prediction(scores.T, backend.loss_primitives()).T
 
 
 def without_single_output(values: Array) -> Array:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from gpugbdt.data.vectors import MAX_TARGET
+from gpugbdt.fitting.tree_rules import is_list
+from gpugbdt.tables.vectors import MAX_TARGET
 
 
 class Allowed(NamedTuple):
@@ -60,22 +61,12 @@ FLAG = Allowed("True or False", lambda value: isinstance(value, Integral | np.bo
 FUNCTION = Allowed("a function", callable)
 METRIC = Allowed("a metric's name", lambda value: isinstance(value, str)) | FUNCTION
 RANDOM_STATE = Allowed("a RandomState", lambda value: isinstance(value, np.random.RandomState))
-COLLECTION = Allowed(
-    "a list or a dict",
-    lambda value: hasattr(value, "__len__") and not isinstance(value, str) and getattr(value, "ndim", 1) > 0,
-)
-LIST = Allowed("a list", lambda value: COLLECTION.accepts(value) and not isinstance(value, dict))
+LIST = Allowed("a list", is_list)
+COLLECTION = Allowed("a list or a dict", lambda value: is_list(value) or isinstance(value, dict))
 DEVICE = Allowed(
     "'auto', 'cpu', 'cuda' or 'cuda:N'",
     lambda value: isinstance(value, str) and bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", value)),
 )
-
-
-def with_drawn_seed(given: dict[str, Any]) -> dict[str, Any]:
-    """For fits that must share one seed, which a `RandomState` would draw anew for each."""
-    state = given["random_state"]
-    is_drawn = isinstance(state, np.random.RandomState)
-    return given | {"random_state": int(state.randint(2**32, dtype=np.int64))} if is_drawn else given
 
 
 def parameter(default: Any, allowed: Allowed) -> Any:
@@ -84,7 +75,7 @@ def parameter(default: Any, allowed: Allowed) -> Any:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Parameters(BaseEstimator):
-    """Where None means "chosen from the data", `defaults.py` chooses."""
+    """Where None means "chosen from the data", `fitting/defaults.py` chooses."""
 
     n_estimators: int | None = parameter(None, integer(1))
     learning_rate: float | None = parameter(None, POSITIVE)
@@ -124,12 +115,18 @@ class Parameters(BaseEstimator):
     n_jobs: int | None = parameter(None, integer(1, 4096) | integer(-4096, -1))
 
     def _given(self) -> dict[str, Any]:
-        """With NumPy's numbers as Python's, since a narrow one would overflow in a count of bytes."""
-        given = self.get_params(deep=False).items()
-        return {name: value.item() if isinstance(value, np.generic) else value for name, value in given}
-
-    def _check_parameters(self) -> None:
+        """The checked parameters of one fit. A `RandomState` gives one seed for all folds or workers."""
+        given = {}
         for declared in fields(self):
             allowed, value = declared.metadata["allowed"], getattr(self, declared.name)
             if not allowed.accepts(value):
                 raise ValueError(f"{declared.name} must be {allowed.description}, not {value!r}")
+            if isinstance(value, np.random.RandomState):
+                value = value.randint(2**32, dtype=np.int64)
+            # A narrow NumPy integer would overflow in a count of bytes.
+            given[declared.name] = value.item() if isinstance(value, np.generic) else value
+        if given["validation_fraction"] is not None and given["early_stopping_rounds"] is None:
+            raise ValueError(
+                "validation_fraction holds rows out for early stopping: set early_stopping_rounds too"
+            )
+        return given

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from gpugbdt.backends import selection
 from gpugbdt.estimators.fitted import FittedEstimator
-from gpugbdt.lazy import cached_property
 from gpugbdt.model.saving import describe_classes, describe_model, model_from
 from gpugbdt.model.saving_json import (
     ModelFileError,
@@ -34,20 +32,15 @@ RECORDS_OF_FIT: dict[str, tuple[type, ...]] = {
 """What a file keeps beside the model and its device, with their types."""
 
 
+_types_by_name: dict[str, Any] = {}
+
+
 class Persistence(FittedEstimator):
-    _saved_device: str
-    """Where a model that was loaded had been fitted."""
-
-    @cached_property
-    def device_(self) -> str:  # type: ignore[override]
-        """`fit` sets this. After loading, it is the device of the fit if this machine has it, or the CPU.
-
-        Looking for a GPU starts its driver, after which a forked server cannot use it, so that waits.
-        """
-        try:
-            return selection.select_backend(self._saved_device, "reference", 1).name
-        except (RuntimeError, ValueError):
-            return "cpu"
+    def __init_subclass__(cls, **options: Any) -> None:
+        """The estimators are built on this module, so `load` cannot import them."""
+        super().__init_subclass__(**options)
+        if cls.__name__ in ESTIMATORS:
+            _types_by_name.setdefault(cls.__name__, cls)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON that `gpugbdt.load` reads. If this fails, an earlier file stays whole."""
@@ -64,7 +57,7 @@ class Persistence(FittedEstimator):
                     base.__name__ for base in type(self).__mro__ if base.__name__ in ESTIMATORS
                 ),
                 "parameters": {name: to_plain(value) for name, value in given.items()},
-                "device": state.get("device_") or self._saved_device,
+                "device": self._saved_device,
                 "fit": {name: to_plain(state[name]) for name in RECORDS_OF_FIT if name in state},
                 "trees": trees,
             }
@@ -77,8 +70,6 @@ class Persistence(FittedEstimator):
         state = dict(super().__getstate__())
         if "model_" in state:
             state["model_"] = describe_model(self.model_)
-        if "device_" in state:
-            state["_saved_device"] = state.pop("device_")
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -98,12 +89,10 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ModelFileError(f"Cannot load {os.fspath(path)}: {error}") from error
 
 
-def _estimator_from(document: Any) -> Persistence:
-    import gpugbdt  # Its estimators are built on this module.
-
+def _estimator_from(document: Any) -> Any:
     model, name = model_from(document), member(document, "estimator", str)
     expect(name in ESTIMATORS, f'"estimator" must be one of {", ".join(ESTIMATORS)}')
-    estimator = getattr(gpugbdt, name)()
+    estimator = _types_by_name[name]()
     expect(is_classifier(estimator) == (model.classes is not None), f"a {name} cannot have this loss")
 
     allowed = {field.name: field.metadata["allowed"] for field in fields(estimator)}

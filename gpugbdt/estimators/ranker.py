@@ -4,21 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from gpugbdt.arrays import Array, any_true
-from gpugbdt.boosting.training import Rows, by_output
-from gpugbdt.data.dataset import Examples, SingleUse
-from gpugbdt.data.vectors import as_reals
+from gpugbdt.arrays import Array
+from gpugbdt.boosting.training import transposed
 from gpugbdt.estimators.base import GBDTEstimator
+from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.fitted import without_single_output
-from gpugbdt.estimators.manual import documented
 from gpugbdt.estimators.parameters import FUNCTION, one_of, parameter
-from gpugbdt.estimators.preparation import Task, as_dataset
-from gpugbdt.losses.custom import CustomLoss
-from gpugbdt.losses.ranking import LambdaRank
-from gpugbdt.metrics.base import Metric, Scored
-from gpugbdt.metrics.registry import as_list, choose_metrics, ranking_metrics
-from gpugbdt.model.model import Model
-from gpugbdt.reduce import Reducer
+from gpugbdt.fitting.dataset import Input, eval_inputs
+from gpugbdt.fitting.examples import read
+from gpugbdt.fitting.tasks import Goal, Ranking
+from gpugbdt.metrics.base import Scored
+from gpugbdt.workers.reducer import ALONE
 
 
 @documented
@@ -26,10 +22,9 @@ from gpugbdt.reduce import Reducer
 class GBDTRanker(GBDTEstimator):
     """LambdaMART. A target is a relevance from 0 to 31, and a higher score ranks a row earlier."""
 
-    loss: Any = parameter("lambdarank", one_of("lambdarank") | FUNCTION)
+    _task_type = Ranking
 
-    def _task(self) -> Task:
-        return Ranking(self.loss, self.eval_metric)
+    loss: Any = parameter("lambdarank", one_of("lambdarank") | FUNCTION)
 
     def fit(
         self,
@@ -46,7 +41,7 @@ class GBDTRanker(GBDTEstimator):
         `eval_set` lists `Dataset`s, each with its `qid`.
         """
         return self._fit(
-            as_dataset(X, y, sample_weight=sample_weight, offset=offset, qid=qid), eval_set, Reducer()
+            Input.of(X, y, sample_weight=sample_weight, offset=offset, qid=qid), eval_inputs(eval_set)
         )
 
     def predict(self, X: Any, *, rounds: int | None = None, raw: bool = False, offset: Any = None) -> Array:
@@ -61,47 +56,11 @@ class GBDTRanker(GBDTEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, *, qid: Any = None, offset: Any = None
     ) -> float:
         """NDCG at rank 10, as a mean over the queries."""
-        scores, backend = self._predictions(X, None, True, offset), self._read(X)[1]
-        task = Ranking("lambdarank", None)
-        (metric,) = choose_metrics([task.default_metric], task.known_metrics())
+        model, backend = self._model, self._read(X)[1]
+        task = Ranking({"categorical_features": None, "eval_metric": None})
         with backend.activate():
-            examples = Examples(
-                SingleUse(X, y, sample_weight=sample_weight, qid=qid), backend, self._model.schema
-            )
-            outcomes = task.rows(examples, task.targets(examples)).outcomes
-            scored = Scored(by_output(examples.kept(scores), backend), task.loss, outcomes)
-            return float(metric.prepare(task.loss, outcomes)(scored))
-
-
-class Ranking(Task):
-    has_queries = True
-    default_metric = LambdaRank.metric
-
-    def __init__(self, choice: Any, eval_metric: Any) -> None:
-        self.loss = CustomLoss(function=choice) if callable(choice) else LambdaRank()
-        self.wanted_metrics = as_list(eval_metric)
-
-    def study(self, examples: Examples, earlier: Model | None) -> Array:
-        return self.targets(examples)
-
-    def targets(self, examples: Examples) -> Array:
-        y = as_reals(examples.y, "y")
-        if y.ndim == 2 and y.shape[1] > 1:
-            raise ValueError(f"y must have one relevance for each row, but its shape is {y.shape}")
-        LambdaRank().check_targets(y)
-        return y[:, None] if y.ndim == 1 else y
-
-    def rows(self, examples: Examples, targets: Array) -> Rows:
-        rows = super().rows(examples, targets)
-        outcomes, xp = rows.outcomes, examples.backend.xp
-        if outcomes.weights is not None:
-            queries = outcomes.queries
-            weights = xp.take(outcomes.weights, queries.rows)
-            if any_true(weights != xp.take(weights, xp.take(queries.starts, queries.query_at))):
-                raise ValueError(
-                    "sample_weight weighs a whole query, so its rows must have the same weight, or 0"
-                )
-        return rows
-
-    def known_metrics(self) -> list[Metric]:
-        return ranking_metrics(self.wanted_metrics)
+            given = Input.of(X, y, sample_weight=sample_weight, offset=offset, qid=qid).opened(ALONE)
+            examples = read(given, task, backend, ALONE, model.schema, Goal(model.loss))
+            scores = examples.kept(model.raw_scores(examples.whole_table, given.rows.offset, backend))
+            measure = task.own_metric(model.loss).prepare(model.loss, examples.outcomes)
+            return float(measure(Scored(transposed(scores, backend), model.loss, examples.outcomes)))

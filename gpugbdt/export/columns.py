@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpugbdt.data.schema import Schema
 from gpugbdt.estimators.explaining import Explaining, model_of
 from gpugbdt.model.inspection import host_matrix
+from gpugbdt.tables.schema import Schema
 
 MAX_OWN_CODE = 2**17
 """Other tools keep a bit for every code up to the largest at each split, which is then 16 KiB."""
@@ -28,9 +28,9 @@ def encode(model: Explaining, X: Any) -> np.ndarray:
 
     Columns come in the model's order, times are seconds, and a gap or an unseen level is NaN.
     """
-    schema = model_of(model).schema
-    matrix = host_matrix(schema, X)
-    for feature, levels in enumerate(schema.levels):
+    fitted = model_of(model)
+    matrix = host_matrix(fitted, X)
+    for feature, levels in enumerate(fitted.schema.levels):
         if levels is not None:
             is_present = ~np.isnan(matrix[:, feature])
             matrix[is_present, feature] = exported_codes(levels)[matrix[is_present, feature].astype(np.int64)]

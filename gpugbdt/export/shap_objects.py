@@ -67,7 +67,7 @@ def to_explanation(model: Explaining, X: Any) -> Any:
         values[:, :-1],
         base_values=values[:, -1],
         data=encode(model, X),
-        display_data=inspection.displayed_cells(fitted.schema, inspection.host_matrix(fitted.schema, X)),
+        display_data=inspection.displayed_cells(fitted.schema, inspection.host_matrix(fitted, X)),
         feature_names=inspection.feature_names(fitted),
         output_names=list(map(str, inspection.output_labels(fitted))) if values.ndim == 3 else None,
     )

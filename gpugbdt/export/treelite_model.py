@@ -26,7 +26,7 @@ def to_treelite(model: Explaining, *, raw: bool = False) -> Any:
     forest, link = fitted.forest, exported_link(fitted, raw)
     warn_of_recoded_numbers(fitted.schema)
     task, postprocessor = _TASKS_AND_POSTPROCESSORS[link]
-    outputs, zeros = list(range(forest.n_outputs)) * forest.n_rounds, [0] * forest.n_trees
+    outputs, zeros = list(map(forest.output_of, range(forest.n_trees))), [0] * forest.n_trees
     has_classes = link is Link.SOFTMAX
     builder = ModelBuilder(
         threshold_type="float64",

@@ -7,8 +7,8 @@ import numpy as np
 
 from gpugbdt.export.columns import exported_codes
 from gpugbdt.losses.base import Link
-from gpugbdt.model.forest import NODE_ARRAYS
 from gpugbdt.model.model import Model
+from gpugbdt.structures.forest import NODE_ARRAYS
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,6 @@ def exported_trees(model: Model, *, with_base: bool) -> Iterator[Tree]:
             goes_left = np.isin(np.arange(len(every_code)), forest.left_codes(root + node))
             listed[node] = np.sort(every_code[goes_left != forest.missing_left[root + node]]).tolist()
         arrays = {name: getattr(forest, name)[root:end] for name in NODE_ARRAYS}
-        if with_base and tree < forest.n_outputs:
+        if with_base and tree < forest.trees_per_round:
             arrays["value"] = arrays["value"] + model.base_scores[tree]
-        yield Tree(tree % forest.n_outputs, **arrays, listed=listed)
+        yield Tree(forest.output_of(tree), **arrays, listed=listed)

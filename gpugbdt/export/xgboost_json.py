@@ -39,7 +39,7 @@ def to_xgboost(model: Explaining, path: str | os.PathLike[str], *, X: Any = None
     fitted = model_of(model)
     schema, forest = fitted.schema, fitted.forest
     link = exported_link(fitted, raw)
-    _check_thresholds(fitted, None if X is None else host_matrix(schema, X))
+    _check_thresholds(fitted, None if X is None else host_matrix(fitted, X))
     # A base score in float32 and in the units of the link would be coarse, so the first leaves carry it.
     neutral = {Link.LOG: 1.0, Link.LOGIT: 0.5, Link.HALF_LOGIT: 0.5}.get(link, 0.0)
     trees = [
@@ -52,8 +52,8 @@ def to_xgboost(model: Explaining, path: str | os.PathLike[str], *, X: Any = None
     has_categories = any(levels is not None for levels in schema.levels)
     booster = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(forest.n_trees)},
-        "iteration_indptr": list(range(0, forest.n_trees + 1, forest.n_outputs)),
-        "tree_info": list(range(forest.n_outputs)) * forest.n_rounds,
+        "iteration_indptr": list(range(0, forest.n_trees + 1, forest.trees_per_round)),
+        "tree_info": list(map(forest.output_of, range(forest.n_trees))),
         "trees": trees,
         "cats": _levels(schema.levels if has_categories else ()),
     }

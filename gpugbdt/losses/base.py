@@ -3,17 +3,16 @@
 import math
 from collections.abc import Callable
 from enum import StrEnum
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from array_api_compat import array_namespace, device
 
+from gpugbdt.arithmetic.formulas import MIN_HESSIAN
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.interface import FusedLoss
-from gpugbdt.backends.loss_interface import Function, LossPrimitives, Pointwise
-from gpugbdt.backends.reference.losses import DERIVATIVES, ReferenceLosses, write_weighted
+from gpugbdt.backends.loss_interface import DERIVATIVES, Function, LossPrimitives, Pointwise
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.formulas import MIN_HESSIAN
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.trees.leaf_values import newton_steps
 
@@ -22,7 +21,6 @@ MAX_OVERSTATEMENT = 10.0
 """A hessian this many times the curvature that the last step met is a stand-in, such as a constant 1."""
 BALANCED = 1e-4
 """Under such a hessian, a mean gradient below this share of the gradients' mean size is as good as 0."""
-ARRAY_CODE = ReferenceLosses()
 
 
 class Link(StrEnum):
@@ -41,7 +39,7 @@ class Link(StrEnum):
 
 
 class Loss:
-    """Scores are float64 (outputs, rows), and targets float64 (1 or outputs, rows).
+    """Scores are float64 (outputs, rows), and targets float64 (targets, rows).
 
     A loss is a frozen dataclass whose fields are all that a saved model keeps of it.
     """
@@ -50,9 +48,31 @@ class Loss:
     fused: ClassVar[FusedLoss] = FusedLoss.NONE
     searches_line: ClassVar[bool] = False
     """Whether leaves are set by a search of the loss itself, in other units than the gradients'."""
+    max_step: ClassVar[float] = 0.0
+    """The default `max_delta_step`."""
+    allows_sampling: ClassVar[bool] = True
+    """Whether the defaults may draw rows and columns."""
+    averages_targets: ClassVar[bool] = False
+    """Whether a leaf's step is the mean of its residuals, which a few large ones can sway."""
+    output_noun: ClassVar[str] = "target"
 
     n_outputs: int = 1
+    """The raw scores of a row."""
     link: Link = Link.IDENTITY
+
+    @property
+    def n_targets(self) -> int:
+        """The columns of `y`."""
+        return 1 if self.n_classes else self.n_outputs
+
+    @property
+    def n_classes(self) -> int | None:
+        return {Link.LOGIT: 2, Link.HALF_LOGIT: 2, Link.SOFTMAX: self.n_outputs}.get(self.link)
+
+    @property
+    def output_labels(self) -> list[Any]:
+        """What tells the outputs apart, where they are not classes."""
+        return list(range(self.n_outputs))
 
     @property
     def metric(self) -> str:
@@ -61,6 +81,25 @@ class Loss:
 
     def check_targets(self, y: Array) -> None:
         """Refuse targets outside the loss's domain. `y` is as the user gave it, rows first."""
+
+    def check_offsets(self, offsets: Array) -> None:
+        """Refuse offsets, of shape (rows, 1 or outputs), that cannot be meant."""
+        if self.link is Link.SOFTMAX and offsets.shape[1] == 1:
+            raise ValueError("offset needs a column for each class: the same one for all changes nothing")
+
+    def hessian_scale(self, outcomes: Outcomes) -> float:
+        """A typical row's hessian at weight 1, which is the unit of the default regularisers."""
+        return 1.0
+
+    def typical_length(self, outcomes: Outcomes) -> float:
+        """Rounds times learning rate, on 10,000 rows. A label of two classes says little about its row."""
+        if outcomes.query_ids is not None or self.n_classes == 2:
+            return 10.0
+        return 45.0 if self.averages_targets or self.n_classes else 30.0
+
+    def unbounded_targets(self, outcomes: Outcomes) -> Array | None:
+        """The values that the first gradients grow with, or None if no target can make one large."""
+        return None
 
     def best_constant(self, outcomes: Outcomes) -> np.ndarray:
         """The raw score of each output that, added to any offsets, minimises the loss."""
@@ -87,7 +126,7 @@ class Loss:
             return math.log(prediction / (1 - prediction)) * (1.0 if self.link is Link.LOGIT else 0.5)
         return prediction
 
-    def prediction(self, scores: Array, primitives: LossPrimitives = ARRAY_CODE) -> Array:
+    def prediction(self, scores: Array, primitives: LossPrimitives) -> Array:
         """The link applied to scores of shape (outputs, rows)."""
         link = self.link
         if link is Link.IDENTITY:
@@ -129,7 +168,7 @@ class Objective:
         self.loss, self.work, self.outcomes, self.primitives = loss, work, outcomes, outcomes.primitives
 
     def write_derivatives(self) -> None:
-        write_weighted(*self.loss.derivatives(self.work.scores, self.work.targets), self.work)
+        self.work.write_weighted(*self.loss.derivatives(self.work.scores, self.work.targets))
 
     def leaf_steps(self, leaves: Array) -> Array:
         """float64 (outputs, nodes): what each leaf adds to its rows, before the learning rate."""

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpugbdt import formulas
+from gpugbdt.arithmetic import formulas
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.interface import FusedLoss
-from gpugbdt.backends.loss_interface import Function, Pointwise
+from gpugbdt.backends.loss_interface import Function, Pointwise, softmax
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.losses.base import (
     Link,
@@ -68,7 +68,7 @@ class Softmax(ClassLoss):
     metric = "log_loss"
 
     def derivatives(self, scores: Array, targets: Array) -> tuple[Array, Array]:
-        return formulas.softmax_derivatives(self.prediction(scores), one_hot(targets, self.n_outputs))
+        return formulas.softmax_derivatives(softmax(scores), one_hot(targets, self.n_outputs))
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,12 @@ class AdaBoost(PointwiseLoss):
     link = Link.HALF_LOGIT
     pointwise = Pointwise.EXPONENTIAL
     searches_line = True
+    allows_sampling = False
     metric = "exponential"
+
+    def hessian_scale(self, outcomes: Outcomes) -> float:
+        """The rows' weights shrink without end, and only their ratios matter."""
+        return 0.0
 
     def best_constant(self, outcomes: Outcomes) -> np.ndarray:
         """AdaBoost starts with every row at its own weight."""

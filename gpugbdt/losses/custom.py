@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace, is_array_api_obj
 
+from gpugbdt.arithmetic.formulas import MIN_HESSIAN
 from gpugbdt.arrays import Array, any_true
-from gpugbdt.backends.reference.losses import write_weighted
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.data.vectors import MAX_TARGET, require
-from gpugbdt.formulas import MIN_HESSIAN
 from gpugbdt.losses.base import Link, Loss, Objective, newton_constant
 from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.tables.vectors import MAX_TARGET, require
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class CustomObjective(Objective):
     loss: CustomLoss
 
     def write_derivatives(self) -> None:
-        write_weighted(*self.loss.call(self.outcomes, self.work.scores, self.work.targets), self.work)
+        self.work.write_weighted(*self.loss.call(self.outcomes, self.work.scores, self.work.targets))
 
 
 def for_user(values: Array) -> Array:

@@ -1,14 +1,15 @@
 """Robust losses. A tree fits the negative gradient, and the loss then sets each leaf (Friedman, 2001)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from gpugbdt.arithmetic.hashing import HASH_RANGE
+from gpugbdt.arithmetic.loss_formulas import clip
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.loss_interface import Grouped, Pointwise
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.hashing import HASH_RANGE
-from gpugbdt.loss_formulas import clip
 from gpugbdt.losses.base import Link, Objective, PointwiseLoss, PointwiseObjective
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.trees.leaf_values import leaf_sums, monotone_steps
@@ -50,7 +51,11 @@ class Quantile(Pinball):
 
     levels: tuple[float, ...] = (0.5,)
     n_targets: int = 1
-    name = "quantile"
+    name = output_noun = "quantile"
+
+    @property
+    def output_labels(self) -> list[Any]:
+        return list(self.levels)
 
     @property
     def n_outputs(self) -> int:  # type: ignore[override]

@@ -6,22 +6,22 @@ from typing import Self
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from gpugbdt.arrays import Array, to_host
+from gpugbdt.arithmetic.fixed_point import to_units, unit_for, wide_bits
+from gpugbdt.arrays import Array, Namespace, to_host
 from gpugbdt.backends.loss_interface import Function, Grouped, LossPrimitives, Queries
-from gpugbdt.fixed_point import to_units, unit_for, wide_bits
 from gpugbdt.lazy import cached_property
-from gpugbdt.reduce import Reducer
+from gpugbdt.workers.reducer import Reducer
 
 MAX_MASS_BITS = 36
 """Leaves room in a float64 for the total mass of a leaf, so that an exact half is seen to be one."""
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Outcomes:
     """This worker's rows, on the backend's device. Totals are over every worker's."""
 
     targets: Array
-    """float64 (1 or outputs, rows)."""
+    """float64 (targets, rows)."""
     weights: Array | None
     """float64 (rows)."""
     offsets: Array | None
@@ -33,11 +33,25 @@ class Outcomes:
     row_numbers: Array | None = None
     """int64 (rows): each row's place among those of all workers. None on one machine."""
 
-    def __post_init__(self) -> None:
-        self.xp, self.device = array_namespace(self.targets), device(self.targets)
-        self.n_rows = self.targets.shape[1]
-        self.total_rows = sum(self.reducer.gather(self.n_rows))
-        self.mass_bits = min(MAX_MASS_BITS, wide_bits(max(1, self.total_rows)))
+    @cached_property
+    def xp(self) -> Namespace:
+        return array_namespace(self.targets)
+
+    @property
+    def device(self) -> object:
+        return device(self.targets)
+
+    @property
+    def n_rows(self) -> int:
+        return self.targets.shape[1]
+
+    @cached_property
+    def total_rows(self) -> int:
+        return sum(self.reducer.gather(self.n_rows))
+
+    @property
+    def mass_bits(self) -> int:
+        return min(MAX_MASS_BITS, wide_bits(max(1, self.total_rows)))
 
     def asarray(self, host_values: object) -> Array:
         return self.xp.asarray(np.asarray(host_values, np.float64), device=self.device)

@@ -8,9 +8,9 @@ import numpy as np
 from gpugbdt.arrays import Array
 from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, TOP_RANKS, Function
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.data.vectors import require
 from gpugbdt.losses.base import Loss, Objective
 from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.tables.vectors import require
 
 MAX_RELEVANCE = 31
 MAX_QUERY_ROWS = 2**19

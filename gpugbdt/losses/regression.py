@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from array_api_compat import array_namespace
 
+from gpugbdt.arithmetic.loss_formulas import MAX_LOG_MEAN
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.interface import FusedLoss
 from gpugbdt.backends.loss_interface import Function, Pointwise
-from gpugbdt.data.vectors import require
 from gpugbdt.losses.base import Link, Loss, PointwiseLoss
 from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.tables.vectors import require
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,13 @@ class SquaredError(Loss):
     name = "squared_error"
     fused = FusedLoss.SQUARED_ERROR
     metric = "rmse"
+    averages_targets = True
+
+    def unbounded_targets(self, outcomes: Outcomes) -> Array:
+        return outcomes.targets if outcomes.offsets is None else outcomes.targets - outcomes.offsets
 
     def best_constant(self, outcomes: Outcomes) -> np.ndarray:
-        offsets = outcomes.offsets
-        return to_host(outcomes.mean(outcomes.targets if offsets is None else outcomes.targets - offsets))
+        return to_host(outcomes.mean(self.unbounded_targets(outcomes)))
 
     def derivatives(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         return scores - targets, array_namespace(scores).ones_like(scores)
@@ -33,6 +37,8 @@ class Deviance(PointwiseLoss):
     """Half the deviance of a target whose variance grows as its mean to some power."""
 
     link = Link.LOG
+    max_step = 0.7
+    """A Newton step on a few large counts overshoots without limit. This one about doubles a mean."""
     power: float
 
     @property
@@ -42,6 +48,23 @@ class Deviance(PointwiseLoss):
     def check_targets(self, y: Array) -> None:
         is_valid, requirement = (y > 0, "above 0") if self.power == 2 else (y >= 0, "non-negative")
         require(is_valid, y, "y", f"{requirement} for the {self.name} loss")
+
+    def check_offsets(self, offsets: Array) -> None:
+        requirement = f"the logarithm of the exposure, within ±{MAX_LOG_MEAN:g}"
+        require(abs(offsets) <= MAX_LOG_MEAN, offsets, "offset", requirement)
+
+    def hessian_scale(self, outcomes: Outcomes) -> float:
+        if self.power == 2:
+            return 1.0
+        return outcomes.positive_median(outcomes.targets, is_weighted=True) ** (2 - self.power)
+
+    def typical_length(self, outcomes: Outcomes) -> float:
+        """A count that is mostly 0 says little about its row."""
+        is_positive = outcomes.xp.astype(outcomes.targets > 0, outcomes.xp.float64)
+        return max(2.0, 30.0 * float(to_host(outcomes.mean(is_positive)).max()))
+
+    def unbounded_targets(self, outcomes: Outcomes) -> Array:
+        return outcomes.targets
 
     def best_constant(self, outcomes: Outcomes) -> np.ndarray:
         observed, expected = outcomes.targets, 1.0

@@ -5,13 +5,13 @@ from functools import partial
 
 from array_api_compat import array_namespace
 
+from gpugbdt.arithmetic.loss_formulas import MAX_MARGIN, clip
 from gpugbdt.arrays import Array, sum_in_order, to_host
 from gpugbdt.backends.loss_interface import Function, LossPrimitives
-from gpugbdt.loss_formulas import MAX_MARGIN, clip
 from gpugbdt.losses.base import Link, Loss
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics.base import Measure, Scored, overall_mean
-from gpugbdt.reduce import Reducer
+from gpugbdt.workers.reducer import Reducer
 
 
 def _log_odds_of_target(loss: Loss, outcomes: Outcomes) -> Array:

@@ -1,8 +1,8 @@
 """Metrics for real targets."""
 
+from gpugbdt.arithmetic.loss_formulas import MAX_LOG_MEAN, clip
 from gpugbdt.arrays import Array, any_true
 from gpugbdt.backends.loss_interface import Function
-from gpugbdt.loss_formulas import MAX_LOG_MEAN, clip
 from gpugbdt.losses.base import Link, Loss
 from gpugbdt.losses.line_search import Huber
 from gpugbdt.losses.outcomes import Outcomes

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from gpugbdt.arrays import to_host
-from gpugbdt.data.cells import NUMBER, describe_value
-from gpugbdt.data.schema import Schema
-from gpugbdt.data.table import dense_blocks
-from gpugbdt.model.forest import NODE_ARRAYS
 from gpugbdt.model.model import Model
+from gpugbdt.structures.forest import NODE_ARRAYS
+from gpugbdt.structures.table import dense_blocks
+from gpugbdt.tables.cells import NUMBER, describe_value
+from gpugbdt.tables.schema import Schema
 
 
 def feature_names(model: Model) -> list[str]:
@@ -27,18 +27,17 @@ def output_labels(model: Model) -> list[Any]:
     """What each raw score is for: a class (the second of two), a quantile, or the number of a target."""
     if model.classes is not None:
         return model.classes.tolist()[-model.forest.n_outputs :]
-    return list(getattr(model.loss, "levels", range(model.forest.n_outputs)))
+    return model.loss.output_labels
 
 
 def output_name(model: Model, label: Any) -> str:
-    noun = "class" if model.classes is not None else "quantile" if model.loss.name == "quantile" else "target"
-    return f"{noun} {label}"
+    return f"{model.loss.output_noun if model.classes is None else 'class'} {label}"
 
 
-def host_matrix(schema: Schema, X: Any) -> np.ndarray:
+def host_matrix(model: Model, X: Any) -> np.ndarray:
     """A float64 copy of X as the trees see it: NaN is missing, and a level is its code."""
-    blocks = map(to_host, dense_blocks(schema.read(X)))
-    return np.concatenate([np.empty((0, schema.n_features)), *blocks])
+    blocks = map(to_host, dense_blocks(model.reader.read(X)))
+    return np.concatenate([np.empty((0, model.schema.n_features)), *blocks])
 
 
 def displayed_cells(schema: Schema, matrix: np.ndarray) -> np.ndarray:

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gpugbdt.data.cells import KINDS, MAX_ORIGIN, Level, as_level
-from gpugbdt.data.schema import Schema
-from gpugbdt.data.tally import MAX_LEVELS, level_order
 from gpugbdt.losses.base import Link
 from gpugbdt.losses.registry import describe_loss, loss_from
 from gpugbdt.model.model import Model
 from gpugbdt.model.saving_json import ModelFileError, array_member, expect, from_plain, member, to_plain
 from gpugbdt.model.saving_trees import describe_forest, forest_from
+from gpugbdt.tables.cells import KINDS, MAX_ORIGIN, Level, as_level
+from gpugbdt.tables.schema import Schema
+from gpugbdt.tables.tally import MAX_LEVELS, level_order
 
 FORMAT, VERSION = "gpugbdt", 1
 
@@ -71,10 +71,9 @@ def model_from(document: Any) -> Model:
     classes = member(document, "classes")
     if classes is not None:
         classes = np.array(classes) if isinstance(classes, np.ndarray) else _classes_from(classes)
-    n_classes = {Link.LOGIT: 2, Link.HALF_LOGIT: 2, Link.SOFTMAX: loss.n_outputs}.get(loss.link)
     expect(
-        (None if classes is None else len(classes)) == n_classes
-        and (n_classes is None or (loss.n_outputs == 1) != (loss.link is Link.SOFTMAX)),
+        (None if classes is None else len(classes)) == loss.n_classes
+        and (loss.n_classes is None or (loss.n_outputs == 1) != (loss.link is Link.SOFTMAX)),
         f'"classes" does not suit the {loss.name} loss with {loss.n_outputs} output(s)',
     )
     forest = forest_from(member(document, "trees", dict), schema, loss.n_outputs)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gpugbdt.data.schema import Schema
-from gpugbdt.model.forest import NODE_ARRAYS, Forest
 from gpugbdt.model.saving_json import ModelFileError, array_member, expect
+from gpugbdt.structures.forest import NODE_ARRAYS, Forest
+from gpugbdt.tables.schema import Schema
 
 DTYPES = {
     "tree_starts": np.int64,

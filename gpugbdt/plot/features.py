@@ -11,12 +11,12 @@ from scipy.stats import rankdata
 
 from gpugbdt.arrays import to_host
 from gpugbdt.backends import selection
-from gpugbdt.data.table import dense_blocks
 from gpugbdt.estimators.explaining import Explaining, model_of
 from gpugbdt.model import inspection
 from gpugbdt.model.model import Model
 from gpugbdt.plot.style import BLUE, GREY, INK, RED, check_count, labelled_rows
 from gpugbdt.plot.text import exact_number, number, statement, wrap
+from gpugbdt.structures.table import dense_blocks
 
 LABEL_WIDTH = 20
 SWARM_BINS = 80
@@ -52,7 +52,7 @@ def shap_summary(
     if len(values) == 0:
         raise ValueError("X has no rows to draw")
     sizes = np.abs(values).mean(axis=0)
-    shown, cells = _largest(sizes, max_features), inspection.host_matrix(fitted.schema, X)
+    shown, cells = _largest(sizes, max_features), inspection.host_matrix(fitted, X)
     ax = labelled_rows(ax, _names(fitted, shown), f"SHAP value{about}{_share_shown(shown, sizes)}")
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0.9)
     random, span = np.random.default_rng(0), (values[:, shown].min(), values[:, shown].max())
@@ -153,7 +153,7 @@ def _output(model: Model, output: Any) -> tuple[int, str]:
 
 
 def _row_of(model: Model, X: Any, row: int) -> np.ndarray:
-    table = model.schema.read(X)
+    table = model.reader.read(X)
     remaining = int(row) if isinstance(row, Integral) else -1
     for block in dense_blocks(table) if remaining >= 0 else ():
         if remaining < block.shape[0]:

@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.patches import FancyBboxPatch
 
-from gpugbdt.data.cells import NUMBER, describe_value
 from gpugbdt.estimators.explaining import Explaining, model_of
 from gpugbdt.model import inspection
 from gpugbdt.model.model import Model
 from gpugbdt.plot.style import BLUE, GREY, INK, RED, check_count
 from gpugbdt.plot.text import exact_number, literal, number, statement, wrap
+from gpugbdt.tables.cells import NUMBER, describe_value
 
 # In points, before the picture is shrunk to fit.
 FONT, SMALL_FONT, LINE = 8.5, 7.0, 10.5
@@ -73,7 +73,7 @@ def tree(
 
     title = f"Tree {tree}" + (f", from node {node}" if node else "")
     if forest.n_outputs > 1:
-        output = inspection.output_labels(fitted)[tree % forest.n_outputs]
+        output = inspection.output_labels(fitted)[forest.output_of(tree)]
         title += f", for {wrap(inspection.output_name(fitted, output), 14, 1)}"
     ax.text(0, -TITLE_HEIGHT / 2, title, size=1.2 * FONT * scale, va="center", color=INK, **literal([title]))
     largest = max(abs(forest.value[box.node]) for box in boxes) or 1.0

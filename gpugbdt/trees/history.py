@@ -8,7 +8,7 @@ import numpy as np
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.compiling import compiled
-from gpugbdt.model.forest import Forest
+from gpugbdt.structures.forest import Forest
 
 BUFFER_BYTES = 2**23
 
@@ -48,7 +48,7 @@ class History:
     def _collect(self) -> None:
         if not self.waiting:
             return
-        bins, n_trees = self.work.table.bins, self.waiting * self.work.n_outputs
+        bins, n_trees = self.work.table.bins, self.waiting * self.work.n_trees
         integers, reals, categories = (
             np.require(to_host(buffer[: self.waiting, ...]), requirements=["C", "W"]).reshape(
                 n_trees, *buffer.shape[2:]
@@ -57,7 +57,7 @@ class History:
         )
         words_of_feature = np.where(bins.categorical, -(-bins.value_bins // 32), 0)
         arrays = _collect_trees(integers, reals, categories, bins.edges, bins.first_edge, words_of_feature)
-        self.parts, self.waiting = [*self.parts, Forest(self.work.n_outputs, *arrays)], 0
+        self.parts, self.waiting = [*self.parts, Forest(self.work.n_trees, *arrays)], 0
 
 
 @compiled

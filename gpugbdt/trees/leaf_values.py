@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from gpugbdt.arrays import Array
-from gpugbdt.backends.reference.indexing import pick
+from gpugbdt.arithmetic.formulas import bounded_step, newton_step
+from gpugbdt.arrays import Array, pick
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.formulas import bounded_step, newton_step
 from gpugbdt.trees.grower import MAX_PLANNED_DEPTH
 
 
@@ -45,7 +44,7 @@ def monotone_steps(work: Workspace, steps: Array, directions: Array) -> Array:
     if height > MAX_PLANNED_DEPTH:
         height = int(xp.max(xp.where(is_grown(work), nodes["depth"], 0)))
     # Positions in the flattened table, whose gathers are cheaper than those along an axis.
-    roots = xp.arange(work.n_outputs, device=work.device)[:, None] * work.capacity
+    roots = xp.arange(work.n_trees, device=work.device)[:, None] * work.capacity
     ids, left, parent = (
         xp.reshape(roots + xp.minimum(xp.maximum(node, 0), work.capacity - 1), (-1,))
         for node in (xp.arange(work.capacity, device=work.device), nodes["left"], nodes["parent"])

@@ -10,10 +10,10 @@ from scipy.special import softmax
 from gpugbdt.arrays import to_host
 from gpugbdt.backends.cpu import losses as cpu_losses
 from gpugbdt.backends.loss_interface import Function, Grouped
+from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.backends.selection import select_backend
-from gpugbdt.losses.base import ARRAY_CODE
 from gpugbdt.losses.outcomes import Outcomes
-from gpugbdt.reduce import Reducer
+from gpugbdt.workers.reducer import Reducer
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_functions_are_accurate_and_the_same_everywhere(place, function, oracle,
     values = values.reshape(-1, 3)
     results = to_host(place.loss_primitives().apply(function, place.asarray(values).T))
     np.testing.assert_allclose(results, oracle(values.T), rtol=2e-12, atol=1e-12 * (function is Function.LOG))
-    np.testing.assert_array_equal(results, ARRAY_CODE.apply(function, values.T))
+    np.testing.assert_array_equal(results, ReferenceLosses().apply(function, values.T))
 
 
 @pytest.mark.parametrize("shape", [(3, 1), (10, 7), (4, 500)])
@@ -52,7 +52,7 @@ def test_softmax_is_accurate_and_the_same_everywhere(place, shape):
     scores = np.random.default_rng(0).normal(0, 5, shape[::-1])
     results = to_host(place.loss_primitives().softmax(place.asarray(scores).T))
     np.testing.assert_allclose(results, softmax(scores.T, axis=0), rtol=1e-11)
-    np.testing.assert_array_equal(results, ARRAY_CODE.softmax(scores.T))
+    np.testing.assert_array_equal(results, ReferenceLosses().softmax(scores.T))
 
 
 def drawn_groups(seed, n_rows, n_groups):

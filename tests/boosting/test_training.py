@@ -12,11 +12,11 @@ import pytest
 from sklearn.base import clone
 
 from gpugbdt import Dataset, GBDTRegressor, load
+from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.boosting import progress
-from gpugbdt.boosting.holdout import held_out_rows
-from gpugbdt.losses.base import ARRAY_CODE
+from gpugbdt.fitting.splits import held_out_rows
 from gpugbdt.losses.outcomes import Outcomes
-from gpugbdt.reduce import Reducer
+from gpugbdt.workers.reducer import Reducer
 from tests.losses.cases import EVERY_LOSS, SMALL, case, fitted, wavy
 from tests.models import EXACT, assert_same_model
 
@@ -50,7 +50,7 @@ def test_held_out_rows_teach_nothing(backend):
     model, X, y, _ = case(
         "absolute_error", **backend, early_stopping_rounds=5, validation_fraction=0.25, random_state=3
     )
-    is_held = held_out_rows(Outcomes(y[None], None, None, None, ARRAY_CODE, Reducer()), 0.25, None, 3)
+    is_held = held_out_rows(Outcomes(y[None], None, None, None, ReferenceLosses(), Reducer()), 0.25, None, 3)
     errors = model.fit(X, y).evals_result_["held_out"]["mae"]
     assert is_held.sum() == 60
     np.testing.assert_allclose(errors, [abs(stage - y)[is_held].mean() for stage in model.staged_predict(X)])
@@ -59,12 +59,12 @@ def test_held_out_rows_teach_nothing(backend):
 
 def test_the_share_held_out_is_of_each_class_or_of_whole_queries():
     codes = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [200, 21, 1]))
-    outcomes = Outcomes(codes[None] * 1.0, None, None, None, ARRAY_CODE, Reducer())
+    outcomes = Outcomes(codes[None] * 1.0, None, None, None, ReferenceLosses(), Reducer())
     first, second = (held_out_rows(outcomes, 0.25, 3, seed) for seed in (0, 1))
     assert np.bincount(codes, first).tolist() == [50, 5, 0] and np.any(first != second)
     queries = np.arange(222) % 20
     is_held = held_out_rows(
-        Outcomes(codes[None] * 1.0, None, None, queries, ARRAY_CODE, Reducer()), 0.25, None, 0
+        Outcomes(codes[None] * 1.0, None, None, queries, ReferenceLosses(), Reducer()), 0.25, None, 0
     )
     assert sorted(np.bincount(queries, is_held) / np.bincount(queries)) == [0] * 15 + [1] * 5
 
@@ -204,7 +204,7 @@ def test_no_cycle_keeps_the_arrays_of_a_fit(backend, loss):
     try:
         # Compiling leaves cycles of its own, through the frames of its callers.
         for _ in range(2):
-            callbacks = [lambda now: alive.append(weakref.ref(now._training.booster.work))]
+            callbacks = [lambda now: alive.append(weakref.ref(now._run.training.booster.work))]
             fitted(loss, **backend, early_stopping_rounds=2, callbacks=callbacks)
         assert alive[-1]() is None
     finally:

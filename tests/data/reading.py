@@ -4,18 +4,24 @@ import numpy as np
 
 from gpugbdt import GBDTRegressor
 from gpugbdt.arrays import to_host
-from gpugbdt.data.schema import Schema
-from gpugbdt.data.table import dense_blocks
+from gpugbdt.structures.table import dense_blocks
+from gpugbdt.tables.inference import infer
+from gpugbdt.tables.reader import TableReader
+from gpugbdt.tables.sources import open_source
 from tests.models import EXACT
+
+
+def schema_of(X, categorical_features=None, weights=None):
+    return infer(open_source(X), categorical_features, weights).schema
 
 
 def cells(schema, X):
     """The floats that the trees see."""
-    return np.concatenate([to_host(block) for block in dense_blocks(schema.read(X))])
+    return np.concatenate([to_host(block) for block in dense_blocks(TableReader(schema).read(X))])
 
 
 def own_cells(X, categorical_features=None):
-    return cells(Schema.infer(X, categorical_features), X)
+    return cells(schema_of(X, categorical_features), X)
 
 
 def exact_tree(backend, **parameters):

@@ -3,10 +3,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpugbdt.data import table, tally
-from gpugbdt.data.schema import Schema
-from gpugbdt.data.sources import gpu_number, open_source
-from tests.data.reading import cells, exact_tree, own_cells
+from gpugbdt.arrays import gpu_number
+from gpugbdt.structures import table
+from gpugbdt.tables import tally
+from gpugbdt.tables.inference import infer
+from gpugbdt.tables.reader import TableReader
+from gpugbdt.tables.schema import Schema
+from gpugbdt.tables.sources import open_source
+from tests.data.reading import cells, exact_tree, own_cells, schema_of
 from tests.models import assert_same_model
 
 
@@ -39,7 +43,7 @@ def test_codes_match_a_dict(place, dtype, monkeypatch):
         weights = generator.integers(0, 2, 60) * 1.0 if generator.integers(2) else None
         kept = fitted if weights is None else fitted[weights > 0]
         levels = sorted({value for value in kept.tolist() if value == value})
-        schema = Schema.infer(place(np.c_[fitted, fitted]), [1], weights)
+        schema = schema_of(place(np.c_[fitted, fitted]), [1], weights)
         assert schema.levels == (None, tuple(levels))
         for column in (fitted, given):
             codes = [levels.index(value) if value in levels else np.nan for value in column.tolist()]
@@ -51,8 +55,8 @@ def test_codes_match_a_dict(place, dtype, monkeypatch):
 def test_values_that_are_their_codes_are_not_copied_but_only_in_the_table_that_was_counted():
     X = np.float32([[0, 5], [2, 6], [np.nan, 7], [1, 8]])
     source = open_source(X)
-    schema = Schema.infer(source, [True, False])
-    assert next(schema.read(source).blocks()) is X
+    schema, own_codes = infer(source, [True, False])
+    assert next(TableReader(schema).read(source, own_codes).blocks()) is X
     assert_array_equal(
         cells(schema, np.float32([[3, 0], [-1, 0], [0.5, 0], [2, 0]]))[:, 0], [np.nan] * 3 + [2]
     )
@@ -61,7 +65,7 @@ def test_values_that_are_their_codes_are_not_copied_but_only_in_the_table_that_w
 def test_integer_levels_are_exact_beyond_float64():
     X = np.array([[2**63 + 1], [2**63], [5]], np.uint64)
     assert_array_equal(own_cells(X, [0]), [[2], [1], [0]])
-    assert_array_equal(cells(Schema.infer(X, [0]), np.array([[2.0**63], [5.0]])), [[1], [0]])
+    assert_array_equal(cells(schema_of(X, [0]), np.array([[2.0**63], [5.0]])), [[1], [0]])
 
 
 def test_the_rarest_levels_leave_in_any_order(monkeypatch):
@@ -70,9 +74,9 @@ def test_the_rarest_levels_leave_in_any_order(monkeypatch):
     for counts, kept in [([1, 2, 1], (0, 1, 2)), ([1, 2, 1, 3], (1, 3)), ([4, 2, 3, 2, 5, 6], (0, 2, 4, 5))]:
         values = np.arange(len(counts))[:, None]
         repeated = np.random.default_rng(0).permutation(np.repeat(values, counts, axis=0))
-        assert Schema.infer(repeated, [0]).levels == (kept,)
-        assert Schema.infer(values, [0], np.array(counts) * 1e-8).levels == (kept,)
-        assert Schema.infer(repeated.astype(str), [0]).levels == (tuple(map(str, kept)),)
+        assert schema_of(repeated, [0]).levels == (kept,)
+        assert schema_of(values, [0], np.array(counts) * 1e-8).levels == (kept,)
+        assert schema_of(repeated.astype(str), [0]).levels == (tuple(map(str, kept)),)
 
 
 def test_tallies_of_parts_join_to_that_of_the_whole():
@@ -141,13 +145,13 @@ def test_other_kinds_of_numpy_array():
     assert_array_equal(own_cells(np.ma.array([[1, 2], [3, 4]], mask=[[0, 1], [0, 0]])), [[1, np.nan], [3, 4]])
     assert_array_equal(own_cells(np.array([[0.5, 2]], np.float16), [1]), [[0.5, 0]])
     records = np.array([(1.5, b"b"), (2.5, b"a")], [("size", "f4"), ("kind", "S1")])
-    assert Schema.infer(records) == Schema(("size", "kind"), (None, ("a", "b")))
+    assert schema_of(records) == Schema(("size", "kind"), (None, ("a", "b")))
 
 
 @pytest.mark.parametrize("listed", [[2], [-1], ["a"], [True], [0.5]])
 def test_bad_categorical_features_are_named(listed):
     with pytest.raises(ValueError, match=r"categorical_features (lists|has)"):
-        Schema.infer(np.zeros((3, 2)), listed)
+        schema_of(np.zeros((3, 2)), listed)
 
 
 @pytest.mark.parametrize("library", ["torch", "jax.numpy"])

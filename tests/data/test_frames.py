@@ -10,20 +10,22 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpugbdt.data import table
-from gpugbdt.data.frames import PLAIN_TYPES
-from gpugbdt.data.schema import Schema
-from gpugbdt.data.text import ColumnWarning
-from tests.data.reading import cells, exact_tree, own_cells
+from gpugbdt.structures import table
+from gpugbdt.tables import array_table
+from gpugbdt.tables.frames import PLAIN_TYPES
+from gpugbdt.tables.reader import TableReader
+from gpugbdt.tables.schema import Schema
+from gpugbdt.tables.text import ColumnWarning
+from tests.data.reading import cells, exact_tree, own_cells, schema_of
 from tests.models import assert_same_model
 
-pytestmark = pytest.mark.filterwarnings("error::gpugbdt.data.text.ColumnWarning")
+pytestmark = pytest.mark.filterwarnings("error::gpugbdt.ColumnWarning")
 
 
-@pytest.fixture(autouse=True, params=[0, table.FEW_ROWS], ids=["by column", "by cell"])
+@pytest.fixture(autouse=True, params=[0, array_table.FEW_ROWS], ids=["by column", "by cell"])
 def both_ways_of_reading(request, monkeypatch):
-    monkeypatch.setattr("gpugbdt.data.schema.FEW_ROWS", request.param)
-    monkeypatch.setattr("gpugbdt.data.frames.MAX_LISTED_ROWS", request.param)
+    monkeypatch.setattr("gpugbdt.tables.reader.FEW_ROWS", request.param)
+    monkeypatch.setattr("gpugbdt.tables.frames.MAX_LISTED_ROWS", request.param)
 
 
 NAN, DAY = np.nan, 86_400
@@ -92,24 +94,24 @@ CONTAINERS = {
 @pytest.mark.parametrize("block_cells", [2**24, 3 * len(COLUMNS)])
 def test_every_type_reads_the_same_from_every_container(container, block_cells, monkeypatch):
     monkeypatch.setattr(table, "BLOCK_CELLS", block_cells)
-    schema = Schema.infer(CONTAINERS[container])
-    assert schema == Schema.infer(ARROW)
+    schema = schema_of(CONTAINERS[container])
+    assert schema == schema_of(ARROW)
     assert schema.levels[:3] == (("a", "b", "年"), ("y", "z"), None)
     assert_array_equal(cells(schema, CONTAINERS[container]), EXPECTED)
 
 
 @pytest.mark.parametrize("container", ["arrow", "pandas", "pandas nullable", "pandas arrow", "polars"])
 def test_a_few_rows_read_as_many_do(container):
-    schema = Schema.infer(ARROW.select([5, 4, 3, 2, 1, 0]))
+    schema = schema_of(ARROW.select([5, 4, 3, 2, 1, 0]))
     assert_array_equal(cells(schema, CONTAINERS[container]), EXPECTED[:, 5::-1])
 
 
 def test_a_forked_child_never_waits_for_the_threads_of_polars(monkeypatch):
     """Every expression goes through a lazy frame, and hangs only now and then."""
-    monkeypatch.setattr("gpugbdt.data.frames._IMPORTING_PROCESS", -1)
+    monkeypatch.setattr("gpugbdt.tables.frames._IMPORTING_PROCESS", -1)
     monkeypatch.setattr(pl.DataFrame, "lazy", lambda _: pytest.fail("An expression was evaluated"))
     frame = CONTAINERS["polars"]
-    assert_array_equal(cells(Schema.infer(frame), frame), EXPECTED)
+    assert_array_equal(cells(schema_of(frame), frame), EXPECTED)
     with pytest.raises(pytest.fail.Exception):
         frame["small"].fill_null(0)
 
@@ -139,24 +141,24 @@ def test_numbers_read_together_keep_their_places(library, block_cells, monkeypat
     monkeypatch.setattr(table, "BLOCK_CELLS", block_cells)
     numbers = np.random.default_rng(0).integers(0, 3, (30, 7))
     columns = {name: numbers[:, place].astype("f4") for place, name in enumerate("abcdefg")}
-    schema = Schema.infer(columns)
+    schema = schema_of(columns)
     for order in ("abcdefg", "gfedcba"):
         assert_array_equal(cells(schema, library.DataFrame({name: columns[name] for name in order})), numbers)
     columns |= {"c": np.array(list("xyz"))[numbers[:, 2]], "e": 2**60 + numbers[:, 4]}
     frame = library.DataFrame({"ignored": np.ones(30)} | dict(reversed(columns.items())))
-    assert_array_equal(cells(Schema.infer(columns), frame), numbers)
-    assert_array_equal(cells(Schema.infer(columns, ["e"]), frame), numbers)
+    assert_array_equal(cells(schema_of(columns), frame), numbers)
+    assert_array_equal(cells(schema_of(columns, ["e"]), frame), numbers)
 
 
 def test_one_row_as_a_dict_a_list_or_an_object_array():
-    schema = Schema.infer(ARROW)
+    schema = schema_of(ARROW)
     for record, expected in zip(ARROW.to_pylist(), EXPECTED, strict=True):
         for X in (record, [list(record.values())], np.array([list(record.values())], object)):
             assert_array_equal(cells(schema, X), [expected])
 
 
 def test_json_spells_numbers_and_times_as_text():
-    schema = Schema.infer(ARROW.select(["real", "date", "instant", "time"]))
+    schema = schema_of(ARROW.select(["real", "date", "instant", "time"]))
     record = {"real": "2.5", "date": "1970-01-02", "instant": "1970-01-01T00:01:00Z", "time": "00:00:07"}
     assert_array_equal(cells(schema, record), [[2.5, DAY, 60, 7]])
 
@@ -190,12 +192,12 @@ def test_a_category_is_its_value_never_its_code(backend):
 
 def test_levels_that_are_numbers_or_intervals():
     numbers = pd.DataFrame({"k": pd.Categorical([30, 10, 20], [30, 20, 10])})
-    schema = Schema.infer(numbers)
+    schema = schema_of(numbers)
     assert schema.levels == ((10, 20, 30),)
     for X in (numbers, np.array([[30.0], [10], [20]]), pa.Table.from_pandas(numbers), {"k": [30.0, 10, 20]}):
         assert_array_equal(cells(schema, X), [[2], [0], [1]])
-    assert Schema.infer(pd.DataFrame({"k": pd.cut([1, 7], [0, 5, 9])})).levels == (("(0, 5]", "(5, 9]"),)
-    assert Schema.infer({"k": ["a", 2, "b", 1.5, "c"]}).levels == ((1.5, 2, "a", "b", "c"),)
+    assert schema_of(pd.DataFrame({"k": pd.cut([1, 7], [0, 5, 9])})).levels == (("(0, 5]", "(5, 9]"),)
+    assert schema_of({"k": ["a", 2, "b", 1.5, "c"]}).levels == ((1.5, 2, "a", "b", "c"),)
 
 
 @pytest.mark.parametrize(
@@ -210,21 +212,21 @@ def test_levels_that_are_numbers_or_intervals():
     ],
 )
 def test_what_could_be_read_two_ways_is_refused(fitted, given, message):
-    schema = Schema.infer({"k": fitted})
+    schema = schema_of({"k": fitted})
     for X in ({"k": given}, {"k": given[0]}, np.asarray(given)[:, None]):
         with pytest.raises(ValueError, match=f"Column 'k' .*{message}"):
             cells(schema, X)
 
 
 def test_an_empty_column_passes_whatever_its_type():
-    schema = Schema.infer({"k": ["a", "b"], "t": [dt.date(2020, 1, 1)] * 2})
+    schema = schema_of({"k": ["a", "b"], "t": [dt.date(2020, 1, 1)] * 2})
     for X in (
         pd.DataFrame({"k": [NAN], "t": [NAN]}),
         pl.DataFrame({"k": [None], "t": [None]}),
         np.full((1, 2), NAN),
     ):
         assert_array_equal(cells(schema, X), [[NAN, NAN]])
-    assert_array_equal(cells(Schema.infer(pl.DataFrame({"k": [None]})), {"k": "later"}), [[NAN]])
+    assert_array_equal(cells(schema_of(pl.DataFrame({"k": [None]})), {"k": "later"}), [[NAN]])
 
 
 def test_unseen_and_null_levels_are_missing(backend):
@@ -245,14 +247,14 @@ def test_columns_are_matched_by_name(backend):
 
 def test_numbered_columns_are_matched_too():
     frame = pd.DataFrame([[1.0, 2.0, 3.0]])
-    assert_array_equal(cells(Schema.infer(frame), frame[[2, 0, 1]]), [[1, 2, 3]])
-    assert_array_equal(cells(Schema.infer(frame), {"x2": 3, "x1": 2, "x0": 1}), [[1, 2, 3]])
-    assert_array_equal(cells(Schema.infer(frame[[1, 2]]), frame), [[2, 3]])
-    assert_array_equal(cells(Schema.infer(frame[[1, 0]]), frame[[0, 1]]), [[2, 1]])
+    assert_array_equal(cells(schema_of(frame), frame[[2, 0, 1]]), [[1, 2, 3]])
+    assert_array_equal(cells(schema_of(frame), {"x2": 3, "x1": 2, "x0": 1}), [[1, 2, 3]])
+    assert_array_equal(cells(schema_of(frame[[1, 2]]), frame), [[2, 3]])
+    assert_array_equal(cells(schema_of(frame[[1, 0]]), frame[[0, 1]]), [[2, 1]])
     with pytest.raises(ValueError, match="keys of X must be x0, x1"):
-        cells(Schema.infer(frame), {"b": 1, "a": 2, "c": 3})
+        cells(schema_of(frame), {"b": 1, "a": 2, "c": 3})
     with pytest.raises(ValueError, match="could be a position or the column of that name"):
-        Schema.infer(frame[[1, 2]], [1])
+        schema_of(frame[[1, 2]], [1])
 
 
 @pytest.mark.parametrize(
@@ -273,7 +275,7 @@ def test_no_silent_narrowing(backend, column):
 def test_integers_too_wide_for_an_origin_are_reported_or_exact_as_levels():
     frame = pl.DataFrame({"id": [2**60, 2**60 + 1, None, 0]})
     with pytest.warns(ColumnWarning, match="'id' has values too close"):
-        Schema.infer(frame)
+        schema_of(frame)
     assert_array_equal(own_cells(frame, ["id"]), [[1], [2], [NAN], [0]])
 
 
@@ -287,7 +289,7 @@ def test_a_frame_is_never_copied_whole(monkeypatch):
     monkeypatch.setattr(table, "BLOCK_CELLS", 2**14)
     frame = pd.DataFrame(np.ones((50_000, 20), np.int32))
     tracemalloc.start()
-    total = sum(block.sum() for block in Schema.infer(frame).read(frame).blocks())
+    total = sum(block.sum() for block in TableReader(schema_of(frame)).read(frame).blocks())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert total == frame.size and peak < frame.size

@@ -11,13 +11,13 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpugbdt import Dataset, GBDTClassifier, ModelFileError, export, load
-from gpugbdt.data.schema import Schema
-from gpugbdt.data.text import ColumnWarning
-from gpugbdt.data.vectors import as_query_ids
-from tests.data.reading import cells, exact_tree
+from gpugbdt.tables.schema import Schema
+from gpugbdt.tables.text import ColumnWarning
+from gpugbdt.tables.vectors import as_query_ids
+from tests.data.reading import cells, exact_tree, schema_of
 from tests.models import assert_same_model
 
-pytestmark = pytest.mark.filterwarnings("error::gpugbdt.data.text.ColumnWarning")
+pytestmark = pytest.mark.filterwarnings("error::gpugbdt.ColumnWarning")
 
 STEPS = np.arange(40) % 4
 MOMENTS = np.datetime64("2024-05-01T12:00:00", "ns") + STEPS
@@ -75,7 +75,7 @@ def test_a_sparse_matrix_gives_the_model_of_its_dense_form(backend, name):
     model = exact_tree(backend).fit(stored, STEPS)
     assert_same_model(model, exact_tree(backend).fit(X, STEPS))
     assert_allclose(model.predict(stored), STEPS, atol=1e-8)
-    assert model.model_.schema.read(stored).is_sparse
+    assert model.model_.reader.read(stored).is_sparse
 
 
 @pytest.mark.parametrize("far", [2**53, -(2**53) - 1, 2**62, 2**64 - 2])
@@ -124,9 +124,9 @@ def test_labels_and_query_ids_in_a_list_are_not_rounded():
 def test_one_row_that_the_probe_misses_decides():
     values = np.full(10_000, 2**60)
     values[1] -= 1
-    assert Schema.infer(values[:, None]).origins == (2**60 - 1,)
+    assert schema_of(values[:, None]).origins == (2**60 - 1,)
     values[1] = 0
-    assert Schema.infer(values[:, None]).origins is None
+    assert schema_of(values[:, None]).origins is None
 
 
 def test_distances_are_those_of_exact_arithmetic():

@@ -8,10 +8,11 @@ from scipy import sparse
 from gpugbdt.arrays import to_host
 from gpugbdt.backends.reference.assign_bins import bin_matrix
 from gpugbdt.backends.selection import select_backend
-from gpugbdt.data import binning, sparse_binning
-from gpugbdt.data import sparse as sparse_tables
-from gpugbdt.data.schema import Schema
-from tests.data.reading import cells, exact_tree, own_cells
+from gpugbdt.binning import passes as binning
+from gpugbdt.binning import sparse as sparse_binning
+from gpugbdt.tables import sparse as sparse_tables
+from gpugbdt.tables.reader import TableReader
+from tests.data.reading import cells, exact_tree, own_cells, schema_of
 from tests.models import assert_same_model
 
 
@@ -32,10 +33,10 @@ def test_edges_and_bins_equal_those_of_the_dense_form(seed, backend, monkeypatch
     monkeypatch.setattr(sparse_binning, "SEARCHED_VALUES", 70)
     X, max_bin = drawn_table(seed), [2, 7, 16, 400][seed // 2]
     weights = np.random.default_rng(seed).exponential(size=len(X)) if seed % 2 else None
-    device, schema = select_backend(backend["device"], backend["kernels"], 1), Schema.infer(X)
+    device, schema = select_backend(backend["device"], backend["kernels"], 1), schema_of(X)
     found = []
     with device.activate():
-        for table in (schema.read(X), schema.read(sparse.csr_array(X))):
+        for table in (TableReader(schema).read(X), TableReader(schema).read(sparse.csr_array(X))):
             bins = binning.choose_bins(table, schema.level_counts, weights, max_bin, device)
             stored = to_host(bin_matrix(binning.apply_bins(table, bins, device)))
             found.append((bins.edges, bins.has_missing, stored))
@@ -68,7 +69,7 @@ def test_every_format_reads_alike(form, dtype):
 
 
 def test_an_absent_cell_is_missing_where_zero_is_no_level():
-    schema = Schema.infer(np.array([[4, 1], [7, 1]]), [0])
+    schema = schema_of(np.array([[4, 1], [7, 1]]), [0])
     assert_array_equal(
         cells(schema, sparse.csr_array([[0, 2], [7, 0], [4, 0]])), [[np.nan, 2], [1, 0], [0, 0]]
     )
@@ -93,16 +94,16 @@ def test_a_matrix_with_nothing_stored(backend):
 
 def test_binning_memory_follows_the_stored_values():
     X = sparse.random_array((100_000, 2000), density=0.0005, format="csr", rng=0)
-    backend, schema = select_backend("cpu", "tuned", 1), Schema.infer(X)
+    backend, schema = select_backend("cpu", "tuned", 1), schema_of(X)
 
     def binned(table):
         return binning.apply_bins(
             table, binning.choose_bins(table, schema.level_counts, None, 256, backend), backend
         )
 
-    binned(schema.read(X[:70_000]))  # Compiles.
+    binned(TableReader(schema).read(X[:70_000]))  # Compiles.
     tracemalloc.start()
-    stored = binned(schema.read(X)).sparse
+    stored = binned(TableReader(schema).read(X)).sparse
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert stored.values.shape == (X.nnz,) and peak < 250 * X.nnz

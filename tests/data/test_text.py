@@ -9,11 +9,10 @@ from numpy.testing import assert_array_equal
 from sklearn.datasets import load_svmlight_file
 
 from gpugbdt import GBDTClassifier, GBDTRegressor
-from gpugbdt.data.schema import Schema
-from gpugbdt.data.text import ColumnWarning
-from tests.data.reading import cells, own_cells
+from gpugbdt.tables.text import ColumnWarning
+from tests.data.reading import cells, own_cells, schema_of
 
-pytestmark = pytest.mark.filterwarnings("error::gpugbdt.data.text.ColumnWarning")
+pytestmark = pytest.mark.filterwarnings("error::gpugbdt.ColumnWarning")
 
 MANY_NUMBERS = [f"{number}.5" for number in range(50)]
 
@@ -22,7 +21,7 @@ MANY_NUMBERS = [f"{number}.5" for number in range(50)]
 def test_marks_of_missing_values_are_named_and_read_as_gaps(read):
     frame = read(io.StringIO("age,id\n31,1\n?,2\n4.5,3\n-,4\n"))
     with pytest.warns(ColumnWarning, match=r"'age' holds numbers but for '-', '\?'"):
-        schema = Schema.infer(frame)
+        schema = schema_of(frame)
     assert_array_equal(cells(schema, frame)[:, 0], [31, np.nan, 4.5, np.nan])
     assert_array_equal(cells(schema, {"age": 7, "id": 1}), [[7, 1]])
 
@@ -38,20 +37,20 @@ def test_marks_of_missing_values_are_named_and_read_as_gaps(read):
 )
 def test_numbers_that_would_need_a_guess_are_refused_unless_listed(texts, message):
     with pytest.raises(ValueError, match=f"Column 'price' .*{message}"):
-        Schema.infer({"price": texts})
-    assert Schema.infer({"price": texts}, ["price"]).levels == (tuple(sorted(texts)),)
+        schema_of({"price": texts})
+    assert schema_of({"price": texts}, ["price"]).levels == (tuple(sorted(texts)),)
 
 
 def test_a_few_numbers_beside_a_word_stay_a_category():
     with pytest.warns(ColumnWarning, match="'doors' is read as a category.*'5more'"):
-        assert Schema.infer({"doors": ["2", "3", "4", "5more"]}).levels == (("2", "3", "4", "5more"),)
+        assert schema_of({"doors": ["2", "3", "4", "5more"]}).levels == (("2", "3", "4", "5more"),)
 
 
 @pytest.mark.parametrize(
     "texts", [["02134", "10001"], ["?", "NA", "US"], ["1", "A", "B"], ["", "?"], ["1_0", "2_0"]]
 )
 def test_plain_categories_raise_no_alarm(texts):
-    assert Schema.infer({"k": texts}).levels == (tuple(texts),)
+    assert schema_of({"k": texts}).levels == (tuple(texts),)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +65,7 @@ def test_plain_categories_raise_no_alarm(texts):
 )
 def test_amounts_and_dates_of_unknown_format_are_pointed_out(form, what):
     with pytest.warns(ColumnWarning, match=f"'k' is read as a category, but it seems to hold {what}"):
-        Schema.infer({"k": [form.format(number) for number in range(1, 9)]})
+        schema_of({"k": [form.format(number) for number in range(1, 9)]})
 
 
 def test_numbers_and_iso_dates_that_came_as_text():
@@ -116,7 +115,7 @@ def test_a_libsvm_file_trains(data_folder):
 
 def test_columns_with_the_same_marks_share_one_warning():
     with pytest.warns(ColumnWarning) as caught:
-        Schema.infer({"a": ["1.5", "?"], "b": ["2.5", "n/a"], "c": ["3.5", "?"], "d": ["4.5", "?"]})
+        schema_of({"a": ["1.5", "?"], "b": ["2.5", "n/a"], "c": ["3.5", "?"], "d": ["4.5", "?"]})
     first, second = (str(warning.message) for warning in caught)
     assert first.startswith("Column 'a' holds numbers but for '?'")
     assert first.endswith("The same goes for 'c', 'd'.")

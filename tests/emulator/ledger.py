@@ -15,7 +15,8 @@ import numpy as np
 
 from gpugbdt import arrays
 from gpugbdt.backends import selection
-from gpugbdt.data import sources, table, vectors
+from gpugbdt.structures import table
+from gpugbdt.tables import sources, vectors
 from tests.emulator.compiler import KernelError
 from tests.emulator.runtime import EmulatedRuntime
 

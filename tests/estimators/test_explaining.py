@@ -12,8 +12,8 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from gpugbdt import GBDTClassifier, GBDTRegressor, export
-from gpugbdt.data import table as tables
 from gpugbdt.estimators import explaining
+from gpugbdt.structures import table as tables
 from tests.export.cases import SETTINGS, awkward_frame, every_case, fitted, probes, table, three_labels
 from tests.models import EXACT
 

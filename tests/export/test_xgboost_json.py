@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from gpugbdt import GBDTRegressor
-from gpugbdt.data.schema import Schema
 from gpugbdt.export import encode, to_xgboost
+from gpugbdt.tables.schema import Schema
 from tests.export import cases
 from tests.export.cases import SETTINGS, columns, every_case, fitted, predictions, probes, raw_scores
 from tests.forests import N_LEVELS, draw_forest, draw_rows

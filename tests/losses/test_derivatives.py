@@ -7,14 +7,14 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
-from gpugbdt.loss_formulas import huber_derivatives
-from gpugbdt.losses.base import ARRAY_CODE
+from gpugbdt.arithmetic.loss_formulas import huber_derivatives
+from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.losses.classification import Exponential, Logistic, Softmax
 from gpugbdt.losses.line_search import AbsoluteError, Quantile
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.losses.registry import LOSSES, describe_loss, loss_from
 from gpugbdt.losses.regression import Gamma, Poisson, SquaredError, Tweedie
-from gpugbdt.reduce import Reducer
+from gpugbdt.workers.reducer import Reducer
 
 RANDOM = np.random.default_rng(0)
 REALS, FLAGS = RANDOM.gamma(2, size=(1, 61)), RANDOM.integers(2, size=(1, 61)) * 1.0
@@ -76,7 +76,7 @@ def test_no_constant_beats_the_start(loss, targets, definition, has_offsets):
     random = np.random.default_rng(1)
     weights, offsets = random.random(61), random.normal(1, 2, (loss.n_outputs, 61)) * has_offsets
     start = loss.best_constant(
-        Outcomes(targets, weights, offsets if has_offsets else None, None, ARRAY_CODE, Reducer())
+        Outcomes(targets, weights, offsets if has_offsets else None, None, ReferenceLosses(), Reducer())
     )
 
     def total(constant):

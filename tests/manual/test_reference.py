@@ -9,7 +9,7 @@ import pytest
 
 import gpugbdt
 from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor
-from gpugbdt.estimators import manual
+from gpugbdt.estimators import descriptions as manual
 from gpugbdt.estimators.parameters import FLAG, integer, parameter
 from tests.manual.pages import ROOT, table_names, text_of
 

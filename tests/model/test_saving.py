@@ -66,7 +66,7 @@ def test_a_version_1_file_predicts_as_documented(document, backend):
         moment = row["年"] and int(np.datetime64(row["年"], "s").astype(np.int64))
         expected.append(walk_as_documented(document, [row["size"], row["colour"], moment]))
     model = load(FIXTURE).set_params(**backend)
-    model.device_ = backend["device"]
+    model._saved_device = backend["device"]
     assert_array_equal(model.decision_function(ROWS), expected)
     assert_array_equal(model.predict(ROWS), ["high", "middle", "middle", "low"])
 

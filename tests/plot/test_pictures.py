@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gpugbdt import GBDTRegressor
-from gpugbdt.data.schema import Schema
+from gpugbdt.tables.schema import Schema
 from tests.export.cases import SETTINGS, fitted, table, with_forest
 from tests.forests import N_LEVELS, draw_forest
 from tests.models import EXACT

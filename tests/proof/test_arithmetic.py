@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
-from gpugbdt import formulas, hashing
+from gpugbdt.arithmetic import formulas, hashing
 
 KEYS = hashing.tree_key(0, np.arange(20_000), 0)
 UNLIKELY = 1e-4

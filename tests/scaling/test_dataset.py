@@ -16,8 +16,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor
-from gpugbdt.data import binning, keeping
-from gpugbdt.data.bins import BinnedTable
+from gpugbdt.binning import passes as binning
+from gpugbdt.fitting import dataset_cache
+from gpugbdt.structures.bins import BinnedTable
 from tests.models import assert_same_model
 from tests.scaling.tables import GROWTH, spans, uneven_frame
 
@@ -74,7 +75,7 @@ def test_whatever_changes_the_bins_gets_its_own(backends, tables):
         expected = GBDTClassifier(**GROWTH | change).fit(X, labels, eval_set=[(X[::2], labels[::2])])
         assert_same_model(expected, model)
         assert model.evals_result_ == expected.evals_result_
-    assert sum(table() is not None for table in tables) == 2 * keeping.MAX_TABLES
+    assert sum(table() is not None for table in tables) == 2 * dataset_cache.MAX_TABLES
 
 
 def test_bins_go_with_release_or_the_dataset_and_a_plain_fit_keeps_none(backend, tables):

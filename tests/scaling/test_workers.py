@@ -9,10 +9,11 @@ import pytest
 import scipy.sparse
 from sklearn.base import clone
 
-from gpugbdt import Dataset, GBDTClassifier, GBDTRegressor, exchange
-from gpugbdt.data import binning
-from gpugbdt.data.batches import Batch, Partitions
-from gpugbdt.data.dataset import SingleUse
+from gpugbdt import Dataset, GBDTClassifier, GBDTRegressor
+from gpugbdt.binning import passes as binning
+from gpugbdt.fitting.dataset import Input
+from gpugbdt.tables.batches import Batch, Partitions
+from gpugbdt.workers import exchange
 from tests.models import assert_same_model
 from tests.scaling.tables import GROWTH, spans, uneven_frame
 
@@ -64,7 +65,7 @@ def share(dataset, rank, holders):
         for place, rows in enumerate(spans(CUTS, len(dataset.y)))
         if holders[place] == rank
     }
-    return SingleUse(Partitions(parts))
+    return Input.of(Partitions(parts))
 
 
 def assert_one_model(model, dataset, eval_sets=()):

@@ -10,7 +10,7 @@ from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.vectors import count_true, load
 from gpugbdt.backends.cpu.views import Dense, dense_view, read_tile, structs
 from gpugbdt.compiling import kernel
-from gpugbdt.data.bins import FEATURE_FIELDS, NARROW, BinnedTable, Bins
+from gpugbdt.structures.bins import FEATURE_FIELDS, NARROW, BinnedTable, Bins
 
 FANOUT, MAX_LEVELS = 16, 4
 """One comparison places a value among this many edges, and this many reach any bin."""

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugbdt import hashing
+from gpugbdt.arithmetic import hashing
+from gpugbdt.arithmetic.elementwise import where
 from gpugbdt.backends.cpu.intrinsics import add_lanes, int64, prefetch, read_address
 from gpugbdt.backends.cpu.partition_rows import Columns, sparse_bin
 from gpugbdt.backends.cpu.quantize_gradients import is_sampled, number_of, wide_values
@@ -17,8 +18,7 @@ from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.vectors import as_vector, load, store
 from gpugbdt.backends.cpu.views import Record, Sample, Sparse, Trees
 from gpugbdt.compiling import inlined, kernel
-from gpugbdt.data.bins import NARROW, SPARSE, WIDE
-from gpugbdt.elementwise import where
+from gpugbdt.structures.bins import NARROW, SPARSE, WIDE
 
 TILE_ROWS = 256
 TASK_ROWS = 32 * TILE_ROWS
@@ -94,9 +94,9 @@ def find_leaves(
     """`leaves` is uint32."""
     if leads(turns, this_call()):
         return
-    n_outputs, n_rows = leaves.shape
+    n_trees, n_rows = leaves.shape
     for task in range(0, n_rows, TASK_ROWS):
-        for output in range(n_outputs):
+        for output in range(n_trees):
             if not is_mine(thread, turns):
                 continue
             steps, left_levels = walk.steps[output, : trees.heads[output].size], walk.left_levels[output]

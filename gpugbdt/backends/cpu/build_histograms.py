@@ -15,7 +15,7 @@ from gpugbdt.backends.cpu.row_blocks import RowBlocks
 from gpugbdt.backends.cpu.vectors import as_vector, load, store
 from gpugbdt.backends.cpu.views import Record, Sample
 from gpugbdt.compiling import inlined, subroutine
-from gpugbdt.data.bins import NARROW, SPARSE, WIDE
+from gpugbdt.structures.bins import NARROW, SPARSE, WIDE
 
 HESSIAN, GRADIENT, COUNT = 0, 1, 2
 

@@ -6,7 +6,7 @@ of all of them. A few groups of one storage form a block, whose sums a thread ke
 
 import numpy as np
 
-from gpugbdt.data.bins import MAX_NARROW_BINS, NARROW, SPARSE, WIDE, BinnedTable
+from gpugbdt.structures.bins import MAX_NARROW_BINS, NARROW, SPARSE, WIDE, BinnedTable
 
 LANES = 8
 GROUP_CELLS = LANES * MAX_NARROW_BINS

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gpugbdt import hashing
+from gpugbdt.arithmetic import hashing
+from gpugbdt.arithmetic.formulas import bounded_step
 from gpugbdt.backends.cpu.views import Trees
 from gpugbdt.backends.workspace import Rules
 from gpugbdt.compiling import kernel, subroutine
-from gpugbdt.formulas import bounded_step
 
 
 @kernel

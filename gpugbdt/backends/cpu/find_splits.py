@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpugbdt.arithmetic.formulas import CATEGORY_BUCKETS
 from gpugbdt.backends.cpu.build_histograms import (
     BY_BYTE,
     BY_MEMBER,
@@ -18,8 +19,8 @@ from gpugbdt.backends.cpu.build_histograms import (
 )
 from gpugbdt.backends.cpu.cell_layout import LANES
 from gpugbdt.backends.cpu.choose_built import NO_SLOT
+from gpugbdt.backends.cpu.drawn_features import Members
 from gpugbdt.backends.cpu.intrinsics import atomic_swap, int64, local_array
-from gpugbdt.backends.cpu.members import Members
 from gpugbdt.backends.cpu.row_blocks import RowBlocks
 from gpugbdt.backends.cpu.score_categories import Buckets, fill_buckets, note_levels
 from gpugbdt.backends.cpu.score_splits import (
@@ -35,8 +36,7 @@ from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.views import Sample, Trees
 from gpugbdt.backends.workspace import Rules
 from gpugbdt.compiling import inlined, kernel
-from gpugbdt.data.bins import SPARSE
-from gpugbdt.formulas import CATEGORY_BUCKETS
+from gpugbdt.structures.bins import SPARSE
 
 LOCKED = -1
 

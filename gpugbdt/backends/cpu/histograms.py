@@ -2,18 +2,18 @@
 
 import numpy as np
 
+from gpugbdt.arithmetic.fixed_point import MAX_RUN
 from gpugbdt.backends.cpu.cell_layout import GROUP_CELLS, LANES, LISTED_CELL_COST, LISTED_ROW_COST
 from gpugbdt.backends.cpu.choose_built import Slots, choose_built
+from gpugbdt.backends.cpu.drawn_features import all_members, list_members
 from gpugbdt.backends.cpu.find_splits import Fit, Pool, Scratch, sweep_blocks
-from gpugbdt.backends.cpu.members import all_members, list_members
 from gpugbdt.backends.cpu.row_blocks import row_blocks
 from gpugbdt.backends.cpu.score_splits import CANDIDATE, Limits
 from gpugbdt.backends.cpu.tasks import launch
 from gpugbdt.backends.cpu.views import Sample, Trees, aligned_zeros, frozen
 from gpugbdt.backends.pool import ring_slots
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.data.bins import SPARSE
-from gpugbdt.fixed_point import MAX_RUN
+from gpugbdt.structures.bins import SPARSE
 
 POOL_BYTES = 2**28
 
@@ -43,15 +43,15 @@ class Histograms:
             + sparse_cost
         )
         kept_rows = KEPT_CELL_COST * self.n_cells // self.row_cost
-        even_run = work.n_rows * work.n_outputs * len(blocks) // (RUNS_PER_THREAD * n_threads)
+        even_run = work.n_rows * work.n_trees * len(blocks) // (RUNS_PER_THREAD * n_threads)
         run_rows = min(MAX_RUN, max(MIN_RUN, even_run, kept_rows) if n_threads > 1 else MAX_RUN)
 
         self.n_slots = ring_slots(work, 8 * channels * self.n_cells, POOL_BYTES)
-        shape = work.n_outputs, self.n_slots
+        shape = work.n_trees, self.n_slots
         self.slots = Slots(np.zeros(shape, np.int64), bool(work.reducer.is_distributed), run_rows, kept_rows)
         self.cells = aligned_zeros(*shape, self.n_cells * channels)
         pool = Pool(self.cells, channels, run_rows, np.zeros((*shape, len(groups)), np.int64))
-        members = all_members(rows.features, work.n_outputs)
+        members = all_members(rows.features, work.n_trees)
         self.fit = Fit(work.rules, limits, sample, rows, members, pool, _scratch(groups, channels, n_threads))
 
     def start_trees(self, trees: Trees) -> None:
@@ -59,7 +59,7 @@ class Histograms:
             list_members(trees, self.work.rules, self.fit.rows.features, self.fit.members)
         # Each root takes the first slot.
         self.slots.owners.fill(0)
-        self.n_built, self.built_rows = self.work.n_outputs, self.work.scores.size
+        self.n_built, self.built_rows = self.work.n_trees, self.work.scores.size
 
     def choose_built(self, trees: Trees) -> None:
         self.n_built, self.built_rows = choose_built(trees, self.work.rules, self.slots)

@@ -6,14 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpugbdt import hashing
-from gpugbdt.backends.cpu import quantiles, rank_pairs
-from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, Function, Grouped, Pointwise, Queries
-from gpugbdt.backends.reference.losses import ReferenceLosses
-from gpugbdt.backends.workspace import Workspace
-from gpugbdt.compiling import compiled
-from gpugbdt.formulas import exp, sigmoid
-from gpugbdt.loss_formulas import (
+from gpugbdt.arithmetic import hashing
+from gpugbdt.arithmetic.formulas import exp, sigmoid
+from gpugbdt.arithmetic.loss_formulas import (
     exponential_derivatives,
     gamma_derivatives,
     huber_derivatives,
@@ -22,8 +17,13 @@ from gpugbdt.loss_formulas import (
     poisson_derivatives,
     tweedie_derivatives,
 )
-from gpugbdt.reduce import Reducer
+from gpugbdt.backends.cpu import quantiles, rank_pairs
+from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, Function, Grouped, Pointwise, Queries
+from gpugbdt.backends.reference.losses import ReferenceLosses
+from gpugbdt.backends.workspace import Workspace
+from gpugbdt.compiling import compiled
 from gpugbdt.threads import map_in_threads
+from gpugbdt.workers.reducer import Reducer
 
 MIN_THREAD_ROWS = 2**16
 """Handing fewer to a thread takes longer than they do."""

@@ -21,7 +21,7 @@ from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.vectors import can_compress, compress, count_true, load, store
 from gpugbdt.backends.cpu.views import Record, Sparse, Trees
 from gpugbdt.compiling import inlined, kernel, subroutine
-from gpugbdt.data.bins import NARROW, WIDE
+from gpugbdt.structures.bins import NARROW, WIDE
 
 CHUNK = 2048
 PILE = CHUNK + LANES

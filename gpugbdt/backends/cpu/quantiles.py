@@ -5,8 +5,8 @@
 
 import numpy as np
 
+from gpugbdt.arithmetic.loss_formulas import clip
 from gpugbdt.compiling import compiled, formula
-from gpugbdt.loss_formulas import clip
 
 MAX_KEY = 2**63 - 1
 

@@ -8,14 +8,14 @@ import math
 
 import numpy as np
 
-from gpugbdt import hashing
+from gpugbdt.arithmetic import hashing
+from gpugbdt.arithmetic.fixed_point import MAX_NARROW_RATIO, MIN_EXPONENT, NARROW_BITS, NARROW_MAX
 from gpugbdt.backends.cpu.intrinsics import atomic_add, int64
 from gpugbdt.backends.cpu.tasks import is_mine
 from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.views import Sample, Trees
 from gpugbdt.backends.workspace import Rules
 from gpugbdt.compiling import inlined, kernel, subroutine
-from gpugbdt.fixed_point import MAX_NARROW_RATIO, MIN_EXPONENT, NARROW_BITS, NARROW_MAX
 
 TASK_ROWS = 8192
 UNSAMPLED = -1
@@ -73,9 +73,9 @@ def quantize_gradients(
     """Fill each tree's first list, and count this worker's entries in `n_sampled`, which starts at 0."""
     if leads(turns, this_call()):
         return
-    n_outputs, n_rows = sample.gradients.shape
+    n_trees, n_rows = sample.gradients.shape
     takes_all = rules.sample_below >= hashing.HASH_RANGE and not len(weights)
-    for output in range(n_outputs):
+    for output in range(n_trees):
         tree, scale = trees.heads[output], trees.scales[output]
         key = hashing.tree_key(rules.seed, tree.round, output)
         sampling, rounding = hashing.derive(key, hashing.SAMPLING), hashing.derive(key, hashing.ROUNDING)

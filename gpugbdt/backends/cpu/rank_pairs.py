@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gpugbdt.arithmetic.formulas import MIN_HESSIAN, exp
+from gpugbdt.arithmetic.loss_formulas import pair_derivatives, query_scale
 from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, TOP_RANKS
 from gpugbdt.compiling import compiled
-from gpugbdt.formulas import MIN_HESSIAN, exp
-from gpugbdt.loss_formulas import pair_derivatives, query_scale
 
 
 @compiled

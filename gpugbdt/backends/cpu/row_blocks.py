@@ -10,8 +10,8 @@ from gpugbdt.backends.cpu.tasks import is_mine, launch
 from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.views import Sparse, aligned_zeros, sparse_view
 from gpugbdt.compiling import inlined, kernel
-from gpugbdt.data.bins import NARROW, SPARSE, WIDE, BinnedTable
-from gpugbdt.reduce import Reducer
+from gpugbdt.structures.bins import NARROW, SPARSE, WIDE, BinnedTable
+from gpugbdt.workers.reducer import Reducer
 
 TASK_ROWS = 4096
 TILE_ROWS = 256

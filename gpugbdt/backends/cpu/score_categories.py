@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbdt import formulas
+from gpugbdt.arithmetic import formulas
+from gpugbdt.arithmetic.elementwise import maximum, minimum
+from gpugbdt.arithmetic.formulas import CATEGORY_BUCKETS
 from gpugbdt.backends.cpu.build_histograms import GRADIENT, HESSIAN
 from gpugbdt.backends.cpu.cell_layout import LANES
 from gpugbdt.backends.cpu.intrinsics import int64
 from gpugbdt.backends.cpu.score_splits import Search, lock, unlock
 from gpugbdt.backends.cpu.views import Record
 from gpugbdt.compiling import inlined, subroutine
-from gpugbdt.elementwise import maximum, minimum
-from gpugbdt.formulas import CATEGORY_BUCKETS
 
 ABSENT = CATEGORY_BUCKETS
 """The bucket of the missing values, and of the levels that a node lacks."""

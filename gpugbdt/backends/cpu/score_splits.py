@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugbdt import formulas
+from gpugbdt.arithmetic import formulas
+from gpugbdt.arithmetic.elementwise import maximum, minimum, where
+from gpugbdt.arithmetic.hashing import is_feature_drawn
 from gpugbdt.backends.cpu.build_histograms import COUNT, FOURS, GRADIENT, HESSIAN, PAIRS
 from gpugbdt.backends.cpu.cell_layout import LANES
 from gpugbdt.backends.cpu.intrinsics import atomic_swap, float_bits, local_array
@@ -15,8 +17,6 @@ from gpugbdt.backends.cpu.vectors import as_vector, count_true, lanes_of, load, 
 from gpugbdt.backends.cpu.views import Record
 from gpugbdt.backends.workspace import Rules
 from gpugbdt.compiling import inlined, subroutine
-from gpugbdt.elementwise import maximum, minimum, where
-from gpugbdt.hashing import is_feature_drawn
 
 
 class Limits(NamedTuple):

@@ -17,7 +17,7 @@ from gpugbdt.backends.shap_plan import (
     plan_tours,
 )
 from gpugbdt.compiling import inlined, kernel
-from gpugbdt.model.forest import Forest
+from gpugbdt.structures.forest import Forest
 from gpugbdt.threads import map_in_threads
 
 TILE = 128

@@ -10,7 +10,7 @@ from gpugbdt.backends.cpu.team import LINE
 from gpugbdt.backends.cpu.views import Sample, Trees, frozen, sparse_view, structs
 from gpugbdt.backends.interface import FusedLoss, TreePrimitives
 from gpugbdt.backends.workspace import NODE_FIELDS, TREE_FIELDS, Workspace
-from gpugbdt.data.bins import FEATURE_FIELDS, BinnedTable
+from gpugbdt.structures.bins import FEATURE_FIELDS, BinnedTable
 
 
 class CpuTrees(TreePrimitives):
@@ -30,7 +30,7 @@ class CpuTrees(TreePrimitives):
         self.sample = Sample(np.zeros((2, *work.scores.shape), np.int64), work.gradients, work.hessians)
         # The lists are dead from the end of one tree's growth to the start of the next.
         self.leaves = self.sample.lists.reshape(-1).view(np.int32)[: self.n_scores].reshape(work.scores.shape)
-        self.n_sampled = np.zeros(work.n_outputs, np.int64)
+        self.n_sampled = np.zeros(work.n_trees, np.int64)
         self.columns, self.sparse = _columns(work.table), sparse_view(work.table.sparse, np.uint16)
         # The padding keeps the threads' tables out of each other's cache lines.
         self.side_tables = np.empty((n_threads, int(work.table.features["bins"].max()) + 8 * LINE), np.uint8)
@@ -39,7 +39,7 @@ class CpuTrees(TreePrimitives):
 
         self.maxima = work.trees.span("max_gradient", "max_hessian")
         self.totals = work.trees.span("first_new", "wide_hessian")
-        self.rankings = np.empty((work.n_outputs, 0), np.int64)
+        self.rankings = np.empty((work.n_trees, 0), np.int64)
         self._view_nodes()
 
     def _view_nodes(self) -> None:
@@ -52,12 +52,12 @@ class CpuTrees(TreePrimitives):
             structs(work.nodes.reals, NODE_FIELDS.reals),
         )
         self.walk = assign_leaves.Walk(
-            np.zeros((work.n_outputs, work.capacity), assign_leaves.STEP),
+            np.zeros((work.n_trees, work.capacity), assign_leaves.STEP),
             work.categories
             if work.categories.size
-            else np.zeros((work.n_outputs, work.capacity, 1), np.uint32),
-            np.zeros(work.n_outputs, np.int64),
-            np.zeros(work.n_outputs, bool),
+            else np.zeros((work.n_trees, work.capacity, 1), np.uint32),
+            np.zeros(work.n_trees, np.int64),
+            np.zeros(work.n_trees, bool),
         )
         ranked = min(work.rules.max_splits, work.capacity)
         self.rankings = np.pad(self.rankings, ((0, 0), (0, ranked - self.rankings.shape[1])))
@@ -146,7 +146,7 @@ class CpuTrees(TreePrimitives):
     def assign_leaves(self) -> np.ndarray:
         work = self.work
         self._walk(work.table, self.leaves)
-        sums = np.zeros((self.n_threads, work.n_outputs, work.capacity, 4), np.int64)
+        sums = np.zeros((self.n_threads, work.n_trees, work.capacity, 4), np.int64)
         launch(
             assign_leaves.sum_leaves,
             self.n_threads,
@@ -158,7 +158,7 @@ class CpuTrees(TreePrimitives):
         return self.leaves
 
     def find_leaves(self, table: BinnedTable) -> np.ndarray:
-        leaves = np.empty((self.work.n_outputs, table.shape[0]), np.int32)
+        leaves = np.empty((self.work.n_trees, table.shape[0]), np.int32)
         self._walk(table, leaves)
         return leaves
 

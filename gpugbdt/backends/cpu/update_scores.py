@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gpugbdt import formulas
+from gpugbdt.arithmetic import formulas
+from gpugbdt.arithmetic.elementwise import maximum
 from gpugbdt.backends.cpu.intrinsics import atomic_max, float_bits, local_array
 from gpugbdt.backends.cpu.tasks import is_mine
 from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.interface import FusedLoss
 from gpugbdt.compiling import kernel, subroutine
-from gpugbdt.elementwise import maximum
 
 TILE_ROWS = 512
 """Each pass over a tile is a loop simple enough to vectorise, and finds the tile in the cache."""

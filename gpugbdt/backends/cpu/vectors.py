@@ -14,8 +14,8 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
+from gpugbdt.arithmetic.elementwise import maximum, minimum, where
 from gpugbdt.backends.cpu.intrinsics import INT32, address_of, intrinsic
-from gpugbdt.elementwise import maximum, minimum, where
 
 
 class Vector(types.Type):

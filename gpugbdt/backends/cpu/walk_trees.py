@@ -1,6 +1,6 @@
 """Sending raw rows down fitted trees.
 
-A tile of rows is first copied into slots, which `slots.py` defines.
+A tile of rows is first copied into slots, which `walk_keys.py` defines.
 A step down a tree is then one comparison without a branch, and a row walks several trees at once.
 Small trees are swept instead: each split in turn is tried on a whole tile, with vector instructions.
 """
@@ -11,7 +11,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gpugbdt.backends.cpu.intrinsics import int64, local_array
-from gpugbdt.backends.cpu.slots import (
+from gpugbdt.backends.cpu.tasks import is_mine, launch
+from gpugbdt.backends.cpu.team import leads, this_call
+from gpugbdt.backends.cpu.views import Dense, Record, aligned_zeros, dense_view, frozen
+from gpugbdt.backends.cpu.walk_keys import (
     HIGHEST,
     SWEPT_ROWS,
     Slots,
@@ -22,12 +25,9 @@ from gpugbdt.backends.cpu.slots import (
     ordered,
     prefetch_rows,
 )
-from gpugbdt.backends.cpu.tasks import is_mine, launch
-from gpugbdt.backends.cpu.team import leads, this_call
-from gpugbdt.backends.cpu.views import Dense, Record, aligned_zeros, dense_view, frozen
 from gpugbdt.compiling import inlined, kernel
-from gpugbdt.data.table import SparseBlock
-from gpugbdt.model.forest import Forest
+from gpugbdt.structures.forest import Forest
+from gpugbdt.structures.table import SparseBlock
 
 LANES = 8
 """The trees that a row walks at once. More would not fit in the registers."""
@@ -55,7 +55,7 @@ TREE = np.dtype(
 )
 
 
-class Plan(NamedTuple):
+class PackedForest(NamedTuple):
     """A forest, arranged for walking."""
 
     steps: np.ndarray
@@ -68,14 +68,14 @@ class Plan(NamedTuple):
     """The nodes that split. Empty unless the forest is one to sweep."""
 
 
-_plans: WeakKeyDictionary[Forest, Plan] = WeakKeyDictionary()
+_plans: WeakKeyDictionary[Forest, PackedForest] = WeakKeyDictionary()
 
 
-def _plan(forest: Forest) -> Plan:
+def _plan(forest: Forest) -> PackedForest:
     is_split, is_categorical = forest.left >= 0, np.diff(forest.category_starts) > 0
     slots, slot_of_node = assign_slots(forest, is_categorical)
     steps, trees = np.empty(len(is_split), STEP), np.empty(forest.n_trees, TREE)
-    trees["root"], trees["output"] = forest.tree_starts[:-1], np.arange(len(trees)) % forest.n_outputs
+    trees["root"], trees["output"] = forest.tree_starts[:-1], forest.output_of(np.arange(len(trees)))
     roots = np.repeat(trees["root"], np.diff(forest.tree_starts))
     steps["slot"], steps["left"] = (
         slot_of_node,
@@ -92,7 +92,7 @@ def _plan(forest: Forest) -> Plan:
     trees["first_split"], trees["end_split"] = bounds[:-1], bounds[1:]
     if words is not None or len(splits) > SWEPT_SPLITS_PER_LEVEL * trees["depth"].sum():
         splits = np.empty(0, np.int64)
-    return Plan(steps, frozen(forest.value), trees, words, slots, splits)
+    return PackedForest(steps, frozen(forest.value), trees, words, slots, splits)
 
 
 @kernel
@@ -139,7 +139,7 @@ def walk_trees(
 def _sweep(
     thread: int,
     turns: np.ndarray,
-    plan: Plan,
+    plan: PackedForest,
     first_tree: int,
     last_tree: int,
     block: tuple[int, int, int, int],

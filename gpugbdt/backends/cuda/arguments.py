@@ -7,8 +7,8 @@ import numpy as np
 from gpugbdt.arrays import Array
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.cuda.source import pack_struct
-from gpugbdt.data.bins import NARROW, SLICE_BINS, STRIP, WIDE, BinnedTable, count_slices
-from gpugbdt.data.table import SparseBlock
+from gpugbdt.structures.bins import NARROW, SLICE_BINS, STRIP, WIDE, BinnedTable, count_slices
+from gpugbdt.structures.table import SparseBlock
 
 GROUP = 2 * STRIP
 """The columns that one block of the histogram kernel sums."""

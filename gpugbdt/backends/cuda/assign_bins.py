@@ -8,7 +8,7 @@ from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.cuda.arguments import blocks_for, pack_block, pack_table
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.interface import Survey
-from gpugbdt.data.bins import STRIP, BinnedTable
+from gpugbdt.structures.bins import STRIP, BinnedTable
 
 THREADS = 256
 BLOCKS_PER_MULTIPROCESSOR = 8

@@ -13,9 +13,9 @@ from gpugbdt.backends.cuda.walk_trees import TreeWalker
 from gpugbdt.backends.interface import Backend, Survey, TreePrimitives
 from gpugbdt.backends.loss_interface import LossPrimitives
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.data.bins import BinnedTable
-from gpugbdt.data.table import SparseBlock
-from gpugbdt.model.forest import Forest
+from gpugbdt.structures.bins import BinnedTable
+from gpugbdt.structures.forest import Forest
+from gpugbdt.structures.table import SparseBlock
 
 
 class CudaBackend(Backend):

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
+from gpugbdt.arithmetic.fixed_point import wide_bits
 from gpugbdt.arrays import Array
 from gpugbdt.backends.cuda.arguments import blocks_for
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, Function, Grouped, Pointwise, Queries
 from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.fixed_point import wide_bits
-from gpugbdt.reduce import Reducer
+from gpugbdt.workers.reducer import Reducer
 
 WARP = 32
 THREADS = 256

@@ -7,8 +7,8 @@ import numpy as np
 from gpugbdt.arrays import Array
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.cuda.source import pack_struct
-from gpugbdt.backends.shap_plan import POINTS, Plan, arrange_credits, credit_shape, plan_tours
-from gpugbdt.model.forest import Forest
+from gpugbdt.backends.shap_plan import POINTS, Tours, arrange_credits, credit_shape, plan_tours
+from gpugbdt.structures.forest import Forest
 
 # As in the kernel.
 TILE = 128
@@ -44,7 +44,7 @@ def _float64_columns(block: Array, runtime: Runtime) -> Array:
     return columns
 
 
-def _take_tours(plan: Plan, columns: Array, credits: Array, scale: float, runtime: Runtime) -> None:
+def _take_tours(plan: Tours, columns: Array, credits: Array, scale: float, runtime: Runtime) -> None:
     _, width, partners, n_rows = credits.shape
     kernel, resident_blocks = ("shap_values", 5) if partners == 1 else ("shap_values.shap_interactions", 4)
     n_tiles = -(-n_rows // TILE)

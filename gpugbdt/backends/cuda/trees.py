@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from gpugbdt.arithmetic.fixed_point import MAX_RUN
+from gpugbdt.arithmetic.formulas import CATEGORY_BUCKETS
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.cuda.arguments import GROUP, Packed, blocks_for, ints, pack, pack_table, row_columns
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.interface import FusedLoss, TreePrimitives
 from gpugbdt.backends.pool import ring_slots
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.data.bins import WIDE, BinnedTable, count_slices
-from gpugbdt.fixed_point import MAX_RUN
-from gpugbdt.formulas import CATEGORY_BUCKETS
+from gpugbdt.structures.bins import WIDE, BinnedTable, count_slices
 
 # The shapes that the kernels are written for.
 WARP = 32
@@ -36,18 +36,18 @@ class CudaTrees(TreePrimitives):
         self.runtime, xp, table = runtime, runtime.xp, work.table
         self.table = pack_table(runtime, table)
         self.other_tables: dict[BinnedTable, Packed] = {}
-        n_outputs, n_features, bins = work.n_outputs, table.shape[1], table.features["bins"]
+        n_trees, n_features, bins = work.n_trees, table.shape[1], table.features["bins"]
 
         cells = -(-bins // LANE_BINS) * LANE_BINS
         slot_words = int(cells.sum()) * (2 + work.counts_rows)
-        entries = xp.zeros((2, n_outputs, work.n_rows), dtype=xp.int64)
+        entries = xp.zeros((2, n_trees, work.n_rows), dtype=xp.int64)
         slots = ring_slots(work, 8 * slot_words, min(MAX_POOL_BYTES, runtime.free_bytes() // 2))
         self.max_width = min(slots // 2, MAX_WIDTH)
         self.leaves = (
-            entries.reshape(-1).view(xp.int32)[: n_outputs * work.n_rows].reshape(n_outputs, work.n_rows)
+            entries.reshape(-1).view(xp.int32)[: n_trees * work.n_rows].reshape(n_trees, work.n_rows)
         )
-        self.histograms = xp.empty((n_outputs, slots, slot_words), dtype=xp.int64)
-        self.candidates = xp.empty((n_outputs, 2 * self.max_width, n_features, 4), dtype=xp.int64)
+        self.histograms = xp.empty((n_trees, slots, slot_words), dtype=xp.int64)
+        self.candidates = xp.empty((n_trees, 2 * self.max_width, n_features, 4), dtype=xp.int64)
 
         def uploaded(array: Array | None) -> Array | None:
             return None if array is None else xp.ascontiguousarray(runtime.upload(array))
@@ -59,10 +59,10 @@ class CudaTrees(TreePrimitives):
             "interaction_sets": uploaded(work.interaction_sets),
             "entries": entries,
             "leaves": self.leaves,
-            "sampled": xp.zeros(n_outputs, dtype=xp.uint64),
-            "expansions": xp.zeros((n_outputs, self.max_width + 1, 2), dtype=xp.int64),
-            "ranking": xp.empty((n_outputs, 2, work.rules.max_splits, 2), dtype=xp.int64),
-            "first_runs": xp.empty((n_outputs, 2 * self.max_width + 1), dtype=xp.int32),
+            "sampled": xp.zeros(n_trees, dtype=xp.uint64),
+            "expansions": xp.zeros((n_trees, self.max_width + 1, 2), dtype=xp.int64),
+            "ranking": xp.empty((n_trees, 2, work.rules.max_splits, 2), dtype=xp.int64),
+            "first_runs": xp.empty((n_trees, 2 * self.max_width + 1), dtype=xp.int32),
             "histograms": self.histograms,
             "first_cells": uploaded(np.cumsum(cells) - cells),
             "n_cells": cells.sum(),
@@ -97,7 +97,7 @@ class CudaTrees(TreePrimitives):
             "capacity",
             "n_rows",
             "row_numbers",
-            "n_outputs",
+            "n_trees",
         )
         flags = ("wide_bits", "always_wide", "is_bounded", "counts_rows")
         return pack(
@@ -126,12 +126,12 @@ class CudaTrees(TreePrimitives):
         shared_bytes: int = 0,
         layers: int = 1,
     ) -> None:
-        grid = (int(blocks), self.work.n_outputs, layers)
+        grid = (int(blocks), self.work.n_trees, layers)
         self.runtime.launch(kernel, grid, threads, (self._work_struct(), *arguments), int(shared_bytes))
 
     def _share(self, per_multiprocessor: int, others: int = 1) -> int:
         """Each tree's share of the blocks that fill the device, if it has `others` times as many."""
-        return max(1, per_multiprocessor * self.runtime.multiprocessors // (self.work.n_outputs * others))
+        return max(1, per_multiprocessor * self.runtime.multiprocessors // (self.work.n_trees * others))
 
     def _row_blocks(self, rows_per_block: int, per_multiprocessor: int) -> int:
         return min(blocks_for(self.work.n_rows, rows_per_block), self._share(per_multiprocessor))
@@ -223,7 +223,7 @@ class CudaTrees(TreePrimitives):
         return self._walk(self.table, self.leaves, sums_leaves=True)
 
     def find_leaves(self, table: BinnedTable) -> Array:
-        leaves = self.runtime.xp.empty((self.work.n_outputs, table.shape[0]), dtype=np.int32)
+        leaves = self.runtime.xp.empty((self.work.n_trees, table.shape[0]), dtype=np.int32)
         if table not in self.other_tables:
             self.other_tables[table] = pack_table(self.runtime, table)
         return self._walk(self.other_tables[table], leaves, sums_leaves=False)

@@ -7,9 +7,9 @@ import numpy as np
 from gpugbdt.arrays import Array
 from gpugbdt.backends.cuda.arguments import Packed, blocks_for, ints, pack, pack_block
 from gpugbdt.backends.cuda.runtime import Runtime
-from gpugbdt.data.table import SparseBlock
 from gpugbdt.lazy import cached_property
-from gpugbdt.model.forest import Forest
+from gpugbdt.structures.forest import Forest
+from gpugbdt.structures.table import SparseBlock
 
 MISSING_LEFT, CATEGORICAL, FLAG_BITS = 1, 2, 2
 SMALL_NODE = np.dtype([("key", np.uint32), ("test", np.uint16), ("to_left", np.uint16)])

@@ -5,21 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from gpugbdt.arrays import Array, to_host
+from gpugbdt.arrays import Array, pick, to_float64, to_host
 from gpugbdt.backends.interface import Survey
-from gpugbdt.backends.reference.indexing import pick
-from gpugbdt.data.bins import NARROW, BinnedTable
-from gpugbdt.data.table import SparseBlock
-
-
-def to_float64(values: Array) -> Array:
-    """Exact even where the device flushes float32 denormals to zero: zeros are widened on the host."""
-    xp = array_namespace(values)
-    widened = xp.astype(values, xp.float64)
-    if values.dtype == xp.float32:
-        is_zero = widened == 0
-        widened[is_zero] = xp.asarray(to_host(values[is_zero]).astype(np.float64), device=device(values))
-    return widened
+from gpugbdt.structures.bins import NARROW, BinnedTable
+from gpugbdt.structures.table import SparseBlock
 
 
 def survey(blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:

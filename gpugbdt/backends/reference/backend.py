@@ -4,19 +4,18 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
-from gpugbdt.arrays import Array, Namespace
+from gpugbdt.arrays import Array, Namespace, pick
 from gpugbdt.backends.interface import Backend, Survey, TreePrimitives
 from gpugbdt.backends.loss_interface import LossPrimitives
 from gpugbdt.backends.reference import assign_bins
-from gpugbdt.backends.reference.indexing import pick
 from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.backends.reference.shap_values import shap_values
 from gpugbdt.backends.reference.trees import ReferenceTrees
 from gpugbdt.backends.reference.walk_trees import walk_trees
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.data.bins import BinnedTable
-from gpugbdt.data.table import SparseBlock
-from gpugbdt.model.forest import Forest
+from gpugbdt.structures.bins import BinnedTable
+from gpugbdt.structures.forest import Forest
+from gpugbdt.structures.table import SparseBlock
 
 MAX_WALK_CELLS = 2**22
 

@@ -1,10 +1,9 @@
 """Choosing the nodes that get children next."""
 
-from gpugbdt import hashing
-from gpugbdt.arrays import Array
-from gpugbdt.backends.reference.indexing import pick
+from gpugbdt.arithmetic import hashing
+from gpugbdt.arithmetic.formulas import bounded_step
+from gpugbdt.arrays import Array, pick
 from gpugbdt.backends.workspace import NO_LIMIT, Workspace
-from gpugbdt.formulas import bounded_step
 
 
 def rank_splits(work: Workspace) -> None:

@@ -1,17 +1,8 @@
-"""Gathers and scatters, from what the array API has."""
+"""The scatter-add that the array API lacks."""
 
 from array_api_compat import array_namespace, device
 
 from gpugbdt.arrays import Array
-
-
-def pick(values: Array, positions: Array) -> Array:
-    """`values[..., position]` for each position, clipped into range. Leading axes must match."""
-    xp = array_namespace(values)
-    positions = xp.astype(xp.minimum(xp.maximum(positions, 0), values.shape[-1] - 1), xp.int64)
-    if values.ndim == 1:
-        return xp.reshape(xp.take(values, xp.reshape(positions, (-1,))), positions.shape)
-    return xp.take_along_axis(values, positions, axis=-1)
 
 
 def sum_by_key(keys: Array, channels: list[Array], n_keys: int) -> Array:

@@ -3,22 +3,21 @@
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from gpugbdt import formulas, hashing, loss_formulas
-from gpugbdt.arrays import Array
-from gpugbdt.backends.loss_interface import TOP_RANKS, Function, Grouped, LossPrimitives, Pointwise, Queries
-from gpugbdt.backends.reference.indexing import pick, sum_by_key
+from gpugbdt.arithmetic import formulas, hashing, loss_formulas
+from gpugbdt.arrays import Array, pick
+from gpugbdt.backends.loss_interface import (
+    DERIVATIVES,
+    FUNCTIONS,
+    TOP_RANKS,
+    Function,
+    Grouped,
+    LossPrimitives,
+    Pointwise,
+    Queries,
+)
+from gpugbdt.backends.reference.indexing import sum_by_key
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.reduce import Reducer
-
-FUNCTIONS = {Function.EXP: formulas.exp, Function.LOG: loss_formulas.log, Function.SIGMOID: formulas.sigmoid}
-DERIVATIVES = {
-    Pointwise.POISSON: loss_formulas.poisson_derivatives,
-    Pointwise.GAMMA: loss_formulas.gamma_derivatives,
-    Pointwise.TWEEDIE: loss_formulas.tweedie_derivatives,
-    Pointwise.EXPONENTIAL: loss_formulas.exponential_derivatives,
-    Pointwise.PINBALL: loss_formulas.pinball_derivatives,
-    Pointwise.HUBER: loss_formulas.huber_derivatives,
-}
+from gpugbdt.workers.reducer import Reducer
 
 _POWERS_OF_TWO = np.ldexp(1.0, np.arange(-1022, 1024))
 
@@ -28,7 +27,7 @@ class ReferenceLosses(LossPrimitives):
         return FUNCTIONS[function](values)
 
     def write_derivatives(self, loss: Pointwise, parameters: Array, work: Workspace) -> None:
-        write_weighted(*DERIVATIVES[loss](work.scores, work.targets, parameters[:, None]), work)
+        work.write_weighted(*DERIVATIVES[loss](work.scores, work.targets, parameters[:, None]))
 
     def sampled_leaves(self, leaves: Array, work: Workspace) -> Array:
         rows = work.numbered_rows()
@@ -91,12 +90,7 @@ class ReferenceLosses(LossPrimitives):
         total = sum_by_key(queries.query_at, [xp.sum(pull, axis=0)], queries.starts.shape[0] - 1)[0, :]
         scale = xp.take(loss_formulas.query_scale(xp.astype(total, xp.float64)), queries.query_at)
         by_row = xp.take(xp.astype(sums, xp.float64) * scale, xp.argsort(ranked), axis=1)
-        write_weighted(by_row[:1, :], xp.maximum(by_row[1:, :], formulas.MIN_HESSIAN), work)
-
-
-def write_weighted(gradients: Array, hessians: Array, work: Workspace) -> None:
-    work.gradients[...] = gradients if work.weights is None else gradients * work.weights
-    work.hessians[...] = hessians if work.weights is None else hessians * work.weights
+        work.write_weighted(by_row[:1, :], xp.maximum(by_row[1:, :], formulas.MIN_HESSIAN))
 
 
 def _masses(grouped: Grouped) -> Array:

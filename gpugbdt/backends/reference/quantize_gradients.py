@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from gpugbdt import hashing
+from gpugbdt.arithmetic import hashing
+from gpugbdt.arithmetic.fixed_point import MAX_NARROW_RATIO, NARROW_BITS, NARROW_MAX, to_units, unit_for
 from gpugbdt.arrays import Array
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.fixed_point import MAX_NARROW_RATIO, NARROW_BITS, NARROW_MAX, to_units, unit_for
 
 
 class Quantized(NamedTuple):
@@ -21,7 +21,7 @@ class Quantized(NamedTuple):
 
 
 def _tree_keys(work: Workspace) -> Array:
-    outputs = work.xp.arange(work.n_outputs, device=work.device)
+    outputs = work.xp.arange(work.n_trees, device=work.device)
     return hashing.tree_key(work.rules.seed, work.trees["round"], outputs)
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gpugbdt import formulas
-from gpugbdt.arrays import Array
-from gpugbdt.backends.reference.indexing import pick, sum_by_key
+from gpugbdt.arithmetic import formulas
+from gpugbdt.arithmetic.formulas import CATEGORY_BUCKETS
+from gpugbdt.arithmetic.hashing import is_feature_drawn
+from gpugbdt.arrays import Array, pick
+from gpugbdt.backends.reference.indexing import sum_by_key
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.formulas import CATEGORY_BUCKETS
-from gpugbdt.hashing import is_feature_drawn
 
 GRADIENT, HESSIAN, COUNT = 0, 1, 2
 

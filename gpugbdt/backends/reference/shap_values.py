@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from gpugbdt.arrays import Array
-from gpugbdt.backends.reference.assign_bins import to_float64
+from gpugbdt.arrays import Array, to_float64
 from gpugbdt.backends.shap_plan import (
     ACTIONS,
     CROSS,
@@ -16,12 +15,12 @@ from gpugbdt.backends.shap_plan import (
     LEFT_LEAF,
     RIGHT_LEAF,
     TWIG,
-    Plan,
+    Tours,
     arrange_credits,
     credit_shape,
     plan_tours,
 )
-from gpugbdt.model.forest import Forest
+from gpugbdt.structures.forest import Forest
 
 
 @dataclass
@@ -54,7 +53,7 @@ def shap_values(forest: Forest, block: Array, interactions: bool) -> Array:
 
 
 def _tour(
-    plan: Plan, steps: np.ndarray, places: Array, reach: Array, cells: Array, words: Array, credits: Array
+    plan: Tours, steps: np.ndarray, places: Array, reach: Array, cells: Array, words: Array, credits: Array
 ) -> None:
     xp, interactions = array_namespace(cells), credits.shape[1] > 1
     path: dict[int, _Visit] = {}

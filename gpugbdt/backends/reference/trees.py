@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from gpugbdt.arrays import Array
+from gpugbdt.arithmetic.formulas import CATEGORY_BUCKETS
+from gpugbdt.arrays import Array, pick
 from gpugbdt.backends.interface import FusedLoss, TreePrimitives
 from gpugbdt.backends.reference import expand_nodes, quantize_gradients
 from gpugbdt.backends.reference.assign_bins import bin_matrix
-from gpugbdt.backends.reference.indexing import pick, sum_by_key
+from gpugbdt.backends.reference.indexing import sum_by_key
 from gpugbdt.backends.reference.score_splits import SplitSearch
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.data.bins import BinnedTable
-from gpugbdt.formulas import CATEGORY_BUCKETS
+from gpugbdt.structures.bins import BinnedTable
 
 MAX_HISTOGRAM_CELLS = 2**21
 
@@ -26,7 +26,7 @@ class ReferenceTrees(TreePrimitives):
         self.categorical = xp.asarray(bins.categorical, device=work.device)
         self.n_bins = 1 + int(max(bins.value_bins.max(), CATEGORY_BUCKETS * bins.categorical.any()))
         self.max_width = max(
-            1, MAX_HISTOGRAM_CELLS // (2 * work.n_outputs * len(bins.value_bins) * self.n_bins)
+            1, MAX_HISTOGRAM_CELLS // (2 * work.n_trees * len(bins.value_bins) * self.n_bins)
         )
         self.node_of_row = xp.zeros(work.scores.shape, dtype=xp.int64, device=work.device)
 
@@ -59,7 +59,7 @@ class ReferenceTrees(TreePrimitives):
         work, xp, quantized = self.work, self.work.xp, self.quantized
         n_features, n_new = self.bins.shape[0], max(1, 2 * width)
         slot = self.node_of_row - work.trees["first_new"][:, None]
-        outputs = xp.arange(work.n_outputs, device=work.device)[:, None]
+        outputs = xp.arange(work.n_trees, device=work.device)[:, None]
         features = xp.arange(n_features, device=work.device)[:, None]
         bins = xp.where(self.bins == self.value_bins[:, None], self.n_bins - 1, self.bins)
         keys = ((outputs * n_new + slot)[:, None, :] * n_features + features) * self.n_bins + bins
@@ -69,7 +69,7 @@ class ReferenceTrees(TreePrimitives):
             xp.where(is_wide, quantized.wide_hessian, quantized.narrow_hessian)[:, None, :],
             quantized.rows[:, None, :],
         ]
-        shape = (work.n_outputs, n_new, n_features, self.n_bins)
+        shape = (work.n_trees, n_new, n_features, self.n_bins)
         sums = sum_by_key(xp.where(slot[:, None, :] >= 0, keys, -1), channels, int(np.prod(shape)))
         self.histograms = xp.reshape(sums, (len(channels), *shape))
         counts = xp.sum(self.histograms[2, :, :, 0, :], axis=-1)
@@ -86,10 +86,10 @@ class ReferenceTrees(TreePrimitives):
     def assign_leaves(self) -> Array:
         work, xp, quantized = self.work, self.work.xp, self.quantized
         self.node_of_row = self._walk(self.bins)
-        keys = xp.arange(work.n_outputs, device=work.device)[:, None] * work.capacity + self.node_of_row
+        keys = xp.arange(work.n_trees, device=work.device)[:, None] * work.capacity + self.node_of_row
         channels = [quantized.rows, quantized.wide_gradient, quantized.wide_hessian]
-        sums = sum_by_key(keys, channels, work.n_outputs * work.capacity)
-        work.nodes.span("leaf_count", "leaf_hessian")[...] = xp.reshape(sums.T, (work.n_outputs, -1, 3))
+        sums = sum_by_key(keys, channels, work.n_trees * work.capacity)
+        work.nodes.span("leaf_count", "leaf_hessian")[...] = xp.reshape(sums.T, (work.n_trees, -1, 3))
         return xp.astype(self.node_of_row, xp.int32)
 
     def find_leaves(self, table: BinnedTable) -> Array:
@@ -109,7 +109,7 @@ class ReferenceTrees(TreePrimitives):
 
     def _walk(self, bins: Array) -> Array:
         work, xp = self.work, self.work.xp
-        nodes = xp.zeros((work.n_outputs, bins.shape[1]), dtype=xp.int64, device=work.device)
+        nodes = xp.zeros((work.n_trees, bins.shape[1]), dtype=xp.int64, device=work.device)
         while xp.any(pick(work.nodes["left"], nodes) >= 0):
             nodes = self._descend(bins, nodes)
         return nodes
@@ -121,7 +121,7 @@ class ReferenceTrees(TreePrimitives):
         row_bins = pick(bins.T, feature.T).T
         goes_left = row_bins <= pick(work.nodes["bin"], nodes)
         if n_words := work.categories.shape[-1]:
-            words = pick(xp.reshape(work.categories, (work.n_outputs, -1)), nodes * n_words + row_bins // 32)
+            words = pick(xp.reshape(work.categories, (work.n_trees, -1)), nodes * n_words + row_bins // 32)
             is_listed = (xp.astype(words, xp.int64) >> (row_bins % 32)) & 1 == 1
             goes_left = xp.where(pick(self.categorical, feature), is_listed, goes_left)
         is_missing = row_bins == pick(self.value_bins, feature)

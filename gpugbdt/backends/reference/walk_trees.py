@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from gpugbdt.arrays import Array
-from gpugbdt.backends.reference.assign_bins import sparse_cells, to_float64
-from gpugbdt.backends.reference.indexing import pick
-from gpugbdt.data.table import SparseBlock
-from gpugbdt.model.forest import Forest
+from gpugbdt.arrays import Array, pick, to_float64
+from gpugbdt.backends.reference.assign_bins import sparse_cells
+from gpugbdt.structures.forest import Forest
+from gpugbdt.structures.table import SparseBlock
 
 
 def walk_trees(forest: Forest, trees: range, block: Array | SparseBlock) -> Array:

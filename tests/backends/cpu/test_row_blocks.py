@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gpugbdt import Dataset, GBDTRegressor, cross_validate
+from gpugbdt import Dataset, GBDTRegressor
 from gpugbdt.backends.cpu import cell_layout, histograms, row_blocks, tasks
-from gpugbdt.data.bins import NARROW, SPARSE
+from gpugbdt.structures.bins import NARROW, SPARSE
 from tests.proof.drawing import LONG, SHORT, draw_case, pick, seeds
 from tests.proof.test_one_model import assert_agree
 
@@ -57,7 +57,7 @@ def test_fits_of_one_table_share_its_rows_until_it_is_gone(made):
     before, model = len(row_blocks._kept), GBDTRegressor(device="cpu", n_estimators=2)
     dataset = Dataset(*one_hot(300))
     model.fit(dataset)
-    cross_validate(model, dataset, cv=3)
+    model.set_params(max_depth=3).fit(dataset)
     assert (len(made), len(row_blocks._kept)) == (1, before + 1)
     del dataset
     gc.collect()

@@ -8,17 +8,18 @@ import pytest
 from scipy import sparse
 
 from gpugbdt import GBDTClassifier, GBDTRegressor
+from gpugbdt.arithmetic.fixed_point import MAX_RUN
 from gpugbdt.backends.cpu import histograms, tasks
 from gpugbdt.backends.cpu.backend import CpuBackend
 from gpugbdt.backends.interface import FusedLoss
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.data.binning import choose_bins
-from gpugbdt.data.bins import BinnedTable
-from gpugbdt.data.table import ArrayTable, SparseBlock
-from gpugbdt.estimators.tree_rules import tree_rules
-from gpugbdt.fixed_point import MAX_RUN
-from gpugbdt.reduce import Reducer
+from gpugbdt.binning.passes import choose_bins
+from gpugbdt.fitting.tree_rules import tree_rules
+from gpugbdt.structures.bins import BinnedTable
+from gpugbdt.structures.table import SparseBlock
+from gpugbdt.tables.array_table import ArrayTable
 from gpugbdt.trees.grower import Grower
+from gpugbdt.workers.reducer import Reducer
 from tests.models import EXACT, assert_same_model
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numba import njit
 
-from gpugbdt import formulas, hashing
+from gpugbdt.arithmetic import formulas, hashing
+from gpugbdt.arithmetic.elementwise import where
 from gpugbdt.backends.cpu import vectors
 from gpugbdt.backends.cpu.vectors import as_vector, compress, count_true, lanes_of, load, store
-from gpugbdt.elementwise import where
 
 
 @njit

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from gpugbdt import GBDTClassifier, GBDTRegressor
 from gpugbdt.backends.selection import select_backend
-from gpugbdt.data.schema import Schema
+from gpugbdt.tables.reader import TableReader
+from gpugbdt.tables.schema import Schema
 from tests.forests import draw_forest, draw_rows
 from tests.models import assert_same_model
 
@@ -83,7 +84,7 @@ def test_wide_forests_match_the_reference(container, depth, categorical):
     schema = Schema(None, (None,) * 305)
     scores, leaves = np.zeros((2, len(rows), 1)), []
     for kernels, own, table in zip(("tuned", "reference"), scores, (container(rows), rows), strict=True):
-        backend, block = select_backend("cpu", kernels, 3), next(schema.read(table).blocks())
+        backend, block = select_backend("cpu", kernels, 3), next(TableReader(schema).read(table).blocks())
         backend.add_trees(forest, range(2, 19), block, own)
         leaves.append(backend.walk_trees(forest, block))
     np.testing.assert_array_equal(*scores)
@@ -92,7 +93,7 @@ def test_wide_forests_match_the_reference(container, depth, categorical):
 
 @pytest.mark.parametrize("dtype", ["bool", "u1", "i4", "i8", "f2", ">f4"])
 def test_a_table_that_is_converted_in_small_blocks(model, dtype, monkeypatch):
-    monkeypatch.setattr("gpugbdt.data.table.CACHED_CELLS", 100)
+    monkeypatch.setattr("gpugbdt.tables.array_table.CACHED_CELLS", 100)
     rows = np.random.default_rng(1).integers(0, 3, (90, 4)).astype(dtype)
     np.testing.assert_array_equal(model.predict(rows), model.predict(rows.astype(np.float64)))
 

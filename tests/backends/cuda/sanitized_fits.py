@@ -9,7 +9,8 @@ import sys
 import numpy as np
 from scipy import sparse
 
-from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor, fixed_point
+from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor
+from gpugbdt.arithmetic import fixed_point
 from gpugbdt.backends import selection
 from gpugbdt.backends.cuda.source import KERNEL_FOLDER
 from gpugbdt.estimators import fitted

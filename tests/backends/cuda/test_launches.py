@@ -5,13 +5,14 @@ import re
 import numpy as np
 import pytest
 
-from gpugbdt import GBDTClassifier, GBDTRegressor, fixed_point, formulas
+from gpugbdt import GBDTClassifier, GBDTRegressor
+from gpugbdt.arithmetic import fixed_point, formulas
 from gpugbdt.backends import selection
 from gpugbdt.backends.cuda import trees
 from gpugbdt.backends.cuda.source import kernel_source, struct_fields
 from gpugbdt.backends.cuda.walk_trees import MAX_STAGED_BYTES
 from gpugbdt.backends.workspace import NODE_FIELDS, TREE_FIELDS
-from gpugbdt.data.bins import FEATURE_FIELDS, STRIP
+from gpugbdt.structures.bins import FEATURE_FIELDS, STRIP
 from gpugbdt.trees import history
 from tests.emulator import EmulatedRuntime, run_sanitized
 from tests.models import EXACT, assert_same_model
@@ -117,7 +118,7 @@ def test_predictions_when_only_some_features_are_staged(cuda, dtype):
     X, y = table(400, 600)
     model = GBDTRegressor(device="cpu", n_estimators=40, max_depth=5, **EXACT | {"max_features": 1}).fit(X, y)
     assert np.count_nonzero(model.feature_importances_) > MAX_STAGED_BYTES // (128 * 4)
-    on_cpu, model.device, model.device_ = model.predict(X), "cuda", "cuda"
+    on_cpu, model.device, model._saved_device = model.predict(X), "cuda", "cuda"
     np.testing.assert_array_equal(model.predict(X.astype(dtype)), on_cpu)
 
 

@@ -1,0 +1,1 @@
+"""Exactly rounded arithmetic, which the CUDA headers repeat operation for operation."""

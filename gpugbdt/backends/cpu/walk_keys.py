@@ -1,0 +1,133 @@
+"""Raw rows as the keys that a walk compares.
+
+Each feature that the forest uses has a pair of slots, which hold a key that orders like its value, or a
+level's code plus 1. A missing value is highest in the even slot and lowest in the odd one. Spare pairs come
+first, then numeric features, then categories. Leaves read a spare slot, and what no split reads goes to one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpugbdt.backends.cpu.intrinsics import float_bits, int64, local_array, prefetch
+from gpugbdt.backends.cpu.views import Dense, read_cell
+from gpugbdt.compiling import inlined
+from gpugbdt.structures.forest import Forest
+
+LOWEST, HIGHEST, SIGN_BIT = 0, -1, -(2**63)
+"""Keys are held as int64 and compared as uint64, which adds the outcome in one instruction."""
+
+RUN = 16
+"""So many cells of a row are gathered, and then made keys in a loop of their own, which vectorises."""
+
+PREFETCHED_PAIRS = 64
+"""With no more than this, waiting for a row's cells costs less than asking ahead for them."""
+
+LINE_CELLS = 8
+"""The cells of a cache line, at the least."""
+
+SWEPT_ROWS = 64
+SWEPT_CELLS = LINE_CELLS * SWEPT_ROWS
+
+Stored = tuple[np.ndarray, np.ndarray]
+"""The row starts and features of a sparse block. Its values then come as a dense block of one row."""
+
+
+class Slots(NamedTuple):
+    features: np.ndarray
+    """Of each pair. The spare pairs bring them to a multiple of `RUN`."""
+    of_feature: np.ndarray
+    """The even slot, or 0 if it is unused. The last entry stands for all further features."""
+    n_numeric: int
+    """The slots before the first category's."""
+
+
+def assign_slots(forest: Forest, is_categorical: np.ndarray) -> tuple[Slots, np.ndarray]:
+    """With the slot that each node reads."""
+    kinds = np.where(forest.left >= 0, is_categorical.astype(np.int64) << 32 | forest.feature, -1)
+    used, pair_of_node = np.unique(kinds, return_inverse=True)
+    padding = -len(used) % RUN
+    used = np.pad(used, (padding, 0), constant_values=-1)
+    features = np.maximum(used, 0) & 0xFFFFFFFF
+    of_feature = np.zeros(features.max() + 2, np.uint32)
+    of_feature[features[used >= 0]] = 2 * np.flatnonzero(used >= 0)
+    slots = Slots(features, of_feature, 2 * int(np.sum(used < 2**32)))
+    return slots, 2 * (padding + pair_of_node) + forest.missing_left
+
+
+@inlined
+def ordered(bits: int) -> int:
+    """From a float's bits, a key that orders as the float does."""
+    return bits ^ ((bits >> 63) | SIGN_BIT)
+
+
+@inlined
+def _keys(value: float, is_level: bool) -> tuple[int, int]:
+    key = int64(value) + 1 if is_level else ordered(float_bits(value + 0.0))
+    return key if value == value else HIGHEST, key if value == value else LOWEST
+
+
+@inlined
+def fill_row(slots: Slots, cells: Dense, stored: Stored | None, row: int, keys: np.ndarray) -> None:
+    if stored is not None:
+        for slot in range(len(keys)):
+            keys[slot] = _keys(0.0, slot >= slots.n_numeric)[0]
+        _scatter(slots, cells, stored, row, keys)
+        return
+    values = local_array(RUN, np.float64)
+    for first in range(0, len(slots.features), RUN):
+        for pair in range(RUN):
+            values[pair] = read_cell(cells, row, slots.features[np.uint64(first + pair)])
+        for pair in range(RUN):
+            slot = 2 * (first + pair)
+            keys[np.uint64(slot)], keys[np.uint64(slot + 1)] = _keys(values[pair], slot >= slots.n_numeric)
+
+
+@inlined
+def fill_tile(
+    slots: Slots, cells: Dense, stored: Stored | None, first_row: int, n_rows: int, tile: np.ndarray
+) -> None:
+    """Up to `SWEPT_ROWS` rows of a tile of shape (slots, rows), for a forest without categories.
+
+    A few features are gathered together, since the lines of one feature's rows may share a cache set.
+    """
+    values = local_array(SWEPT_CELLS, np.float64)
+    for first in range(0, len(slots.features), LINE_CELLS):
+        for row in range(n_rows):
+            for pair in range(LINE_CELLS):
+                feature = slots.features[np.uint64(first + pair)]
+                value = read_cell(cells, first_row + row, feature) if stored is None else 0.0
+                values[pair * SWEPT_ROWS + row] = value
+        for pair in range(LINE_CELLS):
+            even, odd = tile[2 * (first + pair)], tile[2 * (first + pair) + 1]
+            for row in range(n_rows):
+                even[row], odd[row] = _keys(values[pair * SWEPT_ROWS + row], False)
+    if stored is not None:
+        for row in range(n_rows):
+            _scatter(slots, cells, stored, first_row + row, tile[:, row])
+
+
+@inlined
+def _scatter(slots: Slots, cells: Dense, stored: Stored, row: int, keys: np.ndarray) -> None:
+    row_starts, features = stored
+    for place in range(row_starts[row], row_starts[row + 1]):
+        slot = slots.of_feature[np.uint64(min(features[np.uint64(place)], len(slots.of_feature) - 1))]
+        keys[slot], keys[slot + np.uint32(1)] = _keys(read_cell(cells, 0, place), slot >= slots.n_numeric)
+
+
+@inlined
+def prefetch_rows(slots: Slots, cells: Dense, first_row: int, n_rows: int, part: int, n_parts: int) -> None:
+    """Request one part of the next tile's cells. They may lie beyond the block, as a prefetch never faults.
+
+    Rows take turns at the features, which reaches nearly every cache line in either order of memory.
+    """
+    features = slots.features
+    if len(features) <= PREFETCHED_PAIRS:
+        return
+    first_pair, end_pair = len(features) * part // n_parts, len(features) * (part + 1) // n_parts
+    # Half a line apart, since unused features lie between the used ones.
+    step = LINE_CELLS if cells.item_size == 4 else LINE_CELLS // 2
+    for row in range(first_row, first_row + n_rows):
+        start = cells.address + row * cells.row_stride
+        for pair in range(first_pair + (row & (step - 1)), end_pair, step):
+            prefetch(start, features[np.uint64(pair)] * cells.feature_stride)

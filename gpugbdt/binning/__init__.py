@@ -1,0 +1,1 @@
+"""From blocks of floats to bins."""

@@ -1,0 +1,156 @@
+"""From a table to its bins, in two passes: one to choose the edges, and one to apply them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from gpugbdt.arithmetic.hashing import HASH_RANGE, row_hash
+from gpugbdt.arrays import Array, to_host
+from gpugbdt.backends.interface import Backend, Survey
+from gpugbdt.binning.edges import choose_edges
+from gpugbdt.binning.sparse import SparseSample, assign_sparse_bins, survey_sparse
+from gpugbdt.compiling import compiled
+from gpugbdt.structures.bins import BinnedTable, Bins
+from gpugbdt.structures.table import SparseBlock, Table, float_type, numbered_blocks, take_rows
+from gpugbdt.tables.array_table import ArrayTable
+from gpugbdt.tables.tally import as_masses
+from gpugbdt.threads import map_in_threads
+from gpugbdt.workers.numbering import Numbering
+from gpugbdt.workers.reducer import ALONE
+
+MIN_SAMPLE_ROWS = 2**16
+SAMPLE_ROWS_PER_BIN = 16
+SAMPLE_KEY = 0x5EED5EED
+"""Edges do not depend on `random_state`, so that one binned table serves any fit."""
+
+_EQUAL_MASSES = np.empty(0, np.int64)
+
+
+def choose_bins(
+    table: Table,
+    level_counts: np.ndarray,
+    weights: Array | None,
+    max_bin: int,
+    backend: Backend,
+    numbering: Numbering | None = None,
+) -> Bins:
+    """The same on every worker, given the `numbering` of their rows."""
+    numbering = numbering or Numbering.agree([0], table.shape[:1], ALONE)
+    n_rows, n_features, reducer = numbering.total, table.shape[1], numbering.reducer
+    rows = numbering.own_rows(sample_rows(n_rows, max(MIN_SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * max_bin)))
+    pieces: list[Any] = []
+
+    def sampled_blocks() -> Iterator[Array]:
+        for span, block in numbered_blocks(table):
+            first, last = np.searchsorted(rows, (span.start, span.stop))
+            taken = (
+                block if last - first == block.shape[0] else take_rows(block, rows[first:last] - span.start)
+            )
+            pieces.append(_host_piece(taken))
+            yield block
+
+    # A host array can be read again column by column. Of any other table, the sample must be kept.
+    array: Any = table.array if isinstance(table, ArrayTable) else None
+    is_at_hand = type(array) is np.ndarray and not reducer.is_distributed
+    survey = _survey(table.blocks() if is_at_hand else sampled_blocks(), table, min(max_bin, n_rows), backend)
+    if reducer.is_distributed:
+        survey = _joined(reducer.gather(survey))
+        pieces = [piece for own in reducer.gather(pieces) for piece in own]
+    masses = None
+    if weights is not None:
+        sampled = np.concatenate(reducer.gather(to_host(take_rows(weights, rows))))
+        masses = as_masses(sampled, sampled.max(keepdims=True))
+    sparse_sample = SparseSample(pieces, masses) if table.is_sparse else None
+
+    def sample_of(feature: int) -> np.ndarray:
+        if is_at_hand:
+            return array[:, feature][rows].astype(float_type(array), copy=False)
+        return np.concatenate([piece[feature] for piece in pieces])
+
+    def edges_of(feature: int) -> np.ndarray:
+        if level_counts[feature]:
+            return np.append(np.arange(level_counts[feature] - 1) + 0.5, np.inf)
+        max_bins = max_bin - int(survey.has_missing[feature])
+        distinct = survey.distinct_values[feature]
+        if distinct is not None and len(distinct) <= max_bins:
+            return choose_edges(distinct, _EQUAL_MASSES, max_bins)
+        if sparse_sample is not None:
+            return sampled_edges(*sparse_sample.column(feature), max_bins)
+        return sampled_edges(sample_of(feature), masses, max_bins)
+
+    # A sparse column's sample is so short that handing it to a thread would cost more than its edges.
+    edges = map_in_threads(edges_of, range(n_features), 1 if table.is_sparse else backend.n_threads)
+    value_bins = np.array([len(feature_edges) for feature_edges in edges])
+    return Bins(np.concatenate(edges), value_bins, survey.has_missing, level_counts > 0)
+
+
+def _host_piece(block: Array | SparseBlock) -> np.ndarray | SparseBlock:
+    """A dense one is (features, rows), transposed on the block's device."""
+    if isinstance(block, SparseBlock):
+        return block.moved(to_host)
+    piece = to_host(array_namespace(block).reshape(block.T, (-1,))).reshape(block.shape[::-1])
+    # A function that yields batches may fill the same array again.
+    return piece.copy() if isinstance(block, np.ndarray) and np.may_share_memory(piece, block) else piece
+
+
+def _joined(surveys: list[Survey]) -> Survey:
+    by_feature: Any = zip(*(survey.distinct_values for survey in surveys), strict=True)
+    return Survey(
+        [
+            None if any(own is None for own in found) else np.unique(np.concatenate(found))
+            for found in by_feature
+        ],
+        np.any([survey.has_missing for survey in surveys], axis=0),
+    )
+
+
+def _survey(blocks: Iterator[Array], table: Table, max_distinct: int, backend: Backend) -> Survey:
+    if table.is_sparse:
+        return survey_sparse(blocks, table.shape[1], max_distinct, backend)
+    return backend.survey(blocks, table.shape[1], max_distinct)
+
+
+def sampled_edges(sample: np.ndarray, masses: np.ndarray | None, max_bins: int) -> np.ndarray:
+    if masses is None:
+        ordered, masses = np.sort(sample), _EQUAL_MASSES
+    else:
+        order = np.argsort(sample)
+        ordered, masses = sample[order], masses[order]
+    present = np.searchsorted(ordered, ordered.dtype.type(np.nan))
+    return choose_edges(ordered[:present].astype(np.float64), masses[:present], max_bins)
+
+
+def sample_rows(n_rows: int, size: int) -> np.ndarray:
+    """About `size` rows with the smallest hashes, ascending. They depend on the number of rows alone."""
+    if n_rows <= size:
+        return np.arange(n_rows)
+    return _rows_hashed_below(n_rows, HASH_RANGE * size // n_rows, 2 * size)
+
+
+@compiled
+def _rows_hashed_below(n_rows: int, limit: int, capacity: int) -> np.ndarray:
+    rows = np.empty(capacity, np.int64)
+    found = 0
+    for row in range(n_rows):
+        if row_hash(SAMPLE_KEY, row) < limit and found < capacity:
+            rows[found] = row
+            found += 1
+    return rows[:found]
+
+
+def apply_bins(table: Table, bins: Bins, backend: Backend) -> BinnedTable:
+    if table.is_sparse:
+        stored = assign_sparse_bins(table.blocks(), bins, backend)
+        return BinnedTable.allocate(bins, table.shape[0], backend.xp, backend.device, stored)
+    binned = BinnedTable.allocate(bins, table.shape[0], backend.xp, backend.device, by_row=backend.reads_rows)
+    backend.assign_bins(table.blocks(), binned)
+    return binned
+
+
+def bin_like(table: Table, bins: Bins, backend: Backend) -> BinnedTable:
+    """Bin a table by another's edges. It may have gaps where the other had none."""
+    survey = _survey(table.blocks(), table, 1, backend)
+    return apply_bins(table, replace(bins, has_missing=survey.has_missing), backend)

@@ -1,1 +1,0 @@
-"""From the user's table to bins: table -> schema -> edges -> binned table."""

@@ -1,0 +1,108 @@
+"""A table with what comes with its rows."""
+
+import weakref
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from array_api_compat import array_namespace
+
+from gpugbdt.fitting.dataset_cache import DatasetCache, NoCache
+from gpugbdt.lazy import cached_property
+from gpugbdt.tables.batches import VECTORS, Batch, comes_in_batches, open_batches
+from gpugbdt.tables.sources import open_source
+from gpugbdt.tables.vectors import as_weights, per_row
+from gpugbdt.workers.reducer import Reducer
+
+MAX_ROWS = 2**31 - 2**16
+"""Row lists hold 32-bit numbers."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Stands in for `X, y` in `fit`, `eval_set` and `cross_validate`. It is binned once, by its first fit.
+
+    `X` is a table, or a source of batches: a function that yields them, a PyArrow dataset, or the path of
+    Parquet files. A batch is a table, an `(X, y)` pair or a `Dataset`. Where `X` gives frames, `y`,
+    `sample_weight`, `offset` and `qid` may each be the name of a column, which is then no feature.
+
+    `X` is not copied. After changing it or a vector, call `release`.
+    """
+
+    X: Any
+    y: Any = None
+    _: KW_ONLY
+    sample_weight: Any = None
+    offset: Any = None
+    """Added to the raw score: for a log link, the logarithm of the exposure."""
+    qid: Any = None
+    """Each row's query, for ranking. The rows may come in any order."""
+
+    def __post_init__(self) -> None:
+        weakref.finalize(self, self._cache.release).atexit = False
+
+    @cached_property
+    def _cache(self) -> DatasetCache:
+        return DatasetCache()
+
+    def release(self) -> None:
+        """Free the bins, on the host or the GPU, as deleting the dataset does. The next fit bins it anew."""
+        self._cache.release()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the bins."""
+        return partial(type(self), **{name: getattr(self, name) for name in VECTORS}), (self.X,)
+
+    def _as_batch(self) -> Batch:
+        return Batch(self.X, *(getattr(self, name) for name in VECTORS))
+
+
+class Input(NamedTuple):
+    """Rows as the user gave them, and where what is worked out from them may be kept."""
+
+    rows: Batch
+    cache: DatasetCache
+
+    @classmethod
+    def of(cls, X: Any, y: Any = None, **vectors: Any) -> "Input":
+        if not isinstance(X, Dataset):
+            return cls(Batch(X, y, **vectors), NoCache())
+        for name, values in {"y": y, **vectors}.items():
+            if values is not None:
+                raise ValueError(f"X is a Dataset, so {name} belongs inside it")
+        return cls(X._as_batch(), X._cache)
+
+    def opened(self, reducer: Reducer) -> "Input":
+        """With a `Source` or `Batches` for X, and with y and the weights checked against it."""
+        return self._replace(rows=self.cache.value("opened", partial(self._open, reducer)))
+
+    def _open(self, reducer: Reducer) -> Batch:
+        given = self.rows
+        opened = (
+            open_batches(given, reducer)
+            if comes_in_batches(given)
+            else given._replace(X=open_source(given.X))
+        )
+        n_rows = opened.X.shape[0]
+        if n_rows > MAX_ROWS or not any(reducer.gather(n_rows)):
+            raise ValueError(f"X must have between 1 and {MAX_ROWS:,} rows, but it has {n_rows:,}")
+        if opened.y is None:
+            raise ValueError("Training requires y to be passed, but the target y is None")
+        opened = opened._replace(y=per_row(opened.y, "y", n_rows, max_dimensions=2))
+        if opened.sample_weight is None:
+            return opened
+        weights = as_weights(opened.sample_weight, n_rows, reducer)
+        # They decide which rows the kept bins hold, so the caller's array must not change them later.
+        copy = None if isinstance(self.cache, NoCache) else True
+        return opened._replace(sample_weight=array_namespace(weights).asarray(weights, copy=copy))
+
+
+def eval_inputs(eval_set: Any) -> list[Input]:
+    if eval_set is None:
+        return []
+    sets = [eval_set] if isinstance(eval_set, Dataset) else eval_set
+    if isinstance(sets, list | tuple) and all(
+        isinstance(entry, Dataset) or (isinstance(entry, tuple | list) and len(entry) == 2) for entry in sets
+    ):
+        return [Input.of(entry) if isinstance(entry, Dataset) else Input.of(*entry) for entry in sets]
+    raise ValueError("eval_set must be a list of (X, y) pairs or of Datasets, such as [(X_valid, y_valid)]")

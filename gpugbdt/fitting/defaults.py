@@ -1,0 +1,122 @@
+"""The values of the parameters that the user left to the data. docs/defaults.md states the same rule.
+
+The number of rounds times the learning rate is a fit's *length*. It decides how closely the model follows
+the training rows, so the rule chooses a length, and then shares it out over the rounds.
+"""
+
+import math
+from typing import Any
+
+from gpugbdt.fitting.target_tails import Tails, measure_tails
+from gpugbdt.losses.base import Loss
+from gpugbdt.losses.outcomes import Outcomes
+
+MIN_ROWS = 100
+"""Smaller tables get the defaults of this size, so that repeating a row is the same as weighting it."""
+SMALL_ROWS = 1000
+"""Below this, nothing is sampled."""
+MIN_SAMPLED_FEATURES = 4
+"""With fewer, a node that samples would be left one feature, and no choice."""
+
+TYPICAL_ROWS, TYPICAL_DEPTH, MAX_COUNTED_DEPTH = 10_000, 6, 12
+USUAL_MAX_ROUNDS = 1000
+MIN_ROUNDS, MAX_ROUNDS = 10, 10_000
+"""Whatever rate is given."""
+MAX_RATE = 0.3
+MAX_REGRESSION_RATE, MIN_REGRESSION_LENGTH = 0.2, 10.0
+"""Under squared error a higher rate adds more noise than it removes, unless the fit would be this short."""
+STOPPING_HEADROOM = 10
+"""Under early stopping, the fit may go on this many times longer than the rule expects."""
+
+
+def resolve_parameters(
+    given: dict[str, Any],
+    outcomes: Outcomes,
+    loss: Loss,
+    has_eval_set: bool,
+    n_features: int,
+    earlier_rounds: int,
+    earlier_rate: float | None,
+) -> dict[str, Any]:
+    rows, hessian = max(MIN_ROWS, _counted_rows(outcomes)), _typical_hessian(outcomes, loss)
+    tails = _tails(given, outcomes, loss, rows)
+    # A tree that did not see an outlier, or the column that sets it apart, spreads it over its neighbours.
+    samples = rows >= SMALL_ROWS and not tails.has_outlier and loss.allows_sampling
+    shrinkage, leaf_rows = _leaf_regularisers(tails, loss, rows)
+    rounds, rate = _schedule(given, _length(given, outcomes, loss, rows), rows, loss, earlier_rate)
+    defaults: dict[str, Any] = {
+        "n_estimators": earlier_rounds + rounds,
+        "learning_rate": rate,
+        "reg_lambda": shrinkage * hessian,
+        "min_child_weight": leaf_rows * hessian,
+        "max_delta_step": loss.max_step,
+        "category_smoothing": (10 if rows < SMALL_ROWS else 100) * hessian,
+        "subsample": 0.8 if samples else 1.0,
+        "max_features": 0.6 if samples and n_features >= MIN_SAMPLED_FEATURES else 1.0,
+        "random_state": 0,
+        "validation_fraction": 0.1 if given["early_stopping_rounds"] and not has_eval_set else None,
+    }
+    return given | {name: value for name, value in defaults.items() if given[name] is None}
+
+
+def _counted_rows(outcomes: Outcomes) -> int:
+    """Those of positive weight. Their total weight would not do, since its unit is the user's choice."""
+    if outcomes.weights is None:
+        return outcomes.total_rows
+    return round(float(outcomes.total(outcomes.xp.astype(outcomes.weights > 0, outcomes.xp.float64))))
+
+
+def _length(given: dict[str, Any], outcomes: Outcomes, loss: Loss, rows: int) -> float:
+    """More rows bear a longer fit, and smaller trees need one."""
+    depth = min(given["max_depth"] or MAX_COUNTED_DEPTH, MAX_COUNTED_DEPTH)
+    if given["max_leaf_nodes"]:
+        depth = min(depth, int(given["max_leaf_nodes"]).bit_length())
+    # Square roots are exactly rounded on every machine, and powers are not.
+    return loss.typical_length(outcomes) * math.sqrt(math.sqrt(rows / TYPICAL_ROWS)) * TYPICAL_DEPTH / depth
+
+
+def _schedule(
+    given: dict[str, Any], length: float, rows: int, loss: Loss, earlier_rate: float | None
+) -> tuple[int, float]:
+    """The rounds to add and their rate. Whichever is known, the other makes up the length."""
+    usual_rounds = min(USUAL_MAX_ROUNDS, 10 * round(math.sqrt(rows)))
+    rounds, rate = given["n_estimators"] or usual_rounds, given["learning_rate"] or earlier_rate
+    headroom = STOPPING_HEADROOM if given["early_stopping_rounds"] else 1
+    if rate is not None:
+        return max(MIN_ROUNDS, round(min(headroom * length / float(rate), MAX_ROUNDS))), rate
+    # Under early stopping the rounds are only a limit, and a generous one must not slow the fit.
+    expected_rounds = min(rounds, usual_rounds) if given["early_stopping_rounds"] else rounds
+    rate = min(length / expected_rounds, MAX_RATE)
+    if loss.averages_targets:
+        rate = min(rate, max(MAX_REGRESSION_RATE, MIN_REGRESSION_LENGTH / expected_rounds))
+    return headroom * usual_rounds, _two_digits(rate)
+
+
+def _tails(given: dict[str, Any], outcomes: Outcomes, loss: Loss, rows: int) -> Tails:
+    """They are measured only if the gradients grow with the targets, and a default depends on them."""
+    is_needed = any(given[name] is None for name in ("reg_lambda", "subsample", "max_features"))
+    values = loss.unbounded_targets(outcomes) if is_needed and rows >= SMALL_ROWS else None
+    return Tails() if values is None else measure_tails(values, outcomes, rows)
+
+
+def _leaf_regularisers(tails: Tails, loss: Loss, rows: int) -> tuple[float, float]:
+    """`reg_lambda` and `min_child_weight`, in rows of hessian 1. A row of a class has a quarter at most."""
+    if not loss.averages_targets or rows <= MIN_ROWS or tails.has_outlier:
+        return 3.0, 1.0
+    if rows < SMALL_ROWS:
+        return 20.0, 10.0  # Larger leaves do the smoothing that sampling does for larger tables.
+    # The mean of a small leaf of heavy-tailed targets is mostly luck.
+    return max(20.0, _two_digits(min(tails.kurtosis * tails.kurtosis / 10, rows / 50))), 5.0
+
+
+def _two_digits(value: float) -> float:
+    """Easy to read and to pass back, and deaf to rounding error in the statistics behind it."""
+    return float(f"{value:.2g}")
+
+
+def _typical_hessian(outcomes: Outcomes, loss: Loss) -> float:
+    """That of one row. Tiny weights or targets make tiny hessians, which fixed regularisers would swamp."""
+    if outcomes.weights is None:
+        return loss.hessian_scale(outcomes)
+    weight = outcomes.positive_median(outcomes.weights[None, :], is_weighted=False)
+    return min(1.0, weight) * loss.hessian_scale(outcomes)

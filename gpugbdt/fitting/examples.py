@@ -1,0 +1,149 @@
+"""The first step of a fit: from the user's rows to checked examples on the backend."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from gpugbdt.arrays import Array, any_true, to_host
+from gpugbdt.backends.interface import Backend
+from gpugbdt.boosting.training import transposed
+from gpugbdt.fitting.dataset import Input
+from gpugbdt.fitting.dataset_cache import DatasetCache, NoCache
+from gpugbdt.fitting.memory import Footprint, bytes_needed
+from gpugbdt.fitting.tasks import Goal, Task
+from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.structures.table import RowSubset, Table, take_rows
+from gpugbdt.tables.batches import Batches
+from gpugbdt.tables.inference import Inference, infer
+from gpugbdt.tables.reader import TableReader
+from gpugbdt.tables.schema import Schema
+from gpugbdt.tables.vectors import MAX_WEIGHT, MIN_WEIGHT, as_offsets, as_query_ids, holds_numbers
+from gpugbdt.workers.numbering import Numbering
+from gpugbdt.workers.reducer import Reducer
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """This worker's rows of positive weight, read by a schema, with their outcomes on the backend."""
+
+    backend: Backend
+    schema: Schema
+    goal: Goal
+    outcomes: Outcomes
+    numbering: Numbering
+    whole_table: Table
+    """With every row that the user gave."""
+    kept_rows: np.ndarray | None
+    """The rows of `whole_table` that are examples, or None for all."""
+    n_stored: int
+    """The cells of a sparse table."""
+    cache: DatasetCache
+    class_weights: tuple[float, ...] | None = None
+    """The factors that the weights already include."""
+
+    @property
+    def table(self) -> Table:
+        return self.whole_table if self.kept_rows is None else RowSubset(self.whole_table, self.kept_rows)
+
+    @property
+    def footprint(self) -> Footprint:
+        return Footprint(self.schema, self.table, self.n_stored, self.cache.has_table(self.backend))
+
+    def kept(self, values: Array) -> Array:
+        """Of values for every row that the user gave, those of the examples."""
+        return values if self.kept_rows is None else take_rows(values, self.kept_rows)
+
+    def subset(self, rows: np.ndarray) -> Self:
+        """These ascending examples, as if the user had given no others."""
+        numbering = self.numbering.of_subset(rows)
+        outcomes = replace(self.outcomes, row_numbers=None).subset(self.backend.asarray(rows))
+        return replace(
+            self,
+            outcomes=replace(outcomes, row_numbers=_row_numbers(numbering, self.backend)),
+            numbering=numbering,
+            kept_rows=rows if self.kept_rows is None else self.kept_rows[rows],
+            n_stored=self.n_stored * len(rows) // max(1, self.outcomes.n_rows),
+            cache=NoCache(),
+        )
+
+    def weighted(self, class_weights: tuple[float, ...] | None) -> Self:
+        """With each row's weight multiplied by the factor of its class."""
+        if class_weights is None:
+            return self
+        outcomes, xp, reducer = self.outcomes, self.backend.xp, self.outcomes.reducer
+        weights = xp.take(outcomes.asarray(class_weights), xp.astype(outcomes.targets[0, :], xp.int64))
+        weights = weights if outcomes.weights is None else outcomes.weights * weights
+        if any_true((weights > MAX_WEIGHT) | ((weights < MIN_WEIGHT) & (weights > 0))):
+            raise ValueError(
+                f"The weight with class_weight must be 0 or between {MIN_WEIGHT:g} and {MAX_WEIGHT:g}"
+            )
+        if not any(reducer.gather(any_true(weights > 0))):
+            raise ValueError(
+                "The weight with class_weight is zero for every row, so there is nothing to learn from"
+            )
+        weighted = replace(self, outcomes=replace(outcomes, weights=weights), class_weights=class_weights)
+        if any(reducer.gather(any_true(weights == 0))):
+            return replace(weighted.subset(np.flatnonzero(to_host(weights > 0))), cache=self.cache)
+        return weighted
+
+
+def read(
+    given: Input,
+    task: Task,
+    backend: Backend,
+    reducer: Reducer,
+    schema: Schema | None = None,
+    goal: Goal | None = None,
+) -> Examples:
+    """Read opened rows by the given schema and goal, or else settle those from the rows.
+
+    Vectors are checked before rows of weight 0 leave, so that an error can name the user's row.
+    """
+    (source, y, weights, offsets, query_ids), cache = given
+    n_rows, n_stored, listed = source.shape[0], source.header.n_stored, task.categorical_features
+    query_ids = None if query_ids is None else as_query_ids(query_ids, n_rows)
+    schema, own_codes = (
+        Inference(schema, set())
+        if schema
+        else cache.value(("schema", repr(listed)), partial(infer, source, listed, weights, reducer))
+    )
+    table = cache.value(("table", schema), partial(TableReader(schema).read, source, own_codes))
+
+    places, sizes = (source.places, source.sizes) if isinstance(source, Batches) else ([0], [n_rows])
+    numbering, kept_rows = Numbering.agree(places, sizes, reducer), None
+    if weights is not None and any(reducer.gather(any_true(weights == 0))):
+        kept_rows = np.flatnonzero(to_host(weights > 0))
+        numbering = numbering.of_subset(kept_rows)
+
+    def kept(values: Array) -> Array:
+        return values if kept_rows is None else take_rows(values, kept_rows)
+
+    # The least that any fit needs, before the targets go to the device.
+    own = Footprint(
+        schema,
+        table if kept_rows is None else RowSubset(table, kept_rows),
+        n_stored,
+        cache.has_table(backend),
+    )
+    backend.require_memory(bytes_needed(own, [], 1, max_bin=2) + 8 * n_rows)
+    y = task.checked(backend.asarray(y) if holds_numbers(y) else y)
+    goal = goal or task.goal(kept(y), reducer)
+    targets = transposed(kept(task.targets(y, goal, weights, backend)), backend)
+    if weights is not None:
+        weights = transposed(kept(weights)[:, None], backend)[0, :]
+    if offsets is not None:
+        offsets = as_offsets(offsets, n_rows, goal.loss.n_outputs)
+        goal.loss.check_offsets(offsets)
+        offsets = transposed(kept(offsets), backend)
+    if query_ids is not None:
+        query_ids = backend.asarray(kept(query_ids))
+    numbers = _row_numbers(numbering, backend)
+    outcomes = Outcomes(targets, weights, offsets, query_ids, backend.loss_primitives(), reducer, numbers)
+    task.check_queries(outcomes)
+    return Examples(backend, schema, goal, outcomes, numbering, table, kept_rows, n_stored, cache)
+
+
+def _row_numbers(numbering: Numbering, backend: Backend) -> Array | None:
+    return backend.asarray(numbering.numbers()) if numbering.reducer.is_distributed else None

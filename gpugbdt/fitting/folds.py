@@ -1,0 +1,49 @@
+"""Fits on parts of the rows, each of which watches the rows that it leaves out."""
+
+from contextlib import ExitStack, closing
+
+import numpy as np
+
+from gpugbdt.boosting.lockstep import Lockstep
+from gpugbdt.boosting.loop import boost
+from gpugbdt.boosting.monitor import HELD_OUT, about
+from gpugbdt.boosting.progress import ProgressBar
+from gpugbdt.fitting.examples import Examples
+from gpugbdt.fitting.fit import Fitted, set_up
+from gpugbdt.fitting.splits import Split
+from gpugbdt.fitting.tasks import Task
+
+
+def fit_folds(task: Task, examples: Examples, splits: list[Split], bar: ProgressBar) -> list[Fitted]:
+    """Each fold is a fit on its own rows alone, with its own bins, class weights and defaults.
+
+    They take turns, unless early stopping must see the mean of them all.
+    """
+    numbers = range(len(splits))
+    folds = []
+    for together in [numbers] if task.given["early_stopping_rounds"] else [[number] for number in numbers]:
+        folds += _fit_together(task, examples, {number: splits[number] for number in together}, bar)
+    return folds
+
+
+def _fit_together(task: Task, examples: Examples, splits: dict[int, Split], bar: ProgressBar) -> list[Fitted]:
+    with ExitStack() as stack:
+        runs = []
+        for number, (is_trained, is_held_out) in splits.items():
+            with about(f"fold {number}"):
+                trained = _part(examples, is_trained, "to train on")
+                class_weights = task.class_weights(examples.goal, trained.outcomes)
+                held_out = _part(examples, is_held_out, "to hold out").weighted(class_weights)
+                runs.append(set_up(task, trained.weighted(class_weights), {HELD_OUT: held_out}))
+            stack.enter_context(closing(runs[-1].training))
+        lockstep = Lockstep([run.training for run in runs])
+        with bar.stage(lockstep, "folds" if len(runs) > 1 else f"fold {number}"):
+            boost(lockstep, [bar])
+    return [run.fitted(lockstep.stopping.best_rounds()) for run in runs]
+
+
+def _part(examples: Examples, is_in_part: np.ndarray, purpose: str) -> Examples:
+    part = examples.subset(np.flatnonzero(examples.kept(is_in_part)))
+    if not part.numbering.total:
+        raise ValueError(f"there is no row of positive weight {purpose}")
+    return part

@@ -1,0 +1,189 @@
+"""What sets regression, classification and ranking apart in a fit."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from gpugbdt.arrays import Array, any_true
+from gpugbdt.backends.interface import Backend
+from gpugbdt.losses.base import Loss
+from gpugbdt.losses.classification import AdaBoost, Exponential, Logistic, Softmax, class_shares
+from gpugbdt.losses.custom import CustomLoss
+from gpugbdt.losses.line_search import AbsoluteError, Huber, Quantile
+from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.losses.ranking import LambdaRank
+from gpugbdt.losses.regression import Gamma, Poisson, SquaredError, Tweedie
+from gpugbdt.metrics.base import Metric
+from gpugbdt.metrics.registry import (
+    CLASS_METRICS,
+    as_list,
+    choose_metrics,
+    ranking_metrics,
+    regression_metrics,
+)
+from gpugbdt.tables.classes import check_labels, encode_labels, find_classes, listed_class_weights
+from gpugbdt.tables.vectors import as_reals, require
+from gpugbdt.workers.reducer import Reducer
+
+TWO_CLASS_LOSSES = {"exponential": Exponential(), "adaboost": AdaBoost()}
+
+
+class Goal(NamedTuple):
+    """What the training rows settle, and every other set of rows is read by."""
+
+    loss: Loss
+    classes: np.ndarray | None = None
+
+
+class Task(ABC):
+    def __init__(self, given: dict[str, Any], classes: np.ndarray | None = None) -> None:
+        """`classes` are those of an earlier model."""
+        listed = given["categorical_features"]
+        self.given, self.categorical_features = given, None if listed is None else list(listed)
+        self.classes = classes
+
+    def checked(self, y: Array) -> Array:
+        return as_reals(y, "y")
+
+    @abstractmethod
+    def goal(self, y: Array, reducer: Reducer) -> Goal: ...
+
+    @abstractmethod
+    def targets(self, y: Array, goal: Goal, weights: Array | None, backend: Backend) -> Array:
+        """A checked y as float64 (rows, targets)."""
+
+    @abstractmethod
+    def known_metrics(self) -> list[Metric]: ...
+
+    def own_metric(self, loss: Loss) -> Metric:
+        return choose_metrics([loss.metric], self.known_metrics())[0]
+
+    def metrics(self, loss: Loss) -> list[Metric]:
+        return choose_metrics(as_list(self.given["eval_metric"]), self.known_metrics()) or [
+            self.own_metric(loss)
+        ]
+
+    def check_queries(self, outcomes: Outcomes) -> None:
+        if outcomes.query_ids is not None:
+            raise ValueError("qid is for GBDTRanker only")
+
+    def class_weights(self, goal: Goal, outcomes: Outcomes) -> tuple[float, ...] | None:
+        """The factor on each class's weights, which may follow from these training rows."""
+        return None
+
+
+class Regression(Task):
+    def __init__(self, given: dict[str, Any], classes: None = None) -> None:
+        super().__init__(given)
+        choice, quantile, power = given["loss"], given["quantile"], given["tweedie_power"]
+        used = [choice, *as_list(given["eval_metric"])]
+        if quantile is not None and "quantile" not in used and "huber" not in used:
+            raise ValueError(f"quantile is for the 'quantile' and 'huber' losses, but loss is {choice!r}")
+        if power is not None and "tweedie" not in used:
+            raise ValueError(f"tweedie_power is for the 'tweedie' loss, but loss is {choice!r}")
+        self.levels = Quantile.levels if quantile is None else tuple(map(float, np.atleast_1d(quantile)))
+        if len(self.levels) > 1 and choice != "quantile":
+            raise ValueError(f"quantile can list several levels only for loss='quantile', not {choice!r}")
+        if not np.all(np.diff(self.levels) > 0):
+            raise ValueError(f"quantile must list its levels in ascending order, each once, not {quantile!r}")
+        self.huber_level = Huber.level if quantile is None else self.levels[0]
+        self.power = Tweedie.power if power is None else float(power)
+
+    def goal(self, y: Array, reducer: Reducer) -> Goal:
+        choice, n_targets = self.given["loss"], 1 if y.ndim == 1 else y.shape[1]
+        if callable(choice):
+            return Goal(CustomLoss(n_targets, function=choice))
+        if n_targets > 1 and len(self.levels) > 1:
+            raise ValueError(f"Several quantiles need a single target, but y has {n_targets} columns")
+        losses = (
+            *(loss(n_targets) for loss in (SquaredError, AbsoluteError, Poisson, Gamma)),
+            Huber(n_targets, self.huber_level),
+            Quantile(self.levels, n_targets),
+            Tweedie(n_targets, self.power),
+        )
+        return Goal(next(loss for loss in losses if loss.name == choice))
+
+    def targets(self, y: Array, goal: Goal, weights: Array | None, backend: Backend) -> Array:
+        goal.loss.check_targets(y)
+        targets, n_targets = y[:, None] if y.ndim == 1 else y, goal.loss.n_targets
+        if targets.shape[1] != n_targets:
+            raise ValueError(f"y has {targets.shape[1]} column(s), but the training y has {n_targets}")
+        return targets
+
+    def known_metrics(self) -> list[Metric]:
+        return regression_metrics(self.levels, self.huber_level, self.power)
+
+
+class Classification(Task):
+    def checked(self, y: Array) -> Array:
+        if y.ndim == 2:
+            if y.shape[1] > 1:
+                raise ValueError(f"y must have one label for each row, but its shape is {y.shape}")
+            message = (
+                "A column-vector y was passed when a 1d array was expected. It is read as one label a row."
+            )
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
+            y = y[:, 0]
+        check_labels(y)
+        return y
+
+    def goal(self, y: Array, reducer: Reducer) -> Goal:
+        classes = find_classes(y, reducer) if self.classes is None else self.classes
+        choice, log_loss = self.given["loss"], Logistic() if len(classes) == 2 else Softmax(len(classes))
+        if callable(choice):
+            return Goal(CustomLoss(log_loss.n_outputs, log_loss.link, choice), classes)
+        if choice in TWO_CLASS_LOSSES and len(classes) > 2:
+            raise ValueError(
+                f"Only binary classification is supported by loss={choice!r}: y has {len(classes)} classes"
+            )
+        return Goal(TWO_CLASS_LOSSES.get(choice, log_loss), classes)
+
+    def targets(self, y: Array, goal: Goal, weights: Array | None, backend: Backend) -> Array:
+        codes = backend.asarray(encode_labels(y, np.asarray(goal.classes)))
+        is_known = codes >= 0 if weights is None else (codes >= 0) | backend.asarray(weights == 0)
+        require(is_known, y, "y", "one of the classes that the model was first trained on")
+        return codes[:, None]
+
+    def known_metrics(self) -> list[Metric]:
+        return CLASS_METRICS
+
+    def class_weights(self, goal: Goal, outcomes: Outcomes) -> tuple[float, ...] | None:
+        class_weight, classes = self.given["class_weight"], np.asarray(goal.classes)
+        if class_weight is None:
+            return None
+        if isinstance(class_weight, Mapping):
+            return tuple(listed_class_weights(class_weight, classes))
+        shares = class_shares(outcomes, range(len(classes)))
+        return tuple(1.0 / (len(shares) * np.where(shares > 0, shares, 1.0)))
+
+
+class Ranking(Task):
+    def goal(self, y: Array, reducer: Reducer) -> Goal:
+        return Goal(CustomLoss(function=choice) if callable(choice := self.given["loss"]) else LambdaRank())
+
+    def targets(self, y: Array, goal: Goal, weights: Array | None, backend: Backend) -> Array:
+        if y.ndim == 2 and y.shape[1] > 1:
+            raise ValueError(f"y must have one relevance for each row, but its shape is {y.shape}")
+        LambdaRank().check_targets(y)
+        return y[:, None] if y.ndim == 1 else y
+
+    def known_metrics(self) -> list[Metric]:
+        return ranking_metrics(as_list(self.given["eval_metric"]))
+
+    def own_metric(self, loss: Loss) -> Metric:
+        return super().own_metric(LambdaRank())
+
+    def check_queries(self, outcomes: Outcomes) -> None:
+        if outcomes.query_ids is None:
+            raise ValueError("Ranking needs qid, the query of each row")
+        if outcomes.weights is not None:
+            xp, queries = outcomes.xp, outcomes.queries
+            weights = xp.take(outcomes.weights, queries.rows)
+            if any_true(weights != xp.take(weights, xp.take(queries.starts, queries.query_at))):
+                raise ValueError(
+                    "sample_weight weighs a whole query, so its rows must have the same weight, or 0"
+                )

@@ -1,0 +1,121 @@
+"""The bins of every column, and a table stored as bins."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gpugbdt.arrays import Array, Namespace
+from gpugbdt.lazy import cached_property
+from gpugbdt.structures.records import Fields, Records
+from gpugbdt.structures.table import SparseBlock
+
+NARROW, WIDE, SPARSE = 0, 1, 2
+"""How a feature is stored: as uint8 by column and by row, as uint16 by column, or in CSR form."""
+
+MAX_NARROW_BINS = 256
+
+SLICE_BINS, MAX_SLICES = 255, 3
+"""A wide feature of a few hundred bins also takes a byte of each row for every 255 of them.
+
+The byte holds the bin within that slice, or 255. Only the CUDA primitives write and read slices.
+"""
+
+STRIP = 16
+"""Narrow rows are padded to one strip, or to whole pairs of them, for 16-byte loads."""
+
+FEATURE_FIELDS = Fields(
+    integers=(
+        "first_edge",
+        "value_bins",  # Also the number of the missing bin, which comes after them.
+        "bins",  # With the missing bin, if any value is missing.
+        "zero_bin",
+        "categorical",
+        "storage",
+        "place",  # Among the features of its storage.
+    )
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """On the host. A categorical feature has a bin for each level's code."""
+
+    edges: np.ndarray
+    """Every feature's edges in turn, one for each of its value bins."""
+    value_bins: np.ndarray
+    has_missing: np.ndarray
+    categorical: np.ndarray
+
+    @cached_property
+    def first_edge(self) -> np.ndarray:
+        return np.cumsum(self.value_bins) - self.value_bins
+
+    def edges_of(self, feature: int) -> np.ndarray:
+        return self.edges[self.first_edge[feature] :][: self.value_bins[feature]]
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedTable:
+    """Only primitives read the stored bins."""
+
+    bins: Bins
+    features: Records
+    """On the host, with `FEATURE_FIELDS`."""
+    rows: Array
+    """uint8 (rows, narrow features + slices + padding), for the CUDA histograms. Otherwise (rows, 0)."""
+    columns: Array
+    """uint8 (narrow features, rows), which partitioning reads."""
+    wide_columns: Array
+    """uint16 (wide features, rows)."""
+    sparse: SparseBlock | None = None
+    """If given, it holds every feature. An absent cell is in its feature's zero bin."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.shape[0], len(self.bins.value_bins)
+
+    @classmethod
+    def allocate(
+        cls,
+        bins: Bins,
+        n_rows: int,
+        xp: Namespace,
+        device: object,
+        sparse: SparseBlock | None = None,
+        by_row: bool = False,
+    ) -> Self:
+        """A table for `assign_bins` to fill, or one around the given sparse bins."""
+        features = describe_features(bins, is_sparse=sparse is not None)
+        n_narrow, n_wide = (int(np.sum(features["storage"] == storage)) for storage in (NARROW, WIDE))
+        row_bytes = n_narrow + int(count_slices(features).sum()) if by_row else 0
+        padding = STRIP if row_bytes <= STRIP else 2 * STRIP
+        return cls(
+            bins,
+            features,
+            xp.zeros((n_rows, -(-row_bytes // padding) * padding), dtype=xp.uint8, device=device),
+            xp.empty((n_narrow, n_rows), dtype=xp.uint8, device=device),
+            xp.empty((n_wide, n_rows), dtype=xp.uint16, device=device),
+            sparse,
+        )
+
+
+def describe_features(bins: Bins, is_sparse: bool) -> Records:
+    features = Records.zeros(FEATURE_FIELDS, bins.value_bins.shape, np, "cpu")
+    features["first_edge"] = bins.first_edge
+    features["value_bins"] = bins.value_bins
+    features["bins"] = bins.value_bins + bins.has_missing
+    features["zero_bin"] = np.add.reduceat(bins.edges < 0, bins.first_edge, dtype=np.int64)
+    features["categorical"] = bins.categorical
+    features["storage"] = SPARSE if is_sparse else np.where(features["bins"] > MAX_NARROW_BINS, WIDE, NARROW)
+    # Most bins first, so that few-valued features share their groups and make them cheap.
+    order = np.argsort(-features["bins"], kind="stable")
+    for storage in (NARROW, WIDE, SPARSE):
+        members = order[features["storage"][order] == storage]
+        features["place"][members] = np.arange(len(members))
+    return features
+
+
+def count_slices(features: Records) -> np.ndarray:
+    slices = -(-features["bins"] // SLICE_BINS)
+    return np.where((features["storage"] == WIDE) & (slices <= MAX_SLICES), slices, 0)

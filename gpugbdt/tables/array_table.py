@@ -1,0 +1,69 @@
+"""An array of numbers as a table."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from array_api_compat import array_namespace, is_cupy_array
+
+from gpugbdt.arrays import Array
+from gpugbdt.structures import table
+from gpugbdt.structures.table import float_type, row_spans
+from gpugbdt.tables.coding import Coder
+
+CACHED_CELLS = 2**20
+"""A converted block of this size is still in the processor's cache when it is read."""
+
+GPU_BLOCK_ROWS = 2**24
+"""Floats that already lie on a GPU need neither, and long blocks fill its grids."""
+
+FEW_ROWS = 16
+"""Up to here, reading cell by cell in Python is quicker than an array call for each column."""
+
+VERY_FEW_ROWS = 4
+"""Likewise, where a call costs less than to open a frame's column."""
+
+
+@dataclass(slots=True)
+class ArrayTable:
+    """A two-dimensional array of numbers, in any namespace."""
+
+    array: Array
+    coders: Mapping[int, Coder] | None = None
+    """For the columns whose values are still to be turned into codes."""
+    is_read_on_host: bool = False
+    """Lets blocks that must be converted be small. For a GPU, fewer and larger ones are better."""
+    is_sparse = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.array.shape
+
+    def blocks(self) -> Iterator[Array]:
+        array, coders, dtype = self.array, self.coders or {}, float_type(self.array)
+        is_cached = self.is_read_on_host and array.dtype != dtype
+        if isinstance(array, np.ndarray) and 0 < array.size <= (
+            CACHED_CELLS if is_cached else table.BLOCK_CELLS
+        ):
+            block = array.astype(dtype, copy=bool(coders))
+            yield _with_codes(block, array, coders) if coders else block
+            return
+        xp, step = array_namespace(array), None
+        if is_cached:
+            step = max(1, CACHED_CELLS // array.shape[1])
+        elif array.dtype == dtype and not coders and is_cupy_array(array):
+            step = GPU_BLOCK_ROWS
+        for rows in row_spans(self.shape, step):
+            yield _with_codes(xp.astype(array[rows, :], dtype, copy=bool(coders)), array[rows, :], coders)
+
+
+def _with_codes(block: Array, values: Array, coders: Mapping[int, Coder]) -> Array:
+    """Codes come from the values as they were given, since floats could have rounded them."""
+    is_few = type(values) is np.ndarray and len(values) <= VERY_FEW_ROWS
+    for feature, coder in coders.items():
+        if is_few:
+            for row in range(len(values)):
+                block[row, feature] = coder.codes.get(values.item(row, feature), np.nan)
+        else:
+            block[:, feature] = coder.encode(values[:, feature])
+    return block

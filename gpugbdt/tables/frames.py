@@ -1,0 +1,167 @@
+"""The columns of pandas, polars, PyArrow and cuDF tables, through narwhals."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from gpugbdt.arrays import Array
+from gpugbdt.structures.table import float_type
+from gpugbdt.tables.cells import DATETIME, DURATION, INSTANT
+from gpugbdt.tables.columns import Column, Factorized, JointReader, Numbers, column_of_cells
+
+PLAIN_TYPES = ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
+
+MIN_JOINT_COLUMNS, MAX_COPIED_CELLS = 4, 2**22
+"""Picking columns out of a frame takes as long as reading a few of them, and copies them once more."""
+
+MAX_LISTED_ROWS = 1000
+_IMPORTING_PROCESS = os.getpid()
+
+
+def open_frame(X: Any) -> Any:
+    """A narwhals frame, or None if X is no frame."""
+    try:
+        frame = nw.from_native(X, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"Columns are matched by name, so each needs its own. {error}") from error
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame. Collect it first, so that its rows keep the order of y")
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def cells_by_row(frame: Any) -> list[Any]:
+    return frame.to_native().to_numpy(object).tolist() if frame.implementation.is_pandas() else frame.rows()
+
+
+def read_jointly(frame: Any, features: Sequence[int], positions: Sequence[int]) -> JointReader | None:
+    """Those of the features that are plain numbers, if that is quicker than to open each of their columns."""
+    native, library, (n_rows, n_columns) = frame.to_native(), frame.implementation, frame.shape
+    is_pandas = library.is_pandas()
+    if not (is_pandas or library.is_polars()):
+        return None
+    float_types, types = _float_types(library), list(map(type, native.dtypes))
+    features = [feature for feature in features if types[positions[feature]] in float_types]
+    places = [positions[feature] for feature in features]
+    found, is_whole = {types[place] for place in places}, places == list(range(n_columns))
+    if not is_whole and (len(places) < MIN_JOINT_COLUMNS or n_rows * len(places) > MAX_COPIED_CELLS):
+        return None
+    fits_float32 = all(float_types[own] is np.float32 for own in found)
+    dtype = np.float32 if fits_float32 else np.float64
+
+    def read_pandas(rows: slice) -> np.ndarray:
+        part = native if rows.stop - rows.start == n_rows else native.iloc[rows]
+        return (part if is_whole else part.take(places, axis=1)).to_numpy(dtype)
+
+    def read_polars(rows: slice) -> np.ndarray:
+        # The frame's own `to_numpy` waits for polars' threads, which a forked child lacks.
+        columns, size = native.get_columns(), rows.stop - rows.start
+        parts = [
+            columns[place] if size == n_rows else columns[place].slice(rows.start, size) for place in places
+        ]
+        return np.array([part.to_numpy() for part in parts], dtype).T
+
+    return JointReader(features, read_pandas if is_pandas else read_polars, fits_float32)
+
+
+@cache
+def _float_types(library: nw.Implementation) -> dict[type, Any]:
+    """For the class of each dtype of plain numbers, the floats that it is read as."""
+    series = library.to_native_namespace().Series
+    samples = [np.empty(0, name) for name in PLAIN_TYPES]
+    return {type(series(values).dtype): float_type(values) for values in samples}
+
+
+def read_vector(values: Any) -> Column:
+    """A series of any of the libraries, or a list."""
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    return read_column(series) if isinstance(series, nw.Series) else column_of_cells(values)
+
+
+def read_column(series: Any) -> Column:
+    dtype = series.dtype
+    if dtype.is_nested():
+        raise TypeError(f"its type is {dtype}. Give each of its parts a column")
+    if dtype == nw.Date and not series.implementation.is_pandas_like():
+        series = series.cast(nw.Datetime("ms"))
+        dtype = series.dtype
+    if dtype == nw.Datetime:
+        return _ticks(series, DATETIME if dtype.time_zone is None else INSTANT)
+    if dtype == nw.Duration:
+        return _ticks(series, DURATION)
+    if (
+        dtype == nw.Boolean
+        or dtype.is_float()
+        or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128))
+    ):
+        return _numbers(series)
+    return _labels(series)
+
+
+def _is_read_as_list(series: Any) -> bool:
+    """polars' expressions cost more than a short list, and wait for threads that a forked child lacks."""
+    is_forked = os.getpid() != _IMPORTING_PROCESS
+    return series.implementation.is_polars() and (is_forked or len(series) <= MAX_LISTED_ROWS)
+
+
+def _array(series: Any) -> Array:
+    return series.to_native().to_cupy() if series.implementation.is_cudf() else series.to_numpy()
+
+
+def _numbers(series: Any) -> Numbers:
+    """Gaps go in a mask, since NaN in their place would turn integers into floats."""
+    is_plain_pandas = series.implementation.is_pandas() and isinstance(series.to_native().dtype, np.dtype)
+    if is_plain_pandas:
+        return Numbers(series.to_native().to_numpy())
+    if not series.null_count():
+        return Numbers(_array(series))
+    if _is_read_as_list(series):
+        cells, dtype = series.to_list(), series.to_native().clear().to_numpy().dtype
+        return Numbers(
+            np.array([cell or 0 for cell in cells], dtype), np.array([cell is None for cell in cells])
+        )
+    return Numbers(
+        _array(series.fill_null(False if series.dtype == nw.Boolean else 0)), _array(series.is_null())
+    )
+
+
+def _ticks(series: Any, kind: str) -> Numbers:
+    unit = series.dtype.time_unit
+    if series.implementation.is_pandas():
+        ticks = Numbers.of(series.to_native().to_numpy(f"{'m' if kind == DURATION else 'M'}8[{unit}]"))
+    else:
+        ticks = _numbers(series.cast(nw.Int64))
+    return Numbers(ticks.values, ticks.is_missing, kind, unit)
+
+
+def _labels(series: Any) -> Factorized:
+    """Each library's own hash table finds the distinct values. Its category codes are never trusted."""
+    native, library = series.to_native(), series.implementation
+    is_category = series.dtype in (nw.Categorical, nw.Enum)
+    if library.is_pandas_like():
+        try:
+            places, distinct = native.factorize()
+        except TypeError:
+            return Factorized.of(native)  # Which names the cell that cannot be hashed.
+        return Factorized(
+            places, (distinct.to_pandas() if library.is_cudf() else distinct).tolist(), is_category
+        )
+    if library.is_pyarrow():
+        values = native.cast(native.type.value_type) if is_category else native
+        if values.null_count == len(values):
+            return Factorized(np.full(len(values), -1, np.int32), [], is_category)
+        encoded = values.dictionary_encode().combine_chunks()
+        return Factorized(
+            encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist(), is_category
+        )
+    if series.dtype == nw.Object or series.null_count() == len(series):
+        return Factorized.of(series.to_list())
+    if _is_read_as_list(series):
+        return replace(Factorized.of(series.to_list()), is_category=is_category)
+    distinct = native.drop_nulls().unique()
+    places = native.replace_strict(distinct, np.arange(len(distinct), dtype=np.int32), default=-1)
+    return Factorized(places.to_numpy(), distinct.to_list(), is_category)

@@ -1,0 +1,131 @@
+"""Reading a user's table by a schema."""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpugbdt.lazy import cached_property
+from gpugbdt.structures.table import Table
+from gpugbdt.tables.array_table import FEW_ROWS, VERY_FEW_ROWS, ArrayTable
+from gpugbdt.tables.batches import Batches, BatchTable
+from gpugbdt.tables.cells import NUMBER, as_number
+from gpugbdt.tables.coding import Coder
+from gpugbdt.tables.columns import ColumnTable
+from gpugbdt.tables.frames import cells_by_row, read_jointly
+from gpugbdt.tables.schema import Schema
+from gpugbdt.tables.sources import Source, open_source
+from gpugbdt.tables.sparse import SparseTable, as_csr, is_sparse
+
+MAX_QUICK_RECORDS = 1024
+"""Up to this many dicts are read cell by cell, and more by column."""
+
+
+@dataclass(frozen=True, eq=False)
+class TableReader:
+    schema: Schema
+
+    @cached_property
+    def _has_fine_integers(self) -> bool:
+        """Whether the schema tells apart integers that float64 does not."""
+        return bool(self.schema.origins) or any(coder.has_fine_integers for coder in self._coders.values())
+
+    def read(self, X: Any, own_codes: Container[int] = ()) -> Table:
+        """`own_codes` are the columns whose values are known to equal their levels' codes."""
+        if type(X) is np.ndarray and X.dtype.kind in "biuf" and self._takes_numbers(X.shape):
+            return ArrayTable(X, self._coders)
+        if is_sparse(X) and self._takes_numbers(X.shape):
+            return SparseTable(as_csr(X), self._coders, {})
+        if type(X) is dict or (type(X) is list and 0 < len(X) <= MAX_QUICK_RECORDS and type(X[0]) is dict):
+            block = self._read_cells([X] if type(X) is dict else X, self.schema.keys)
+            if block is not None:
+                return ArrayTable(block)
+        if isinstance(X, Batches):
+            return BatchTable(X, self.read, (X.shape[0], self.schema.n_features), X.header.is_sparse)
+        source = open_source(X, self._has_fine_integers)
+        positions = self.schema.positions_in(source)
+        if source.matrix is None or (self.schema.origins and not is_sparse(source.matrix)):
+            return self._read_columns(source, positions)
+        for feature in self._not_numbers:
+            with self.schema.about(feature):
+                source.column(feature).reader(self.schema.kind_of(feature), self._coders.get(feature))
+        coders = {f: coder for f, coder in self._coders.items() if f not in own_codes}
+        if not is_sparse(source.matrix):
+            return ArrayTable(source.matrix, coders)
+        return SparseTable(
+            source.matrix, coders, {f: o for f, o in enumerate(self.schema.origins or ()) if o}
+        )
+
+    def _read_columns(self, source: Source, positions: Sequence[int]) -> Table:
+        frame, shape = source.host_frame, (source.shape[0], self.schema.n_features)
+        # Python's own dates and times would lose nanoseconds.
+        is_few = frame is not None and 0 < shape[0] <= FEW_ROWS and self.schema.kinds is None
+        joint = None
+        if frame is not None and not (is_few and (self._coders or shape[0] <= VERY_FEW_ROWS)):
+            joint = read_jointly(frame, self._plain_features, positions)
+        if joint and len(joint.features) == self.schema.n_features:
+            return ColumnTable({}, joint, shape)
+        if is_few and (block := self._read_cells(cells_by_row(frame), positions)) is not None:
+            return ArrayTable(block)
+        readers = {}
+        for feature in sorted(set(range(self.schema.n_features)).difference(joint.features if joint else ())):
+            with self.schema.about(feature):
+                column, coder = source.column(positions[feature]), self._coders.get(feature)
+                readers[feature] = column.reader(
+                    self.schema.kind_of(feature), coder, self.schema.origin_of(feature)
+                )
+        return ColumnTable(readers, joint, shape)
+
+    @cached_property
+    def _coders(self) -> dict[int, Coder]:
+        return {
+            f: Coder(levels, self.schema.kind_of(f))
+            for f, levels in enumerate(self.schema.levels)
+            if levels is not None
+        }
+
+    @cached_property
+    def _not_numbers(self) -> list[int]:
+        """The columns that a plain number cannot fill."""
+        texts = [f for f, coder in self._coders.items() if coder.levels and not coder.has_numbers]
+        return texts + [feature for feature, kind in enumerate(self.schema.kinds or ()) if kind != NUMBER]
+
+    @cached_property
+    def _plain_features(self) -> list[int]:
+        """Those whose numbers are taken as they are."""
+        numeric = (feature for feature, levels in enumerate(self.schema.levels) if levels is None)
+        return [f for f in numeric if self.schema.kind_of(f) == NUMBER and not self.schema.origin_of(f)]
+
+    def _takes_numbers(self, shape: tuple[int, ...]) -> bool:
+        return shape[1:] == (len(self.schema.levels),) and not self._not_numbers and not self.schema.origins
+
+    @cached_property
+    def _cell_readers(self) -> list[tuple[tuple[type, ...], Callable[[Any], float]]]:
+        """For each column, the types that are taken as they are, and what reads the rest."""
+        return [
+            ((), self._coders[feature].code_of)
+            if feature in self._coders
+            else (
+                (float, int) if kind == NUMBER and not self.schema.origin_of(feature) else (),
+                partial(as_number, kind=kind, origin=self.schema.origin_of(feature)),
+            )
+            for feature, kind in enumerate(map(self.schema.kind_of, range(self.schema.n_features)))
+        ]
+
+    def _read_cells(self, rows: Any, keys: Sequence[Any]) -> np.ndarray | None:
+        """The quick way for serving. None leaves them to the general way, which also words any error."""
+        try:
+            cells = [
+                cell if type(cell := row[key]) in plain else read(cell)
+                for row in rows
+                for key, (plain, read) in zip(keys, self._cell_readers, strict=True)
+            ]
+            return np.array(cells, np.float64).reshape(len(rows), -1)
+        except (KeyError, TypeError, ValueError, OverflowError):
+            return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the caches."""
+        return type(self), (self.schema,)

@@ -1,0 +1,123 @@
+"""What a model knows of its columns."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from gpugbdt.lazy import cached_property
+from gpugbdt.tables.cells import NUMBER, Level
+from gpugbdt.tables.sources import Source
+
+
+@dataclass(frozen=True)
+class Schema:
+    names: tuple[str, ...] | None
+    levels: tuple[tuple[Level, ...] | None, ...]
+    """For each column, the levels in order of their codes, or None if it is numeric."""
+    kinds: tuple[str, ...] | None = None
+    """For each column, one of `cells.KINDS`. None if none holds dates, times or durations."""
+    origins: tuple[int, ...] | None = None
+    """For each column, what is subtracted from its values so that float64 tells them apart. None if all 0."""
+
+    @classmethod
+    def of(
+        cls,
+        names: tuple[str, ...] | None,
+        levels: Sequence[Any],
+        kinds: Sequence[str],
+        origins: Sequence[int],
+    ) -> Self:
+        own_kinds = None if set(kinds) == {NUMBER} else tuple(kinds)
+        return cls(names, tuple(levels), own_kinds, tuple(origins) if any(origins) else None)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.levels)
+
+    @property
+    def level_counts(self) -> np.ndarray:
+        """0 for a numeric column."""
+        return np.array([0 if levels is None else max(1, len(levels)) for levels in self.levels])
+
+    def name_of(self, feature: int) -> str:
+        return self.names[feature] if self.names else f"x{feature}"
+
+    def kind_of(self, feature: int) -> str:
+        return self.kinds[feature] if self.kinds else NUMBER
+
+    def origin_of(self, feature: int) -> int:
+        return self.origins[feature] if self.origins else 0
+
+    def position_of(self, feature: Any, parameter: str) -> int:
+        """The column that a parameter gives by name or by position."""
+        names = self.names or ()
+        if isinstance(feature, str) and feature in names:
+            return names.index(feature)
+        if isinstance(feature, Integral) and not isinstance(feature, bool):
+            position = int(feature)
+            if str(position) in names and names.index(str(position)) != position:
+                raise ValueError(
+                    f"{parameter} lists {position}, which could be a position or the column of that name. "
+                    f"Give names as text, such as '{position}'"
+                )
+            if 0 <= position < self.n_features:
+                return position
+        raise ValueError(
+            f"{parameter} lists {feature!r}, which is neither the name nor the position of a column"
+        )
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        """What each column is called in a dict."""
+        return tuple(map(self.name_of, range(self.n_features)))
+
+    def positions_in(self, source: Source) -> Sequence[int]:
+        """By name where both sides have names, and otherwise by position."""
+        if source.names == self.keys:
+            return range(self.n_features)
+        labels = source.names or map(str, source.labels or ())
+        places = {label: position for position, label in enumerate(labels)}
+        if self.names is not None:
+            absent = [repr(name) for name in self.names if name not in places]
+            if not absent:
+                return [places[name] for name in self.names]
+            if source.names is not None:
+                listed = ", ".join(absent[:10]) + (f" and {len(absent) - 10} more" if absent[10:] else "")
+                raise ValueError(f"X lacks columns that the model was fitted on: {listed}")
+        elif source.names is not None:
+            for prefix in ("", "x"):
+                numbered = [f"{prefix}{feature}" for feature in range(self.n_features)]
+                if set(numbered) == set(places):
+                    return [places[name] for name in numbered]
+            if source.is_unordered:
+                raise ValueError(
+                    "The model was fitted without column names, so the keys of X must be x0, x1, ..."
+                )
+        if source.shape[1] != self.n_features:
+            expected = f"gpugbdt is expecting {self.n_features} features as input"
+            raise ValueError(f"X has {source.shape[1]} features, but {expected}")
+        return range(self.n_features)
+
+    def listed(self, features: Any) -> set[int]:
+        """The columns that `categorical_features` gives."""
+        features = [] if features is None else list(features)
+        if not features or not all(isinstance(flag, bool | np.bool_) for flag in features):
+            return {self.position_of(feature, "categorical_features") for feature in features}
+        if len(features) != self.n_features:
+            raise ValueError(
+                f"categorical_features has {len(features)} flags, but X has {self.n_features} features"
+            )
+        return {feature for feature, flag in enumerate(features) if flag}
+
+    @contextmanager
+    def about(self, feature: int) -> Iterator[None]:
+        """Names the column in an error about its cells."""
+        try:
+            yield
+        except (TypeError, ValueError) as error:
+            category = TypeError if isinstance(error, TypeError) else ValueError
+            raise category(f"Column {self.name_of(feature)!r} cannot be read: {error}") from error

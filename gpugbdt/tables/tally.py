@@ -1,0 +1,124 @@
+"""Counting a column's distinct values where it lies, and choosing its levels from the counts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from array_api_compat import array_namespace, device
+
+from gpugbdt.arithmetic.fixed_point import to_units, unit_for
+from gpugbdt.arrays import Array, to_host
+from gpugbdt.compiling import compiled
+from gpugbdt.tables.cells import Level, as_level
+
+MAX_LEVELS = 65_534
+"""With the missing bin, they fit uint16."""
+
+MANY_LEVELS = 1024
+"""Beyond this, levels of a single row are left out, so that a column of identifiers costs nothing."""
+
+MASS_BITS = 30
+CHUNK_ROWS = 2**25
+MAX_COUNTERS = 2**20
+_EQUAL_MASSES = np.empty(0, np.int64)
+
+
+def as_masses(weights: Array, largest: Array) -> Array:
+    """Weights as int64, whose sums do not depend on their order. Only weight 0 has mass 0."""
+    xp = array_namespace(weights)
+    units = to_units(weights, unit_for(xp.reshape(largest, (1,)), MASS_BITS))
+    return xp.maximum(units, xp.astype(weights > 0, xp.int64))
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Tallies of parts of a column join in any order, if their masses share one unit."""
+
+    values: np.ndarray
+    """Distinct numbers, or objects that are levels."""
+    masses: np.ndarray
+    """int64 and positive: rows, or their weight."""
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        parts = [part for part in parts if len(part.values)] or parts[:1]
+        if len({part.values.dtype for part in parts}) > 1:
+            # A common dtype could round large integers.
+            parts = [cls(np.array(list(map(as_level, p.values.tolist())), object), p.masses) for p in parts]
+        values = np.concatenate([part.values for part in parts])
+        if values.dtype == object:
+            places: dict[Level, int] = {}
+            positions = np.array([places.setdefault(value, len(places)) for value in values], np.int64)
+            distinct = np.array(list(places), object)
+        else:
+            distinct, positions = np.unique(values, return_inverse=True)
+        masses = np.zeros(len(distinct), np.int64)
+        np.add.at(masses, positions, np.concatenate([part.masses for part in parts]))
+        return cls(distinct, masses)
+
+    def levels(self, lightest_row: int) -> tuple[Level, ...]:
+        """Numbers ascending, then text. Equally rare values stay or go together, whatever their order."""
+        cutoff = lightest_row if len(self.values) > MANY_LEVELS else 0
+        if len(self.values) > MAX_LEVELS:
+            cutoff = max(cutoff, np.partition(self.masses, -MAX_LEVELS - 1)[-MAX_LEVELS - 1])
+        return tuple(sorted(map(as_level, self.values[self.masses > cutoff].tolist()), key=level_order))
+
+
+def level_order(level: Level) -> tuple[bool, Level]:
+    return isinstance(level, str), level
+
+
+def tally(values: Array, is_missing: Array | None, masses: Array | None) -> Tally:
+    """Only the distinct values cross to the host."""
+    xp = array_namespace(values)
+    if masses is not None and array_namespace(masses) is not xp:
+        masses = to_host(masses)
+
+    def parts() -> Iterator[Tally]:
+        for first in range(0, values.shape[0], CHUNK_ROWS):
+            rows = slice(first, min(first + CHUNK_ROWS, values.shape[0]))
+            chunk = values[rows]
+            mass = None if masses is None else xp.asarray(masses[rows], device=device(values))
+            if is_missing is not None:
+                chunk, mass = chunk[~is_missing[rows]], None if mass is None else mass[~is_missing[rows]]
+            distinct, totals = _count(chunk, mass)
+            yield Tally(distinct[totals > 0], totals[totals > 0])
+
+    found = list(parts()) or [Tally(np.empty(0), _EQUAL_MASSES)]
+    return found[0] if len(found) == 1 else Tally.join(found)
+
+
+def _count(values: Array, masses: Array | None) -> tuple[np.ndarray, np.ndarray]:
+    xp = array_namespace(values)
+    if isinstance(values, np.ndarray) and values.dtype in (np.float32, np.float64, np.int32, np.int64):
+        counters = np.zeros(min(MAX_COUNTERS, 1024 + 2 * len(values)), np.int64)
+        if _count_small_integers(values, _EQUAL_MASSES if masses is None else masses, counters):
+            return np.flatnonzero(counters).astype(values.dtype), counters[counters > 0]
+    if values.dtype == xp.bool:
+        values = xp.astype(values, xp.uint8)
+    is_present = values == values
+    values = values[is_present]
+    if values.shape[0] == 0:
+        return to_host(values), _EQUAL_MASSES
+    order = None if masses is None else xp.argsort(values, stable=False)
+    ordered = xp.sort(values, stable=False) if order is None else xp.take(values, order)
+    last = xp.asarray([values.shape[0] - 1], device=device(values))
+    ends = xp.concat([xp.nonzero(ordered[1:] != ordered[:-1])[0], last])
+    if masses is None:
+        passed = to_host(ends) + 1
+    else:
+        passed = to_host(xp.take(xp.cumulative_sum(xp.take(masses[is_present], order)), ends))
+    return to_host(xp.take(ordered, ends)), np.diff(passed, prepend=0)
+
+
+@compiled
+def _count_small_integers(values: np.ndarray, masses: np.ndarray, counters: np.ndarray) -> bool:
+    """One pass in place of a sort. Gives up at a value that has no counter."""
+    for row in range(len(values)):
+        value = values[row]
+        if 0 <= value < len(counters) and value == int(value):
+            counters[int(value)] += masses[row] if len(masses) else 1
+        elif value == value:
+            return False
+    return True

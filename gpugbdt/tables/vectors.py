@@ -1,0 +1,125 @@
+"""Checks on what comes with each row: targets, weights, offsets and query ids."""
+
+from typing import Any
+
+import numpy as np
+from array_api_compat import array_namespace, is_array_api_obj
+
+from gpugbdt.arrays import Array, any_true, to_host
+from gpugbdt.tables.origins import exact_array
+from gpugbdt.tables.sources import adopt
+from gpugbdt.workers.reducer import Reducer
+
+MAX_TARGET = 1e60
+MIN_WEIGHT, MAX_WEIGHT = 1e-30, 1e30
+"""Within these limits, no product in a gain overflows or vanishes."""
+
+
+def as_array(values: Any) -> Array:
+    """Arrays stay on their device."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        return np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
+    values = adopt(values)
+    if is_array_api_obj(values) and not isinstance(values, np.ndarray | np.generic):
+        return values
+    if hasattr(values, "to_cupy"):
+        return values.to_cupy()
+    array = exact_array(values)
+    if array.dtype == object and (floats := np.asarray(values)).dtype == np.float64:
+        # Other libraries take floats more readily than objects, so they stay unless they merge two values.
+        array = floats if len(set(floats.flat)) == len(set(array.flat)) else array
+    if isinstance(values, list | tuple) and array.dtype.kind == "U" and (array == "nan").any():
+        # NumPy writes a NaN among strings as text, which would pass for a label.
+        return np.array(values, dtype=object)
+    return array
+
+
+def holds_numbers(array: Array) -> bool:
+    """Whether every device can hold the array."""
+    dtype = array.dtype
+    return not isinstance(dtype, np.dtype) or (dtype.kind in "biuf" and dtype.itemsize <= 8)
+
+
+def per_row(values: Any, name: str, n_rows: int, max_dimensions: int = 1) -> Array:
+    array = as_array(values)
+    if not 1 <= array.ndim <= max_dimensions or 0 in array.shape[1:]:
+        raise ValueError(f"{name} must have one value for each row, but its shape is {array.shape}")
+    if array.shape[0] != n_rows:
+        raise ValueError(f"{name} has {array.shape[0]} values, but X has {n_rows} rows")
+    return array
+
+
+def require(is_valid: Array, values: Array, name: str, requirement: str) -> None:
+    """Refuse the values unless all are valid, naming the first that is not."""
+    if any_true(~is_valid):
+        position = tuple(np.argwhere(~to_host(is_valid))[0])
+        place = "".join(f"{axis} {index}" for axis, index in zip(("row", ", column"), position, strict=False))
+        raise ValueError(f"{name} must be {requirement}, but {place or 'it'} is {to_host(values)[position]}")
+
+
+def as_reals(array: Array, name: str) -> Array:
+    xp = array_namespace(array)
+    kind = array.dtype.kind if isinstance(array.dtype, np.dtype) else "f"
+    if kind == "c":
+        raise ValueError(f"Complex data not supported in {name}")
+    if kind in "mM":
+        raise ValueError(f"{name} must hold numbers, not {array.dtype}: convert it to the unit that you want")
+    if kind == "O":
+        require(~is_absent(array), array, name, "finite (no NaN or infinity)")
+    try:
+        reals = xp.astype(array, xp.float64, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}") from error
+    # Two reductions decide it without a temporary array, and NaN fails both.
+    if 0 not in reals.shape and not -MAX_TARGET <= float(xp.min(reals)) <= float(xp.max(reals)) <= MAX_TARGET:
+        requirement = f"finite (no NaN or infinity) and within ±{MAX_TARGET:g}"
+        require(xp.abs(reals) <= MAX_TARGET, reals, name, requirement)
+    return reals
+
+
+def is_absent(objects: np.ndarray) -> np.ndarray:
+    """None, NaN and pandas' NA, which is the one whose comparisons are not booleans."""
+    absent = [
+        cell is None or not isinstance(same := cell == cell, bool | np.bool_) or not same
+        for cell in objects.flat
+    ]
+    return np.array(absent, bool).reshape(objects.shape)
+
+
+def as_weights(values: Any, n_rows: int, reducer: Reducer) -> Array:
+    weights = as_reals(per_row(values, "sample_weight", n_rows), "sample_weight")
+    require(weights >= 0, weights, "sample_weight", "non-negative")
+    check_weight_range(weights, "sample_weight", reducer)
+    return weights
+
+
+def check_weight_range(weights: Array, name: str, reducer: Reducer) -> None:
+    in_range = (weights == 0) | ((weights >= MIN_WEIGHT) & (weights <= MAX_WEIGHT))
+    require(in_range, weights, name, f"0 or between {MIN_WEIGHT:g} and {MAX_WEIGHT:g}")
+    if not any(reducer.gather(any_true(weights > 0))):
+        raise ValueError(f"{name} is zero for every row, so there is nothing to learn from")
+
+
+def as_offsets(values: Any, n_rows: int, n_outputs: int) -> Array:
+    """float64 (rows, 1 or outputs), from a number, a value for each row, or one for each row and output."""
+    array = as_array(values)
+    xp = array_namespace(array)
+    if array.ndim == 0:
+        return xp.broadcast_to(as_reals(array, "offset"), (n_rows, 1))
+    offsets = as_reals(per_row(array, "offset", n_rows, max_dimensions=2), "offset")
+    if offsets.ndim == 2 and offsets.shape[1] not in (1, n_outputs):
+        raise ValueError(f"offset has {offsets.shape[1]} columns, but the model has {n_outputs} output(s)")
+    return offsets[:, None] if offsets.ndim == 1 else offsets
+
+
+def as_query_ids(values: Any, n_rows: int) -> Array:
+    """Numbers that are equal where the ids are, and in their order."""
+    ids = per_row(values, "qid", n_rows)
+    is_objects = not holds_numbers(ids) and ids.dtype == object
+    require(~is_absent(ids) if is_objects else ids == ids, ids, "qid", "present for every row")
+    if holds_numbers(ids):
+        return ids
+    try:
+        return np.unique(ids, return_inverse=True)[1]
+    except TypeError as error:
+        raise ValueError(f"qid mixes ids that cannot be ordered: {error}") from error

@@ -1,0 +1,1 @@
+"""Totals over rows that are spread among workers."""

@@ -1,0 +1,51 @@
+"""Where one worker's rows lie among those of all. Every hash of a row is drawn from that place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gpugbdt.workers.reducer import Reducer
+
+
+@dataclass(frozen=True, eq=False)
+class Numbering:
+    """A worker holds runs of consecutive rows, in ascending order."""
+
+    places: Sequence[int]
+    firsts: np.ndarray
+    counts: np.ndarray
+    total: int
+    reducer: Reducer
+
+    @classmethod
+    def agree(cls, places: Sequence[int], counts: Sequence[int] | np.ndarray, reducer: Reducer) -> Self:
+        """Runs are ordered by their places, and then by their workers' ranks."""
+        runs = reducer.gather((np.array(places, np.int64), np.array(counts, np.int64)))
+        every_place, every_count = (np.concatenate(column) for column in zip(*runs, strict=True))
+        order, firsts = np.argsort(every_place, kind="stable"), np.empty_like(every_count)
+        firsts[order] = np.cumsum(every_count[order]) - every_count[order]
+        own = firsts[sum(len(run) for run, _ in runs[: reducer.rank]) :][: len(places)]
+        return cls(places, own, runs[reducer.rank][1], int(every_count.sum()), reducer)
+
+    def of_subset(self, rows: np.ndarray) -> Self:
+        """Of these ascending rows alone, which are numbered afresh."""
+        counts = np.diff(np.searchsorted(rows, np.cumsum(self.counts)), prepend=0)
+        return self.agree(self.places, counts, self.reducer)
+
+    @property
+    def _shifts(self) -> np.ndarray:
+        return self.firsts - (np.cumsum(self.counts) - self.counts)
+
+    def numbers(self) -> np.ndarray:
+        """Of each of this worker's rows."""
+        return np.arange(self.counts.sum()) + np.repeat(self._shifts, self.counts)
+
+    def own_rows(self, numbers: np.ndarray) -> np.ndarray:
+        """This worker's rows that have one of these ascending numbers."""
+        starts, ends = np.searchsorted(numbers, [self.firsts, self.firsts + self.counts])
+        runs = [
+            numbers[start:end] - shift for start, end, shift in zip(starts, ends, self._shifts, strict=True)
+        ]
+        return np.concatenate([numbers[:0], *runs])
