@@ -19,7 +19,7 @@ WITHIN = timeout --foreground --signal=INT --verbose --kill-after=2
 # Rehearse any gpu- target without a GPU by giving REHEARSE=1.
 FITS = -m tests.backends.cuda.sanitized_fits
 ifdef REHEARSE
-memcheck = $(PYTHON) -m tests.emulator $(FITS)
+memcheck = $(PYTHON) -m emulator $(FITS)
 racecheck = $(PYTHON) $(FITS) --races
 BENCH = $(PYTHON) -m bench.rehearse
 GPU_BENCH_ARGS ?= --shapes notebook higgs airline

@@ -14,9 +14,9 @@ from bench.gpu import SHAPES
 from bench.peers import Gpugbdt, Settings
 from bench.stages import floor_bytes
 from bench.tables import generate
+from emulator.ledger import LedgerRuntime
+from emulator.tracer import TracingRuntime
 from gpugbdt.backends import selection
-from tests.emulator.ledger import LedgerRuntime
-from tests.emulator.tracer import TracingRuntime
 
 HEADER = (
     "| Kernel | Launches | Rows, MB | Floor | Ratio | Histograms, MB | Requested, MB "

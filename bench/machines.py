@@ -130,7 +130,7 @@ class Gpu(Host):
 
 def open_machine(name):
     if name == "emulator":
-        from tests.emulator import EmulatedRuntime
+        from emulator import EmulatedRuntime
 
         runtime = EmulatedRuntime()
         selection.open_gpu = lambda number: runtime

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from emulator import EmulatedRuntime
 from gpugbdt.arithmetic import fixed_point
 from gpugbdt.backends import selection
 from gpugbdt.estimators import fitted
-from tests.emulator import EmulatedRuntime
 
 HAS_GPU = selection.count_gpus() > 0
 

@@ -16,9 +16,10 @@ from gpugbdt.fitting.dataset import Input
 from gpugbdt.fitting.defaults import resolve_parameters
 from gpugbdt.fitting.examples import Examples, read
 from gpugbdt.fitting.memory import bytes_needed
-from gpugbdt.fitting.planning import check_continuation, make_plan
+from gpugbdt.fitting.planning import make_plan
 from gpugbdt.fitting.splits import held_out_rows
 from gpugbdt.fitting.tasks import Task
+from gpugbdt.fitting.warm_start import check_continuation
 from gpugbdt.model.model import Model
 from gpugbdt.workers.reducer import Reducer
 

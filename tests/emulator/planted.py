@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from emulator import EmulatedRuntime
 from gpugbdt.backends.cuda.source import KERNEL_FOLDER
-from tests.emulator import EmulatedRuntime
 
 SOURCE = "".join(
     path.read_text(encoding="utf-8").replace("#pragma once", "")

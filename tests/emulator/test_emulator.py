@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.emulator import KernelError, run_sanitized
-from tests.emulator.compiler import PLAIN_FLAGS, compile_kernels
+from emulator import KernelError, run_sanitized
+from emulator.compiler import PLAIN_FLAGS, compile_kernels
 from tests.emulator.planted import SOURCE, planted_runtime
 
 AFFINE = np.dtype([("input", np.uint64), ("count", np.int32), ("slope", np.float64)], align=True)

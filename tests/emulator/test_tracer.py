@@ -6,9 +6,9 @@ import random
 import numpy as np
 import pytest
 
-from tests.emulator import KernelError
+from emulator import KernelError
+from emulator.tracer import TracingRuntime
 from tests.emulator.planted import planted_runtime
-from tests.emulator.tracer import TracingRuntime
 
 LOAD, STORE, ADD, LOAD_PAIR, STORE_PAIR, STORE_BYTE, SYNC_BLOCK, SYNC_WARP, SHUFFLE = range(9)
 WIDTHS = {LOAD: 4, STORE: 4, ADD: 4, LOAD_PAIR: 8, STORE_PAIR: 8, STORE_BYTE: 1}
@@ -87,7 +87,7 @@ def test_a_race_names_both_lines(runtime):
 
 
 def test_drawn_scripts_race_exactly_when_the_definition_says(runtime, monkeypatch):
-    monkeypatch.setattr("tests.emulator.compiler.Kernel.line_at", lambda *_: "")
+    monkeypatch.setattr("emulator.compiler.Kernel.line_at", lambda *_: "")
     draw, verdicts = random.Random(0), []
     for _ in range(1500):
         actions = draw.choices(range(9), k=draw.randint(2, 7))

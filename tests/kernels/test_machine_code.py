@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from emulator.translation import kernel_names
 from gpugbdt.backends.cuda.source import KERNEL_FOLDER, kernel_source
-from tests.emulator.translation import kernel_names
 from tests.kernels.machine_code import compile_cubin, opcodes
 
 FILES = sorted(path.stem for path in KERNEL_FOLDER.glob("*.cu"))

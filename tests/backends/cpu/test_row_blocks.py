@@ -9,8 +9,8 @@ from scipy import sparse
 from gpugbdt import Dataset, GBDTRegressor
 from gpugbdt.backends.cpu import cell_layout, histograms, row_blocks, tasks
 from gpugbdt.structures.bins import NARROW, SPARSE
-from tests.proof.drawing import LONG, SHORT, draw_case, pick, seeds
-from tests.proof.test_one_model import assert_agree
+from tests.backends.test_one_model import assert_agree
+from tests.drawing import LONG, SHORT, draw_case, pick, seeds
 
 
 @pytest.fixture

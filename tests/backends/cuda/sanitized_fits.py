@@ -9,13 +9,13 @@ import sys
 import numpy as np
 from scipy import sparse
 
+from emulator import EmulatedRuntime
+from emulator.tracer import TracingRuntime
 from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor
 from gpugbdt.arithmetic import fixed_point
 from gpugbdt.backends import selection
 from gpugbdt.backends.cuda.source import KERNEL_FOLDER
 from gpugbdt.estimators import fitted
-from tests.emulator import EmulatedRuntime
-from tests.emulator.tracer import TracingRuntime
 
 
 def fit_everything():

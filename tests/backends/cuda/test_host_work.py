@@ -8,6 +8,8 @@ from scipy import sparse
 
 from bench.counts import count_memory
 from bench.tables import Shape, generate
+from emulator import KernelError
+from emulator.ledger import LedgerRuntime
 from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor
 from gpugbdt.arithmetic.fixed_point import exact_sum
 from gpugbdt.arrays import to_host
@@ -16,8 +18,6 @@ from gpugbdt.backends.cuda.losses import CudaLosses
 from gpugbdt.boosting.loop import ROUNDS_AHEAD
 from gpugbdt.trees import history
 from gpugbdt.workers.reducer import ALONE
-from tests.emulator import KernelError
-from tests.emulator.ledger import LedgerRuntime
 from tests.models import assert_same_model
 
 RANDOM = np.random.default_rng(0)

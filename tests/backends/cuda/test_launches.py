@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from emulator import EmulatedRuntime, run_sanitized
 from gpugbdt import GBDTClassifier, GBDTRegressor
 from gpugbdt.arithmetic import fixed_point, formulas
 from gpugbdt.backends import selection
@@ -14,7 +15,6 @@ from gpugbdt.backends.cuda.walk_trees import MAX_STAGED_BYTES
 from gpugbdt.backends.workspace import NODE_FIELDS, TREE_FIELDS
 from gpugbdt.structures.bins import FEATURE_FIELDS, STRIP
 from gpugbdt.trees import history
-from tests.emulator import EmulatedRuntime, run_sanitized
 from tests.models import EXACT, assert_same_model
 
 

@@ -9,7 +9,7 @@ import pytest
 from bench.counts import count_round
 from bench.stages import floor_bytes
 from bench.tables import Shape, Table, generate
-from tests.emulator.sanitizers import ROOT
+from emulator.sanitizers import ROOT
 
 
 @pytest.mark.parametrize("n_features", [5, 16, 28, 40])

@@ -20,7 +20,7 @@ from gpugbdt.binning import passes as binning
 from gpugbdt.fitting import dataset_cache
 from gpugbdt.structures.bins import BinnedTable
 from tests.models import assert_same_model
-from tests.scaling.tables import GROWTH, spans, uneven_frame
+from tests.uneven import GROWTH, spans, uneven_frame
 
 X, Y = uneven_frame()
 WEIGHTS = np.arange(300) % 4 * 0.5

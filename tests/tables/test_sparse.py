@@ -12,8 +12,8 @@ from gpugbdt.binning import passes as binning
 from gpugbdt.binning import sparse as sparse_binning
 from gpugbdt.tables import sparse as sparse_tables
 from gpugbdt.tables.reader import TableReader
-from tests.data.reading import cells, exact_tree, own_cells, schema_of
 from tests.models import assert_same_model
+from tests.tables.reading import cells, exact_tree, own_cells, schema_of
 
 
 def drawn_table(seed, n_rows=300):

@@ -13,7 +13,7 @@ from sklearn.base import clone
 import gpugbdt
 from gpugbdt import Dataset, GBDTClassifier, GBDTRegressor
 from tests.models import assert_same_model
-from tests.scaling.tables import GROWTH, spans, uneven_frame
+from tests.uneven import GROWTH, spans, uneven_frame
 
 distributed = pytest.importorskip("distributed")
 

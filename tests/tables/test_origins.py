@@ -14,8 +14,8 @@ from gpugbdt import Dataset, GBDTClassifier, ModelFileError, export, load
 from gpugbdt.tables.schema import Schema
 from gpugbdt.tables.text import ColumnWarning
 from gpugbdt.tables.vectors import as_query_ids
-from tests.data.reading import cells, exact_tree, schema_of
 from tests.models import assert_same_model
+from tests.tables.reading import cells, exact_tree, schema_of
 
 pytestmark = pytest.mark.filterwarnings("error::gpugbdt.ColumnWarning")
 

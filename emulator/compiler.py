@@ -9,9 +9,9 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from tests.emulator.arguments import Parameter, pack_arguments
-from tests.emulator.sanitizers import ROOT, SANITIZED, SANITIZER_FLAGS
-from tests.emulator.translation import kernel_names, translate
+from emulator.arguments import Parameter, pack_arguments
+from emulator.sanitizers import ROOT, SANITIZED, SANITIZER_FLAGS
+from emulator.translation import kernel_names, translate
 
 HEADERS = Path(__file__).parent
 BUILDS = ROOT / "build" / "emulator"

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_sample_weight_equivalence_on_de
 from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor
 from gpugbdt.fitting import target_tails as tails
 from tests.models import assert_same_model
-from tests.scaling.test_workers import assert_one_model
+from tests.workers.test_fits import assert_one_model
 
 R, C = GBDTRegressor, GBDTClassifier
 

@@ -6,8 +6,8 @@ import pytest
 from scipy import sparse
 
 from gpugbdt import GBDTRegressor
+from tests.drawing import LONG, SHORT, Case, draw_case, seeds
 from tests.models import EXACT, assert_same_model
-from tests.proof.drawing import LONG, SHORT, Case, draw_case, seeds
 
 REFERENCE = {"device": "cpu", "kernels": "reference"}
 

@@ -10,8 +10,8 @@ from gpugbdt.tables.inference import infer
 from gpugbdt.tables.reader import TableReader
 from gpugbdt.tables.schema import Schema
 from gpugbdt.tables.sources import open_source
-from tests.data.reading import cells, exact_tree, own_cells, schema_of
 from tests.models import assert_same_model
+from tests.tables.reading import cells, exact_tree, own_cells, schema_of
 
 
 def on_device(array):

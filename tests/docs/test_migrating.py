@@ -10,7 +10,7 @@ from sklearn import ensemble
 
 from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor
 from gpugbdt.losses.registry import LOSSES
-from tests.manual.pages import code_blocks, section, table_names
+from tests.docs.pages import code_blocks, section, table_names
 
 lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
 

@@ -10,7 +10,7 @@ from sklearn.datasets import load_svmlight_file
 
 from gpugbdt import GBDTClassifier, GBDTRegressor
 from gpugbdt.tables.text import ColumnWarning
-from tests.data.reading import cells, own_cells, schema_of
+from tests.tables.reading import cells, own_cells, schema_of
 
 pytestmark = pytest.mark.filterwarnings("error::gpugbdt.ColumnWarning")
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import array_api_compat.numpy
 import numpy as np
 
+from emulator.arguments import frozen_value
+from emulator.compiler import PLAIN_FLAGS, KernelError, compile_kernels
 from gpugbdt.arrays import to_host
 from gpugbdt.backends.cuda.source import kernel_source
-from tests.emulator.arguments import frozen_value
-from tests.emulator.compiler import PLAIN_FLAGS, KernelError, compile_kernels
 
 MAX_GRID = (2**31 - 1, 65535, 65535)
 

@@ -15,7 +15,7 @@ from gpugbdt.fitting.dataset import Input
 from gpugbdt.tables.batches import Batch, Partitions
 from gpugbdt.workers import exchange
 from tests.models import assert_same_model
-from tests.scaling.tables import GROWTH, spans, uneven_frame
+from tests.uneven import GROWTH, spans, uneven_frame
 
 X, Y = uneven_frame()
 WEIGHTS = np.where(np.arange(300) < 40, 0.0, np.linspace(0.1, 9, 300))

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from tests.emulator.compiler import HEADERS, KernelError, build
-from tests.emulator.runtime import EmulatedRuntime
+from emulator.compiler import HEADERS, KernelError, build
+from emulator.runtime import EmulatedRuntime
 
 SECTOR_BYTES = 32
 

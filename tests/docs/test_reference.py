@@ -11,7 +11,7 @@ import gpugbdt
 from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor
 from gpugbdt.estimators import descriptions as manual
 from gpugbdt.estimators.parameters import FLAG, integer, parameter
-from tests.manual.pages import ROOT, table_names, text_of
+from tests.docs.pages import ROOT, table_names, text_of
 
 pytest.importorskip("matplotlib")
 pytest.importorskip("distributed")

@@ -13,12 +13,12 @@ from unittest import mock
 
 import numpy as np
 
+from emulator.compiler import KernelError
+from emulator.runtime import EmulatedRuntime
 from gpugbdt import arrays
 from gpugbdt.backends import selection
 from gpugbdt.structures import table
 from gpugbdt.tables import sources, vectors
-from tests.emulator.compiler import KernelError
-from tests.emulator.runtime import EmulatedRuntime
 
 ALLOCATION_BYTES = 512
 CREATING = ("empty", "zeros", "ones", "full", "arange")

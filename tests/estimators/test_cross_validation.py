@@ -7,7 +7,7 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, StratifiedK
 
 from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor, cross_validate
 from tests.models import assert_same_model
-from tests.scaling.tables import GROWTH
+from tests.uneven import GROWTH
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.integers(0, 4, (240, 4)).astype(float)

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpugbdt import GBDTRegressor
-from tests.data.reading import exact_tree
 from tests.models import assert_same_model
+from tests.tables.reading import exact_tree
 
 PLAIN = {"learning_rate": 0.3, "max_depth": 3, "subsample": 1.0, "max_features": 1.0, "reg_lambda": 1.0}
 PLAIN |= {"category_smoothing": 10.0, "min_child_weight": 1.0}

@@ -16,8 +16,8 @@ from gpugbdt.tables.frames import PLAIN_TYPES
 from gpugbdt.tables.reader import TableReader
 from gpugbdt.tables.schema import Schema
 from gpugbdt.tables.text import ColumnWarning
-from tests.data.reading import cells, exact_tree, own_cells, schema_of
 from tests.models import assert_same_model
+from tests.tables.reading import cells, exact_tree, own_cells, schema_of
 
 pytestmark = pytest.mark.filterwarnings("error::gpugbdt.ColumnWarning")
 

@@ -10,7 +10,7 @@ import pytest
 
 import gpugbdt
 from gpugbdt import Dataset, GBDTClassifier, GBDTRegressor, export
-from tests.manual.pages import PAGES, ROOT, code_blocks, section, text_of
+from tests.docs.pages import PAGES, ROOT, code_blocks, section, text_of
 
 pandas = pytest.importorskip("pandas")
 

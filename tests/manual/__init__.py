@@ -1,1 +1,0 @@
-"""The manual says what the code does."""
