@@ -51,11 +51,15 @@ class Quantile(Pinball):
 
     levels: tuple[float, ...] = (0.5,)
     n_targets: int = 1
-    name = output_noun = "quantile"
+    name = "quantile"
+
+    @property
+    def output_noun(self) -> str:  # type: ignore[override]
+        return "quantile" if self.n_targets == 1 else "target"
 
     @property
     def output_labels(self) -> list[Any]:
-        return list(self.levels)
+        return list(self.levels if self.n_targets == 1 else range(self.n_targets))
 
     @property
     def n_outputs(self) -> int:  # type: ignore[override]
