@@ -10,6 +10,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from gpugbdt.arrays import Array, Namespace, to_host
+from gpugbdt.backends.host_memory import require_host_memory
 from gpugbdt.backends.loss_interface import LossPrimitives
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.structures.bins import BinnedTable
@@ -122,14 +123,17 @@ class Backend(ABC):
         return nullcontext()
 
     def free_bytes(self) -> int | None:
-        """What the device can still allocate. None for the host, whose system decides."""
+        """What the device can still allocate. None for the host, and for a device that does not say."""
         return None
 
-    def require_memory(self, needed: int) -> None:
-        free = self.free_bytes()
-        if free is not None and needed > free:
+    def require_memory(self, needed: int, rows: str) -> None:
+        """Refuse a fit that needs more than this backend can allocate. `rows` gives its size in words."""
+        if self.name == "cpu":
+            require_host_memory(needed, f"A fit on {rows}", "Memory grows with each of these numbers")
+        elif (free := self.free_bytes()) is not None and needed > free:
             raise MemoryError(
-                f"This fit needs at least {needed:,} more bytes on {self.name}, but {free:,} are free. "
+                f"A fit on {rows} needs at least {needed:,} more bytes on {self.name}, "
+                f"but {free:,} are free. "
                 "Pass the table from the host or in batches, release Datasets that are not in use, spread "
                 'the rows over GPUs with gpugbdt.dask, or pass device="cpu"'
             )

@@ -7,6 +7,7 @@ from functools import partial
 from gpugbdt.binning.passes import apply_bins, bin_like, choose_bins
 from gpugbdt.boosting.training import BinnedRows
 from gpugbdt.fitting.examples import Examples
+from gpugbdt.fitting.memory import require_room_to_bin
 from gpugbdt.structures.bins import BinnedTable, Bins
 
 MIN_RETURNED_ROWS = 2**22
@@ -37,7 +38,7 @@ def binned_like(examples: Examples, bins: Bins) -> BinnedRows:
 
 def _cached(examples: Examples, edges: Hashable, make: Callable[[], BinnedTable]) -> BinnedRows:
     def make_if_it_fits() -> BinnedTable:
-        examples.backend.require_memory(examples.footprint.bin_bytes)
+        require_room_to_bin(examples)
         return make()
 
     key = examples.schema, examples.class_weights, examples.numbering.total, edges

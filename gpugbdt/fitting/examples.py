@@ -11,7 +11,7 @@ from gpugbdt.backends.interface import Backend
 from gpugbdt.boosting.training import transposed
 from gpugbdt.fitting.dataset import Input
 from gpugbdt.fitting.dataset_cache import DatasetCache, NoCache
-from gpugbdt.fitting.memory import Footprint, bytes_needed
+from gpugbdt.fitting.footprint import Footprint
 from gpugbdt.fitting.tasks import Goal, Task
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.structures.table import RowSubset, Table, take_rows
@@ -127,7 +127,7 @@ def read(
         n_stored,
         cache.has_table(backend),
     )
-    backend.require_memory(bytes_needed(own, [], 1, max_bin=2) + 8 * n_rows)
+    backend.require_memory(own.least_bytes(backend.reads_rows), own.describe())
     y = task.checked(backend.asarray(y) if holds_numbers(y) else y)
     goal = goal or task.goal(kept(y), reducer)
     targets = transposed(kept(task.targets(y, goal, weights, backend)), backend)

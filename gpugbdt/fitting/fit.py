@@ -15,7 +15,7 @@ from gpugbdt.fitting.binning import binned, binned_like
 from gpugbdt.fitting.dataset import Input
 from gpugbdt.fitting.defaults import resolve_parameters
 from gpugbdt.fitting.examples import Examples, read
-from gpugbdt.fitting.memory import bytes_needed
+from gpugbdt.fitting.memory import require_room_to_fit
 from gpugbdt.fitting.planning import make_plan
 from gpugbdt.fitting.splits import held_out_rows
 from gpugbdt.fitting.tasks import Task
@@ -92,10 +92,6 @@ def set_up(
 ) -> Run:
     """Plan and bin, so that only boosting is left."""
     backend, outcomes, loss = examples.backend, examples.outcomes, examples.goal.loss
-    footprints = [own.footprint for own in eval_sets.values()]
-    backend.require_memory(
-        bytes_needed(examples.footprint, footprints, loss.n_outputs, task.given["max_bin"])
-    )
     parameters = resolve_parameters(
         task.given,
         outcomes,
@@ -108,6 +104,7 @@ def set_up(
     if earlier:
         check_continuation(parameters, examples, earlier.model, earlier.parameters)
     plan, is_held_out = make_plan(parameters, task, examples, bool(eval_sets)), None
+    require_room_to_fit(plan, parameters, examples, eval_sets.values())
     if fraction := parameters["validation_fraction"]:
         is_held_out = held_out_rows(outcomes, fraction, loss.n_classes, parameters["random_state"])
 

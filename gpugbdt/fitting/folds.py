@@ -10,6 +10,7 @@ from gpugbdt.boosting.monitor import HELD_OUT, about
 from gpugbdt.boosting.progress import ProgressBar
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.fit import Fitted, set_up
+from gpugbdt.fitting.memory import require_room_for_folds
 from gpugbdt.fitting.splits import Split
 from gpugbdt.fitting.tasks import Task
 
@@ -22,11 +23,15 @@ def fit_folds(task: Task, examples: Examples, splits: list[Split], bar: Progress
     numbers = range(len(splits))
     folds = []
     for together in [numbers] if task.given["early_stopping_rounds"] else [[number] for number in numbers]:
-        folds += _fit_together(task, examples, {number: splits[number] for number in together}, bar)
+        folds += _fit_together(
+            task, examples, {number: splits[number] for number in together}, len(splits), bar
+        )
     return folds
 
 
-def _fit_together(task: Task, examples: Examples, splits: dict[int, Split], bar: ProgressBar) -> list[Fitted]:
+def _fit_together(
+    task: Task, examples: Examples, splits: dict[int, Split], n_folds: int, bar: ProgressBar
+) -> list[Fitted]:
     with ExitStack() as stack:
         runs = []
         for number, (is_trained, is_held_out) in splits.items():
@@ -36,6 +41,8 @@ def _fit_together(task: Task, examples: Examples, splits: dict[int, Split], bar:
                 held_out = _part(examples, is_held_out, "to hold out").weighted(class_weights)
                 runs.append(set_up(task, trained.weighted(class_weights), {HELD_OUT: held_out}))
             stack.enter_context(closing(runs[-1].training))
+            if number == 0:
+                require_room_for_folds(runs[0].training.plan, runs[0].parameters, trained, held_out, n_folds)
         lockstep = Lockstep([run.training for run in runs])
         with bar.stage(lockstep, "folds" if len(runs) > 1 else f"fold {number}"):
             boost(lockstep, [bar])

@@ -1,0 +1,59 @@
+"""The memory that a set of rows takes on the backend."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpugbdt.backends.pool import MIN_SLOTS
+from gpugbdt.structures.bins import MAX_NARROW_BINS, MAX_SLICES, SLICE_BINS, STRIP
+from gpugbdt.structures.table import Table
+from gpugbdt.tables.schema import Schema
+
+TRAINING_BYTES = 40
+"""For each row and output: its score, gradient, hessian and two entries of row lists."""
+
+WATCHING_BYTES = 32
+"""For each row and output of an eval set: its target, its score, and a metric's terms."""
+
+CELL_BYTES = 16
+"""For each bin of a histogram: a gradient and a hessian."""
+
+
+class Footprint(NamedTuple):
+    """What decides the memory of a set of rows."""
+
+    schema: Schema
+    table: Table
+    n_stored: int
+    has_bins: bool
+
+    def bin_bytes(self, bin_counts: np.ndarray, by_row: bool) -> int:
+        """Of `BinnedTable.allocate`, for features with these numbers of bins."""
+        n_rows = self.table.shape[0]
+        if self.table.is_sparse:
+            return 8 * n_rows + 6 * self.n_stored
+        is_wide, slices = bin_counts > MAX_NARROW_BINS, -(-bin_counts // SLICE_BINS)
+        row_bytes = int(np.sum(~is_wide) + np.sum(slices, where=is_wide & (slices <= MAX_SLICES))) * by_row
+        padding = STRIP if row_bytes <= STRIP else 2 * STRIP
+        return n_rows * (len(bin_counts) + int(is_wide.sum()) + -(-row_bytes // padding) * padding)
+
+    def bin_counts(self, max_bin: int) -> np.ndarray:
+        """The bins of each feature, if every numeric column has enough distinct values."""
+        levels = self.schema.level_counts
+        return np.where(levels > 0, levels, 0 if self.table.is_sparse else min(max_bin, self.table.shape[0]))
+
+    def training_bytes(self, n_outputs: int, max_bin: int) -> int:
+        """Apart from bins, targets and weights. The histogram pool shrinks to what memory is left."""
+        histograms = MIN_SLOTS * CELL_BYTES * int(self.bin_counts(max_bin).sum())
+        return n_outputs * (TRAINING_BYTES * self.table.shape[0] + histograms)
+
+    def watching_bytes(self, n_outputs: int) -> int:
+        return WATCHING_BYTES * n_outputs * self.table.shape[0]
+
+    def least_bytes(self, by_row: bool) -> int:
+        """What any fit needs, whatever its parameters: one target, one output and one byte a cell."""
+        bins = 0 if self.has_bins else self.bin_bytes(self.bin_counts(max_bin=2), by_row)
+        return bins + self.training_bytes(1, max_bin=2) + 8 * self.table.shape[0]
+
+    def describe(self) -> str:
+        return "{:,} rows by {:,} columns".format(*self.table.shape)
