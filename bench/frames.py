@@ -90,7 +90,8 @@ def as_table(X, y):
 
 def read_and_bin(X, settings):
     backend, source = select_backend("cpu", "tuned", settings.threads), open_source(X)
-    schema, own_codes = infer(source)
+    inference = infer(source)
+    schema, own_codes = inference.schema, inference.own_codes
     table = TableReader(schema).read(source, own_codes)
     return apply_bins(table, choose_bins(table, schema.level_counts, None, settings.bins, backend), backend)
 

@@ -104,12 +104,13 @@ def read(
     (source, y, weights, offsets, query_ids), cache = given
     n_rows, n_stored, listed = source.shape[0], source.header.n_stored, task.categorical_features
     query_ids = None if query_ids is None else as_query_ids(query_ids, n_rows)
-    schema, own_codes = (
-        Inference(schema, set())
+    inference = (
+        Inference(schema)
         if schema
         else cache.value(("schema", repr(listed)), partial(infer, source, listed, weights, reducer))
     )
-    table = cache.value(("table", schema), partial(TableReader(schema).read, source, own_codes))
+    schema = inference.schema
+    table = cache.value(("table", schema), partial(TableReader(schema).read, source, inference.own_codes))
 
     places, sizes = (source.places, source.sizes) if isinstance(source, Batches) else ([0], [n_rows])
     numbering, kept_rows = Numbering.agree(places, sizes, reducer), None

@@ -15,7 +15,7 @@ from gpugbdt.tables.cells import KINDS, MAX_ORIGIN, Level, as_level
 from gpugbdt.tables.schema import Schema
 from gpugbdt.tables.tally import MAX_LEVELS, level_order
 
-FORMAT, VERSION = "gpugbdt", 1
+FORMAT, VERSION = "gpugbdt", 2
 
 MAX_LABEL_CHARACTERS = 2**26
 """Of all labels, each padded to the longest, as NumPy holds them."""

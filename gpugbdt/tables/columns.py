@@ -25,6 +25,8 @@ class Numbers:
     kind: str = NUMBER
     unit: str | None = None
     """That of the integer ticks of a kind of time."""
+    time_zone: Callable[[], str] | None = None
+    """Names the zone of timestamps that have one. Only a fit asks."""
 
     @classmethod
     def of(cls, values: np.ndarray) -> Self:
@@ -76,6 +78,8 @@ class Factorized:
     distinct: Sequence[Any]
     is_category: bool = False
     """Whether the container says so."""
+    orders: Callable[[], list[Sequence[Any]]] = list
+    """Lists an ordered category's values from lowest to highest, once for each chunk. Only a fit asks."""
 
     @classmethod
     def of(cls, cells: Iterable[Any]) -> Self:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -13,6 +13,7 @@ from gpugbdt.arrays import Array
 from gpugbdt.structures.table import float_type
 from gpugbdt.tables.cells import DATETIME, DURATION, INSTANT
 from gpugbdt.tables.columns import Column, Factorized, JointReader, Numbers, column_of_cells
+from gpugbdt.tables.zones import UTC, zone_named, zone_of
 
 PLAIN_TYPES = ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
 
@@ -99,7 +100,25 @@ def read_column(series: Any) -> Column:
         or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128))
     ):
         return _numbers(series)
-    return _labels(series)
+    labels = _labels(series)
+    return replace(labels, orders=partial(_orders, series)) if labels.is_category else labels
+
+
+def _orders(series: Any) -> list[Sequence[Any]]:
+    if series.dtype == nw.Enum:
+        return [series.dtype.categories]
+    if series.implementation.is_pyarrow() or hasattr(series.to_native().dtype, "pyarrow_dtype"):
+        arrow = series.to_native() if series.implementation.is_pyarrow() else series.to_arrow()
+        chunks = getattr(arrow, "chunks", [arrow])
+        return [chunk.dictionary.to_pylist() for chunk in chunks if chunk.type.ordered]
+    return []
+
+
+def _time_zone(series: Any) -> str:
+    named = zone_named(series.dtype.time_zone)
+    if named or series.null_count() == len(series):
+        return named or UTC
+    return zone_of(series.drop_nulls().head(1).to_list()[0])
 
 
 def _is_read_as_list(series: Any) -> bool:
@@ -135,7 +154,8 @@ def _ticks(series: Any, kind: str) -> Numbers:
         ticks = Numbers.of(series.to_native().to_numpy(f"{'m' if kind == DURATION else 'M'}8[{unit}]"))
     else:
         ticks = _numbers(series.cast(nw.Int64))
-    return Numbers(ticks.values, ticks.is_missing, kind, unit)
+    time_zone = partial(_time_zone, series) if kind == INSTANT else None
+    return Numbers(ticks.values, ticks.is_missing, kind, unit, time_zone)
 
 
 def _labels(series: Any) -> Factorized:

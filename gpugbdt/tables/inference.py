@@ -2,26 +2,33 @@
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from array_api_compat import array_namespace, device
 
 from gpugbdt.arrays import Array, any_true
 from gpugbdt.tables.batches import Batches
-from gpugbdt.tables.cells import KINDS, NUMBER
+from gpugbdt.tables.cells import INSTANT, KINDS, NUMBER, Level, as_level, interpret, is_missing
 from gpugbdt.tables.columns import Column, Factorized
+from gpugbdt.tables.ordering import common_order
 from gpugbdt.tables.origins import Extent, far_integers, joined, measure, merged_features, origin_of
 from gpugbdt.tables.schema import Schema
 from gpugbdt.tables.sources import Source
 from gpugbdt.tables.tally import Tally, as_masses
 from gpugbdt.tables.text import holding_warnings, kind_of_text, warn_of_columns
+from gpugbdt.tables.zones import UTC, zones_of
 from gpugbdt.workers.reducer import ALONE, Reducer
 
 
-class Inference(NamedTuple):
+@dataclass(frozen=True)
+class Inference:
     schema: Schema
-    own_codes: set[int]
+    own_codes: set[int] = field(default_factory=set)
     """The categories of this table whose every value is its own code, so that reading can skip them."""
+    time_zones: dict[int, str] = field(default_factory=dict)
+    """For each column of kind INSTANT, an IANA name or an offset like "+02:00". "UTC" if its cells differ."""
+    orders: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    """For each ordered category, the codes of its levels from lowest to highest."""
 
 
 def infer(
@@ -47,7 +54,7 @@ def infer(
     findings = _examine(blank, source, examined, listed, masses, reducer)
     mixed = [f for f in examined if f not in listed and findings[f].needs_every_count]
     findings |= _examine(blank, source, mixed, mixed, masses, reducer)
-    notes, own_codes = [], set()
+    notes, own_codes, time_zones, orders = [], set(), {}, {}
     for feature in examined:
         name = blank.name_of(feature)
         with blank.about(feature), holding_warnings() as held:
@@ -55,12 +62,16 @@ def infer(
             if counted is None:
                 origins[feature] = findings[feature].origin(name, kinds[feature])
         notes += held
+        if kinds[feature] == INSTANT:
+            time_zones[feature] = findings[feature].time_zone()
         if counted is not None:
             levels[feature] = counted.levels(lightest)
+            if order := findings[feature].order(levels[feature]):
+                orders[feature] = order
             if has_every_row and levels[feature] == tuple(range(len(counted.values))):
                 own_codes.add(feature)
     warn_of_columns(notes)
-    return Inference(Schema.of(header.names, levels, kinds, origins), own_codes)
+    return Inference(Schema.of(header.names, levels, kinds, origins), own_codes, time_zones, orders)
 
 
 def _examine(
@@ -98,15 +109,28 @@ class Findings:
     extent: Extent | None = None
     is_narrowed: bool = False
     """Whether float64 runs many of its values together, unless they are counted from an origin."""
+    time_zones: set[str] = field(default_factory=set)
+    """Those of its timestamps, other than text."""
+    orders: set[tuple[Level, ...] | None] = field(default_factory=set)
+    """The orders that its parts declare for their levels. None is a part with values and no order."""
 
     def examine(self, column: Column, must_count: bool, masses: Array | None) -> None:
         if isinstance(column, Factorized):
             counted, kinds = column.tally(masses)
             self.is_category |= column.is_category
+            if INSTANT in kinds:
+                self.time_zones |= zones_of(cell for cell in column.distinct if not isinstance(cell, str))
+            orders = {
+                tuple(as_level(interpret(cell)[0]) for cell in order if not is_missing(cell))
+                for order in column.orders()
+            }
+            self.orders |= orders or ({None} if kinds else set())
             if NUMBER in kinds and (integers := [value for value in counted.values if type(value) is int]):
                 self.extent = joined([self.extent, Extent.of_integers(min(integers), max(integers))])
         else:
             self.typed_kinds.add(column.kind)
+            if column.time_zone and not column.is_empty():
+                self.time_zones.add(column.time_zone())
             xp = array_namespace(column.values)
             if column.values.dtype in (xp.int64, xp.uint64):
                 extent, is_narrowed = measure(column.values, column.is_missing, masses, column.unit)
@@ -116,6 +140,7 @@ class Findings:
                 return
             counted = column.tally(masses)
             kinds = {column.kind} if len(counted.values) else set()
+            self.orders |= {None} if kinds else set()
         self.kinds |= kinds
         self.tallies.append(counted)
         # Joining only what is of like size keeps the cost near linear when most values are new.
@@ -131,7 +156,22 @@ class Findings:
             any(part.is_category for part in parts),
             joined(part.extent for part in parts),
             any(part.is_narrowed for part in parts),
+            {zone for part in parts for zone in part.time_zones},
+            {order for part in parts for order in part.orders},
         )
+
+    def time_zone(self) -> str:
+        """The zone of a column of timestamps that have one."""
+        zones = self.time_zones.union(*(zones_of(counted.values) for counted in self.tallies))
+        return zones.pop() if len(zones) == 1 else UTC
+
+    def order(self, levels: Sequence[Level]) -> tuple[int, ...] | None:
+        """The codes of the levels from lowest to highest, if every part declares an order and they agree."""
+        if not self.orders or None in self.orders:
+            return None
+        codes = {level: code for code, level in enumerate(levels)}
+        coded = ([codes[level] for level in order or () if level in codes] for order in self.orders)
+        return common_order(coded, len(levels))
 
     def origin(self, name: str, kind: str) -> int:
         """Of a column that is no category."""

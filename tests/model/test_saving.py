@@ -90,7 +90,7 @@ def test_other_line_ends_encodings_and_layouts_load(document, load_bytes):
         (b"[" * 200_000, "not whole, valid JSON"),
         (pickle.dumps({}), "not whole, valid JSON"),
         (b'{"learner":{}}', "not a gpugbdt model"),
-        (b'{"format":"gpugbdt","version":2}', "format version 2, and this gpugbdt reads up to version 1"),
+        (b'{"format":"gpugbdt","version":3}', "format version 3, and this gpugbdt reads up to version 2"),
     ],
     ids=range(7),
 )

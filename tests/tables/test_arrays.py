@@ -55,7 +55,8 @@ def test_codes_match_a_dict(place, dtype, monkeypatch):
 def test_values_that_are_their_codes_are_not_copied_but_only_in_the_table_that_was_counted():
     X = np.float32([[0, 5], [2, 6], [np.nan, 7], [1, 8]])
     source = open_source(X)
-    schema, own_codes = infer(source, [True, False])
+    inference = infer(source, [True, False])
+    schema, own_codes = inference.schema, inference.own_codes
     assert next(TableReader(schema).read(source, own_codes).blocks()) is X
     assert_array_equal(
         cells(schema, np.float32([[3, 0], [-1, 0], [0.5, 0], [2, 0]]))[:, 0], [np.nan] * 3 + [2]
