@@ -1,4 +1,4 @@
-"""What an array is here, where one lies, and the few operations on one that the array API lacks."""
+"""Arrays of any library: which device holds them, and the few operations that the array API lacks."""
 
 import sys
 from functools import reduce
@@ -21,7 +21,7 @@ Array: TypeAlias = Any
 Namespace: TypeAlias = Any
 
 _DLPACK_GPUS = (2, 13)
-"""CUDA memory, and managed CUDA memory."""
+"""DLPack's device types for CUDA memory and managed CUDA memory."""
 
 _ON_HOST = (np.ndarray, dict, list)
 HOST_LIBRARIES = ("scipy", "pandas", "polars")
@@ -55,7 +55,7 @@ def to_host(array: Array) -> np.ndarray:
 
 
 def any_true(mask: Array) -> bool:
-    """`xp.any`, which CuPy takes five seconds to compile where it has a maximum ready."""
+    """As `xp.any`, but through `max`: CuPy ships that compiled, and takes five seconds to compile `any`."""
     if type(mask) is np.ndarray:
         return bool(np.count_nonzero(mask))
     xp = array_namespace(mask)
@@ -63,7 +63,7 @@ def any_true(mask: Array) -> bool:
 
 
 def sum_in_order(values: Array) -> Array:
-    """Along the first axis, one after another, since `sum` promises no order."""
+    """Sum along the first axis from first to last. `xp.sum` promises no order, so its rounding varies."""
     return reduce(add, [values[output, ...] for output in range(values.shape[0])])
 
 
@@ -77,7 +77,7 @@ def pick(values: Array, positions: Array) -> Array:
 
 
 def to_float64(values: Array) -> Array:
-    """Exact even where the device flushes float32 denormals to zero: zeros are widened on the host."""
+    """Widen exactly. A GPU turns float32 denormals into zero, so what became zero is redone on the host."""
     xp = array_namespace(values)
     widened = xp.astype(values, xp.float64)
     if values.dtype == xp.float32:

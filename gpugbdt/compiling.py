@@ -3,7 +3,10 @@
 import ast
 import gc
 import hashlib
+import pickle
 import re
+import sys
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -11,41 +14,55 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.serialize import dumps
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _njit: Any = numba.njit
-"""Its stub lacks the options that leave out unused wrappers and reference counts."""
+"""The type stub of `njit` lacks the options that leave out unused wrappers and reference counts."""
 
 _jitable = partial(register_jitable, error_model="numpy", no_cfunc_wrapper=True)
 
+JIT_IS_DISABLED = bool(cast(Any, numba.config).DISABLE_JIT)
+"""With NUMBA_DISABLE_JIT=1, compiled functions run as Python, which the CPU's tuned kernels cannot."""
+
+_loader: Any = sys.modules[__name__].__loader__
 _PACKAGE = Path(__file__).parent
 _DEFINITION = re.compile(r"\n\n\n(@|def |class )")
 
 
 @cache
-def _modules() -> dict[str, Path]:
-    """The file of each module of this package, by its dotted name."""
-    names = {file: file.relative_to(_PACKAGE.parent).with_suffix("").parts for file in _PACKAGE.rglob("*.py")}
-    return {".".join(parts).removesuffix(".__init__"): file for file, parts in names.items()}
+def _source(path: Path) -> str | None:
+    """Read through this module's loader, which also reaches into a zip archive."""
+    try:
+        return _loader.get_data(str(path)).decode().replace("\r\n", "\n")
+    except OSError:
+        return None
 
 
 @cache
-def _read(path: Path) -> tuple[str, set[Path]]:
-    """A module's source, and the files of this package that it imports from."""
-    source, names = path.read_text(encoding="utf-8"), []
+def _file_of(module: str) -> Path | None:
+    """The source file for a dotted name, if that names a module of this package."""
+    stem = _PACKAGE.parent.joinpath(*module.split("."))
+    files = (stem.with_suffix(".py"), stem / "__init__.py") if module.startswith(_PACKAGE.name) else ()
+    return next((file for file in files if _source(file) is not None), None)
+
+
+@cache
+def _imported_files(path: Path) -> set[Path]:
+    """The files of this package that a module imports from."""
+    source, files = _source(path) or "", []
     # Parsing the definitions after the last import would add a tenth of a second to every start.
     rest = _DEFINITION.search(source, source.rfind("import "))
     for node in ast.walk(ast.parse(source[: rest.start()] if rest else source)):
         if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
+            files += [_file_of(alias.name) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             start = path.parents[node.level - 1].relative_to(_PACKAGE.parent).parts if node.level else ()
             module = ".".join(filter(None, [*start, node.module]))
-            members = (f"{module}.{alias.name}" for alias in node.names)
-            names += [member if member in _modules() else module for member in members]
-    return source, {_modules()[name] for name in names if name in _modules()}
+            files += [_file_of(f"{module}.{alias.name}") or _file_of(module) for alias in node.names]
+    return set(filter(None, files))
 
 
 @cache
@@ -54,8 +71,32 @@ def source_digest(path: Path) -> str:
     reached, waiting = set(), {path}
     while waiting:
         reached |= waiting
-        waiting = {imported for file in waiting for imported in _read(file)[1]} - reached
-    return hashlib.sha256("".join(_read(file)[0] for file in sorted(reached)).encode()).hexdigest()[:8]
+        waiting = {imported for file in waiting for imported in _imported_files(file)} - reached
+    return hashlib.sha256("".join(_source(file) or "" for file in sorted(reached)).encode()).hexdigest()[:8]
+
+
+class _CheckedFiles:
+    """Stands in for Numba's cache files, so that a damaged or unwritable one only costs a compilation."""
+
+    def __init__(self, files: Any) -> None:
+        self.files, self.flush = files, files.flush
+
+    def load(self, key: Any) -> Any:
+        try:
+            checksum, pickled = self.files.load(key)
+            # Damaged machine code would crash, and a half-written cache can hold another signature's.
+            saved_key, code = pickle.loads(pickled) if zlib.crc32(pickled) == checksum else (None, None)
+            return code if saved_key == key else None
+        except Exception:  # Unpickling a damaged file can raise anything.
+            return None
+
+    def save(self, key: Any, code: Any) -> None:
+        pickled = dumps((key, code))
+        try:
+            self.files._load_index()
+        except Exception:  # The index is damaged, so start a new one.
+            self.files.flush()
+        self.files.save(key, (zlib.crc32(pickled), pickled))
 
 
 @contextmanager
@@ -71,12 +112,20 @@ def _collector_paused() -> Iterator[None]:
 
 
 def _cached(function: Function, **options: bool) -> Function:
+    if JIT_IS_DISABLED:
+        return function
+    path = Path(function.__code__.co_filename)
     # Numba names its cache files after the function, and watches only the function's own file.
-    function.__qualname__ += f"_{source_digest(Path(function.__code__.co_filename))}"
+    function.__qualname__ += f"_{source_digest(path)}"
     dispatcher = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     dispatcher.compile = _collector_paused()(dispatcher.compile)
-    with suppress(RuntimeError):
-        dispatcher.enable_caching()
+    # Without the source, nothing would show that the machine code is of an older version.
+    if _source(path) is not None:
+        with suppress(RuntimeError, ValueError):  # Numba found no folder for the cache.
+            dispatcher.enable_caching()
+            store = dispatcher._cache
+            store._cache_file = _CheckedFiles(store._cache_file)
+            store._guard_against_spurious_io_errors = partial(suppress, OSError)
     return cast(Function, dispatcher)
 
 
@@ -91,7 +140,7 @@ def kernel(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """A part of a kernel, which Python never calls."""
+    """Compile a function that only kernels call, without the wrapper that Python would need."""
     options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, _njit(error_model="numpy", **options)(function))
 

@@ -2,7 +2,7 @@
 
 Numba's own `parallel=True` aborts on concurrent calls or kills forked children, depending on its layer.
 Here the caller works too, and never waits for a helper that has not started. So calls may nest or overlap,
-and all of them together use no more helpers than the widest one asks for. The same helpers watch for the
+and all of them together use no more helpers than the widest one asks for. The same helpers run the
 CPU's kernels (`backends/cpu/team.py`).
 """
 
@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """None means every core that the process may use; -2 means all but one, as in joblib."""
+    """The threads for `n_jobs`. None means every core that the process may use, and -2 all but one."""
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
     return max(1, _usable_cores(os.getpid()) + 1 + (n_jobs or -1))
@@ -34,7 +34,7 @@ def _usable_cores(process: int) -> int:
 
 
 class _Offer:
-    """One thread's part of a call. Whoever takes the lock first decides whether it is done or dropped."""
+    """Work that waits for a helper thread. Either a helper accepts it, or the caller withdraws it first."""
 
     def __init__(self, work: Callable[[int], object], thread: int) -> None:
         self.work: Callable[[int], object] | None = work
@@ -78,7 +78,7 @@ def _helpers(process: int) -> _Helpers:
 
 
 def start_on_helpers(work: Callable[[], object], n_calls: int, n_helpers: int) -> None:
-    """Queue calls that nothing waits for, among at least this many helpers."""
+    """Queue `n_calls` calls of `work` without waiting for them, with at least `n_helpers` threads running."""
     helpers = _helpers(os.getpid())
     helpers.hire(n_helpers)
     for _ in range(n_calls):

@@ -79,6 +79,59 @@ def test_code_compiles_where_no_folder_is_writable(package):
     assert not list(package.parent.rglob("*.nbi"))
 
 
+def flip_a_bit_of_the_machine_code(content):
+    place = content.index(b"\x7fELF" if sys.platform == "linux" else b"answer") + 1
+    return content[:place] + bytes([content[place] ^ 1]) + content[place + 1 :]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
+        ("*.nbi", lambda content: b""),
+        ("*.nbc", lambda content: content[: len(content) // 2]),
+        ("*.nbc", flip_a_bit_of_the_machine_code),
+    ],
+)
+def test_a_damaged_cache_file_is_replaced(package, pattern, damage):
+    run(package)
+    (file,) = package.rglob(pattern)
+    file.write_bytes(damage(file.read_bytes()))
+    assert [run(package), run(package)] == [(1, 0), (1, 1)]
+
+
+def test_code_compiles_on_a_full_disk(package):
+    """A limit on the size of files fails each write, as a full disk does."""
+    pytest.importorskip("resource")
+    (package / "__init__.py").write_text("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))")
+    assert run(package) == (1, 0)
+    assert not list(package.rglob("*.nb*"))
+
+
+def test_a_package_in_a_zip_is_cached_until_an_import_changes(package, tmp_path):
+    def run_zipped():
+        archive = shutil.make_archive(str(tmp_path / "far" / "code"), "zip", tmp_path, "gpugbdt")
+        return run(tmp_path / "far" / "gpugbdt", PYTHONPATH=archive, XDG_CACHE_HOME=str(tmp_path / "cache"))
+
+    assert [run_zipped(), run_zipped()] == [(1, 0), (1, 1)]
+    (package / "constant.py").write_text("NUMBER = 2")
+    assert run_zipped() == (2, 0)
+
+
+FIT = """
+import numpy as np, gpugbdt
+X = np.random.default_rng(0).normal(size=(200, 3))
+model = gpugbdt.GBDTClassifier(n_estimators=3, max_depth=3, subsample=0.8, device="cpu").fit(X, X[:, 0] > 0)
+print(model.predict_proba(X).tolist())
+"""
+
+
+def test_the_model_is_the_same_with_numba_switched_off(capsys):
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    printed = subprocess.check_output([sys.executable, "-W", "error", "-c", FIT], env=environment, text=True)
+    exec(FIT)
+    assert printed == capsys.readouterr().out
+
+
 IMPORT_ALONE = """
 import sys
 from numba.core import event

@@ -12,6 +12,7 @@ from gpugbdt.arrays import gpu_number
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.interface import Backend
 from gpugbdt.backends.reference.backend import ReferenceBackend
+from gpugbdt.compiling import JIT_IS_DISABLED
 from gpugbdt.threads import thread_count
 
 _INSTALL = "Install gpugbdt with its `cuda13` extra, or `cuda12` for a driver older than 580"
@@ -58,7 +59,7 @@ def select_backend(device_name: str, kernels: str, n_jobs: int | None, data: Any
     """`data` is the user's table. If it is on a GPU, "auto" and "cuda" mean that GPU."""
     n_threads = thread_count(n_jobs)
     if device_name == "cpu" or (device_name == "auto" and count_gpus() == 0):
-        if kernels == "tuned":
+        if kernels == "tuned" and not JIT_IS_DISABLED:
             from gpugbdt.backends.cpu.backend import CpuBackend
 
             return CpuBackend(n_threads)
