@@ -5,17 +5,16 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from array_api_compat import array_namespace
-
 from gpugbdt.fitting.dataset_cache import DatasetCache, NoCache
 from gpugbdt.lazy import cached_property
 from gpugbdt.tables.batches import VECTORS, Batch, comes_in_batches, open_batches
+from gpugbdt.tables.other_gpus import within_reach
 from gpugbdt.tables.sources import open_source
 from gpugbdt.tables.vectors import as_weights, per_row
 from gpugbdt.workers.reducer import Reducer
 
 MAX_ROWS = 2**31 - 2**16
-"""Row lists hold 32-bit numbers."""
+"""The kernels number the rows of one worker with 32-bit integers."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +25,7 @@ class Dataset:
     Parquet files. A batch is a table, an `(X, y)` pair or a `Dataset`. Where `X` gives frames, `y`,
     `sample_weight`, `offset` and `qid` may each be the name of a column, which is then no feature.
 
-    `X` is not copied. After changing it or a vector, call `release`.
+    `X` is not copied. Each fit checks whether it or a vector has changed, and if so bins it anew.
     """
 
     X: Any
@@ -50,7 +49,7 @@ class Dataset:
         self._cache.release()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without the bins."""
+        """A pickle or a copy leaves the bins out."""
         return partial(type(self), **{name: getattr(self, name) for name in VECTORS}), (self.X,)
 
     def _as_batch(self) -> Batch:
@@ -73,11 +72,12 @@ class Input(NamedTuple):
         return cls(X._as_batch(), X._cache)
 
     def opened(self, reducer: Reducer) -> "Input":
-        """With a `Source` or `Batches` for X, and with y and the weights checked against it."""
-        return self._replace(rows=self.cache.value("opened", partial(self._open, reducer)))
+        """The same rows with a `Source` or `Batches` for X, and with y and the weights checked against it."""
+        return self._replace(rows=self.cache.opened(self.rows, partial(self._open, reducer)))
 
-    def _open(self, reducer: Reducer) -> Batch:
-        given = self.rows
+    @staticmethod
+    def _open(reducer: Reducer, rows: Batch) -> Batch:
+        given = Batch(*map(within_reach, rows))
         opened = (
             open_batches(given, reducer)
             if comes_in_batches(given)
@@ -91,10 +91,7 @@ class Input(NamedTuple):
         opened = opened._replace(y=per_row(opened.y, "y", n_rows, max_dimensions=2))
         if opened.sample_weight is None:
             return opened
-        weights = as_weights(opened.sample_weight, n_rows, reducer)
-        # They decide which rows the kept bins hold, so the caller's array must not change them later.
-        copy = None if isinstance(self.cache, NoCache) else True
-        return opened._replace(sample_weight=array_namespace(weights).asarray(weights, copy=copy))
+        return opened._replace(sample_weight=as_weights(opened.sample_weight, n_rows, reducer))
 
 
 def eval_inputs(eval_set: Any) -> list[Input]:

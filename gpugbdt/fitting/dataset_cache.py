@@ -1,11 +1,14 @@
 """What a `Dataset` keeps from one fit to the next."""
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from threading import RLock
 from typing import Any, TypeVar
 
 from gpugbdt.backends.interface import Backend
+from gpugbdt.fitting.fingerprint import Fingerprint
 from gpugbdt.structures.bins import BinnedTable
+from gpugbdt.tables.batches import Batch
 
 Value = TypeVar("Value")
 
@@ -14,7 +17,7 @@ MAX_TABLES = 4
 
 
 def storage_of(backend: Backend) -> Hashable:
-    """Equal for backends that can read each other's bins."""
+    """A key that is equal for backends that can read each other's bins."""
     return type(backend), backend.name, backend.xp.__name__, str(backend.device)
 
 
@@ -24,6 +27,16 @@ class DatasetCache:
         self.values: dict[Hashable, Any] = {}
         self.tables: dict[tuple[Hashable, Hashable], BinnedTable] = {}
         self.backends: dict[Hashable, Backend] = {}
+        self.fingerprint: Fingerprint | None = None
+
+    def opened(self, rows: Batch, open_rows: Callable[[Batch], Batch]) -> Batch:
+        """Every fit starts here. If the rows have changed, all that was kept of them is dropped."""
+        with self.lock:
+            now = Fingerprint(rows)
+            if "opened" not in self.values or not self.fingerprint or not now.matches(self.fingerprint):
+                self.release()
+                self.fingerprint = now
+            return self.value("opened", partial(open_rows, now.rows))
 
     def value(self, key: Hashable, make: Callable[[], Value]) -> Value:
         with self.lock:
@@ -47,6 +60,7 @@ class DatasetCache:
 
     def release(self) -> None:
         with self.lock:
+            self.fingerprint = None
             self.values.clear()
             self.tables.clear()
             while self.backends:
@@ -55,6 +69,9 @@ class DatasetCache:
 
 class NoCache(DatasetCache):
     """For rows that serve one fit, which should hold only what it still needs."""
+
+    def opened(self, rows: Batch, open_rows: Callable[[Batch], Batch]) -> Batch:
+        return open_rows(rows)
 
     def value(self, key: Hashable, make: Callable[[], Value]) -> Value:
         return make()

@@ -186,7 +186,7 @@ def test_a_column_is_judged_by_all_of_its_batches():
     assert model.model_.schema.levels == (("a", "b"), None, None, (1, 2, "a", "b", "c"), None)
 
 
-def test_parquet_files_are_read_in_the_order_of_their_numbers_and_only_by_the_first_fit(tmp_path):
+def test_parquet_files_are_read_in_the_order_of_their_numbers(tmp_path):
     frame = X.assign(y=Y).set_axis(np.arange(300) ** 2)
     for number, rows in enumerate(spans(range(25, 300, 25), 300)):
         frame[rows].to_parquet(tmp_path / f"part.{number}.parquet", row_group_size=10)
@@ -196,9 +196,8 @@ def test_parquet_files_are_read_in_the_order_of_their_numbers_and_only_by_the_fi
         assert_same_fit(expected, regressor(subsample=0.5).fit(Dataset(table, "y")))
     for path in tmp_path.iterdir():
         path.unlink()
-    assert_same_fit(expected, regressor(subsample=0.5).fit(dataset))
     with pytest.raises(ValueError, match="holds no Parquet files"):
-        regressor().fit(Dataset(tmp_path, "y"))
+        regressor().fit(dataset)
 
 
 def test_parquet_files_keep_their_own_types_and_must_have_the_same_columns(tmp_path):
