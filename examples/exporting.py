@@ -23,8 +23,8 @@ from_onnx, _raw = onnxruntime.InferenceSession("rent.onnx").run(None, {"X": matr
 
 from_treelite = treelite.gtil.predict(export.to_treelite(model), matrix)
 
-# XGBoost rounds its input to float32. Given X, the export checks that this sends no row the other way.
-export.to_xgboost(model, "rent.xgboost.json", X=X)
+# XGBoost rounds its input to float32. The export refuses a model in which that could change a branch.
+export.to_xgboost(model, "rent.xgboost.json")
 from_xgboost = xgboost.Booster(model_file="rent.xgboost.json").inplace_predict(matrix)
 
 ours = model.predict(X)

@@ -6,6 +6,7 @@ Bin b holds the values in (edges[b - 1], edges[b]], and the last edge is +inf.
 import numpy as np
 
 from gpugbdt.compiling import compiled
+from gpugbdt.structures.thresholds import threshold_between
 
 GAP_SHARE = 8
 """Isolated values get at most one bin in this many."""
@@ -13,7 +14,10 @@ GAP_SHARE = 8
 
 @compiled
 def choose_edges(ordered: np.ndarray, masses: np.ndarray, max_bins: int) -> np.ndarray:
-    """Edges for ascending float64 values with the given int64 masses, or equal ones if that is empty."""
+    """The edges of a column's ascending float64 values.
+
+    `masses` are their weights as int64. If it is empty, all weigh the same.
+    """
     values = np.empty(len(ordered))
     mass = np.zeros(len(ordered))
     n_values = 0
@@ -23,6 +27,8 @@ def choose_edges(ordered: np.ndarray, masses: np.ndarray, max_bins: int) -> np.n
             n_values += 1
         mass[n_values - 1] += masses[index] if len(masses) else 1
 
+    if n_values > max_bins:
+        n_values = _join_within_float32(values[:n_values], mass[:n_values], max_bins)
     cut_after = np.ones(n_values, np.bool_)
     if n_values > max_bins:
         cut_after[:] = False
@@ -33,17 +39,39 @@ def choose_edges(ordered: np.ndarray, masses: np.ndarray, max_bins: int) -> np.n
     n_edges = 0
     for index in range(n_values - 1):
         if cut_after[index]:
-            lower, upper = values[index] + 0.0, values[index + 1]
-            middle = lower / 2 + upper / 2
-            edges[n_edges] = middle if lower <= middle < upper else lower
+            edges[n_edges] = threshold_between(values[index], values[index + 1])
             n_edges += 1
     edges[n_edges] = np.inf
     return edges[: n_edges + 1].copy()
 
 
 @compiled
+def _join_within_float32(values: np.ndarray, mass: np.ndarray, max_bins: int) -> int:
+    """Join, in place, each run of values that round to one float32, and return how many values are left.
+
+    No float32-safe edge could part such a run. One that would fill several bins is left as it is.
+    """
+    max_length, max_mass = -(-len(values) // max_bins), 2 * mass.sum() / max_bins
+    n_kept = start = 0
+    while start < len(values):
+        rounded, end, run_mass = np.float32(values[start]), start + 1, mass[start]
+        while end < len(values) and np.float32(values[end]) == rounded:
+            run_mass += mass[end]
+            end += 1
+        if end - start <= max_length and run_mass <= max_mass:
+            values[n_kept], mass[n_kept] = values[start], run_mass
+            n_kept += 1
+        else:
+            for index in range(start, end):
+                values[n_kept], mass[n_kept] = values[index], mass[index]
+                n_kept += 1
+        start = end
+    return n_kept
+
+
+@compiled
 def _cut_at_gaps(values: np.ndarray, cut_after: np.ndarray, max_cuts: int) -> int:
-    """Cut where the next value out from the median lies farther off than the median itself."""
+    """Set outliers apart: cut at each gap that is wider than its distance from the median. Count the cuts."""
     middle = len(values) // 2
     slack = (values[3 * len(values) // 4] - values[len(values) // 4]) / 2
     cuts = 0

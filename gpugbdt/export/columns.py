@@ -19,7 +19,7 @@ def are_own_codes(levels: Sequence[Any]) -> bool:
 
 
 def exported_codes(levels: Sequence[Any]) -> np.ndarray:
-    """What stands for each level: itself if all are small whole numbers, and else its position."""
+    """Each level's code in an export: the level itself if all are small whole numbers, else its position."""
     return np.array(levels, np.int64) if are_own_codes(levels) else np.arange(len(levels))
 
 
@@ -38,7 +38,7 @@ def encode(model: Explaining, X: Any) -> np.ndarray:
 
 
 def warn_of_recoded_numbers(schema: Schema) -> None:
-    """Text cannot be passed to an exported model by mistake, but numbers can."""
+    """Warn of numeric columns that `encode` changes, since an export cannot tell if that was skipped."""
     if counted := [repr(schema.name_of(f)) for f, origin in enumerate(schema.origins or ()) if origin]:
         warnings.warn(
             f"float64 cannot tell the values of {', '.join(counted)} apart, so the exported model takes "

@@ -21,6 +21,7 @@ BRANCH_LEQ, BRANCH_MEMBER = 0, 6
 def to_onnx(model: Explaining) -> Any:
     """An `onnx.ModelProto` whose input `X` is float64 (rows, features).
 
+    A model that was fitted with an offset has a second input, `offset`, which is float64 (rows, outputs).
     Its outputs are `prediction`, or a classifier's `label` and `probabilities`, and then `raw`.
     """
     with from_extra("export"):
@@ -44,8 +45,12 @@ def to_onnx(model: Explaining) -> Any:
             ("And", "is_fraction is_categorical", "is_unseen", {}),
             ("Where", "is_unseen missing X", "cells", {}),
         ]
+    inputs, scores = [("X", np.float64, fitted.schema.n_features)], "raw"
+    if fitted.needs_offset:
+        inputs, scores = [*inputs, ("offset", np.float64, fitted.forest.n_outputs)], "before_offset"
+        last_steps = [("Add", "before_offset offset", "raw", {}), *last_steps]
     steps += [
-        ("TreeEnsemble", "cells" if steps else "X", "raw", {"domain": "ai.onnx.ml", **ensemble}),
+        ("TreeEnsemble", "cells" if steps else "X", scores, {"domain": "ai.onnx.ml", **ensemble}),
         *last_steps,
     ]
 
@@ -59,7 +64,7 @@ def to_onnx(model: Explaining) -> Any:
             for kind, reads, writes, rest in steps
         ],
         "gpugbdt",
-        [declare("X", np.float64, fitted.schema.n_features)],
+        [declare(*given) for given in inputs],
         [declare(*output) for output in (*outputs, ("raw", np.float64, fitted.forest.n_outputs))],
         [numpy_helper.from_array(value, name) for name, value in constants.items()],
     )
@@ -111,7 +116,7 @@ def _link(model: Model) -> tuple[list[Any], dict[str, np.ndarray], list[Any]]:
 
 
 def _ensemble(model: Model) -> dict[str, Any]:
-    """The operator's attributes. It numbers splits and leaves apart, and a root must be a split."""
+    """The attributes of `TreeEnsemble`. It numbers splits and leaves apart, and a root must be a split."""
     parts: dict[str, list[np.ndarray]] = {}
     members: list[float] = []
     n_splits = n_leaves = 0

@@ -5,20 +5,27 @@ from typing import Any
 import numpy as np
 
 from gpugbdt.arrays import to_host
+from gpugbdt.backends import selection
 from gpugbdt.estimators.explaining import Explaining, model_of
 from gpugbdt.export.columns import encode, warn_of_recoded_numbers
-from gpugbdt.export.trees import exported_trees
+from gpugbdt.export.trees import check_offset, exported_trees
 from gpugbdt.extras import from_extra
 from gpugbdt.losses.base import Link
 from gpugbdt.model import inspection
 
 
-def to_shap(model: Explaining, **options: Any) -> Any:
-    """A `shap.TreeExplainer` of the raw score. `options` go to it, such as background `data`."""
+def to_shap(model: Explaining, *, offset: float | None = None, **options: Any) -> Any:
+    """A `shap.TreeExplainer` of the raw score. `options` go to it, such as background `data`.
+
+    A model that was fitted with an offset needs `offset=0`, and is exported without it.
+    """
     with from_extra("export"):
         import shap
 
+        from gpugbdt.export.shap_background import RankedExplainer
+
     fitted = model_of(model)
+    check_offset(fitted, offset)
     schema, forest = fitted.schema, fitted.forest
     categorical = np.unique(forest.feature[np.diff(forest.category_starts) > 0])
     if len(categorical):
@@ -54,18 +61,27 @@ def to_shap(model: Explaining, **options: Any) -> Any:
         description |= {"tree_output": "log_odds", "objective": "binary_crossentropy"}
     elif fitted.loss.name == "squared_error":
         description |= {"tree_output": "raw_value", "objective": "squared_error"}
-    return shap.TreeExplainer(description, **{"feature_names": inspection.feature_names(fitted), **options})
+    options = {"feature_names": inspection.feature_names(fitted), **options}
+    if options.get("data") is None:
+        return shap.TreeExplainer(description, **options)
+    return RankedExplainer(fitted, description, **options)
 
 
-def to_explanation(model: Explaining, X: Any) -> Any:
-    """The model's own `shap_values(X)` as a `shap.Explanation`, for shap's plots."""
+def to_explanation(model: Explaining, X: Any, *, offset: Any = None) -> Any:
+    """The model's own `shap_values(X)` as a `shap.Explanation`, for shap's plots.
+
+    `offset` is as in `predict`, and goes into each row's base value.
+    """
     with from_extra("export"):
         import shap
 
     fitted, values = model_of(model), to_host(model.shap_values(X))
+    # shap's plots show the base value plus the SHAP values as the row's raw score.
+    starts = fitted.starting_scores(len(values), offset, selection.select_backend("cpu", model.kernels, 1))
+    offsets = (starts - fitted.base_scores).reshape(values[:, -1].shape)
     return shap.Explanation(
         values[:, :-1],
-        base_values=values[:, -1],
+        base_values=values[:, -1] + offsets,
         data=encode(model, X),
         display_data=inspection.displayed_cells(fitted.schema, inspection.host_matrix(fitted, X)),
         feature_names=inspection.feature_names(fitted),

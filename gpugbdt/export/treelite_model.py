@@ -4,7 +4,7 @@ from typing import Any
 
 from gpugbdt.estimators.explaining import Explaining, model_of
 from gpugbdt.export.columns import warn_of_recoded_numbers
-from gpugbdt.export.trees import Tree, exported_link, exported_trees
+from gpugbdt.export.trees import Tree, check_offset, exported_link, exported_trees
 from gpugbdt.extras import from_extra
 from gpugbdt.losses.base import Link
 
@@ -17,12 +17,16 @@ _TASKS_AND_POSTPROCESSORS = {
 }
 
 
-def to_treelite(model: Explaining, *, raw: bool = False) -> Any:
-    """A `treelite.Model` in float64. `raw` leaves out the link."""
+def to_treelite(model: Explaining, *, raw: bool = False, offset: float | None = None) -> Any:
+    """A `treelite.Model` in float64. `raw` leaves out the link.
+
+    A model that was fitted with an offset needs `offset=0`, and is exported without it.
+    """
     with from_extra("export"):
         from treelite.model_builder import Metadata, ModelBuilder, PostProcessorFunc, TreeAnnotation
 
     fitted = model_of(model)
+    check_offset(fitted, offset)
     forest, link = fitted.forest, exported_link(fitted, raw)
     warn_of_recoded_numbers(fitted.schema)
     task, postprocessor = _TASKS_AND_POSTPROCESSORS[link]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Tree:
 
 
 def exported_link(model: Model, raw: bool) -> Link:
-    """For a format that cannot ask for a sort. XGBoost 3.4 sorts quantiles unasked, but 3.2 does not."""
+    """The link to write in a format that cannot sort quantiles. XGBoost 3.4 sorts them, but 3.2 does not."""
     if model.loss.link is Link.SORT and not raw:
         raise ValueError(
             "This format cannot put several quantiles in order, as the model does. Pass raw=True and sort "
@@ -41,8 +42,19 @@ def exported_link(model: Model, raw: bool) -> Link:
     return Link.IDENTITY if raw else model.loss.link
 
 
+def check_offset(model: Model, offset: float | None) -> None:
+    """For a format with no input for an offset: the caller must agree to leave it out."""
+    if offset is None and model.needs_offset:
+        raise ValueError(
+            "This model was fitted with an offset, which this format cannot take. Export with to_onnx, which "
+            "takes it as an input, or pass offset=0 and add the offset to the raw scores yourself"
+        )
+    if offset is not None and not (isinstance(offset, Real) and offset == 0):
+        raise ValueError("offset can only be 0, since this format cannot take one. Export with to_onnx")
+
+
 def exported_trees(model: Model, *, with_base: bool) -> Iterator[Tree]:
-    """`with_base` adds the base scores to the values of the first round."""
+    """The model's trees in order. `with_base` adds the base scores to the values of the first round."""
     forest = model.forest
     codes = [None if levels is None else exported_codes(levels) for levels in model.schema.levels]
     for tree in range(forest.n_trees):

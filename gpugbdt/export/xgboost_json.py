@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -11,33 +10,40 @@ import numpy as np
 
 from gpugbdt.estimators.explaining import Explaining, model_of
 from gpugbdt.export.columns import are_own_codes, warn_of_recoded_numbers
-from gpugbdt.export.trees import Tree, exported_link, exported_trees
+from gpugbdt.export.trees import Tree, check_offset, exported_link, exported_trees
 from gpugbdt.losses.base import Link
 from gpugbdt.model.files import write_whole
 from gpugbdt.model.inspection import host_matrix
 from gpugbdt.model.model import Model
+from gpugbdt.structures.thresholds import are_float32_safe
 
 VERSION = [3, 1, 0]
-"""The first whose format has a base score for each output, and the levels of categories."""
+"""The first XGBoost whose format has a base score for each output, and the levels of categories."""
 NO_PARENT = 2**31 - 1
 INT64_LEVELS = 15
 FLOAT32 = np.finfo(np.float32)
-MIDPOINT_BITS = 32
-"""Enough for the midpoint of two float32 values, unless one is over a hundred times the other."""
 
 _OTHER_WAYS = "Export with to_treelite or to_onnx, which work in float64"
 
 
-def to_xgboost(model: Explaining, path: str | os.PathLike[str], *, X: Any = None, raw: bool = False) -> None:
+def to_xgboost(
+    model: Explaining,
+    path: str | os.PathLike[str],
+    *,
+    X: Any = None,
+    raw: bool = False,
+    offset: float | None = None,
+) -> None:
     """Write a file that `xgboost.Booster(model_file=path)` loads. `raw` leaves out the link.
 
-    Every float32 row takes the same branches there. XGBoost rounds float64 rows to float32, so pass a
-    table as `X` to check that this moves none of its cells across a threshold.
+    XGBoost rounds rows to float32, so a split that this could cross is refused, unless no row of a table
+    `X` does cross it. A model that was fitted with an offset needs `offset=0`, and is exported without it.
     """
     if os.fspath(path).lower().endswith(".ubj"):
         raise ValueError("The file is JSON, which XGBoost cannot load under the suffix .ubj. Use .json")
     fitted = model_of(model)
     schema, forest = fitted.schema, fitted.forest
+    check_offset(fitted, offset)
     link = exported_link(fitted, raw)
     _check_thresholds(fitted, None if X is None else host_matrix(fitted, X))
     # A base score in float32 and in the units of the link would be coarse, so the first leaves carry it.
@@ -47,8 +53,6 @@ def to_xgboost(model: Explaining, path: str | os.PathLike[str], *, X: Any = None
         for number, tree in enumerate(exported_trees(fitted, with_base=True))
     ]
     warn_of_recoded_numbers(schema)
-    if X is None:
-        _warn_of_float64(fitted)
     has_categories = any(levels is not None for levels in schema.levels)
     booster = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(forest.n_trees)},
@@ -77,7 +81,7 @@ def to_xgboost(model: Explaining, path: str | os.PathLike[str], *, X: Any = None
 
 
 def _objective(loss: Any, link: Link) -> dict[str, Any]:
-    """One with our link, and where XGBoost has it, with our loss."""
+    """An XGBoost objective with the model's link, and with its loss too where XGBoost has that."""
     plain = {"reg_loss_param": {"scale_pos_weight": "1"}}
     if link is Link.SOFTMAX:
         return {"name": "multi:softprob", "softmax_multiclass_param": {"num_class": str(loss.n_outputs)}}
@@ -107,17 +111,13 @@ def _check_thresholds(model: Model, matrix: np.ndarray | None) -> None:
         name, thresholds = model.schema.name_of(feature), np.unique(every_threshold[features == feature])
         if np.abs(thresholds).max() >= float(FLOAT32.max):
             raise ValueError(f"{name!r} is split beyond the range of XGBoost's float32. {_OTHER_WAYS}")
-        bounds = _float32_bounds(thresholds)
         if matrix is None:
-            # No float32 lies between two thresholds, or one parts whole numbers that float32 runs together.
-            is_lost = np.append(bounds[1:] == bounds[:-1], False)
-            half_step = np.spacing(np.abs(bounds)).astype(np.float64) / 2
-            is_lost |= (half_step >= 1) & (thresholds % half_step != 0) & (thresholds % 0.5 == 0)
-            lost, advice = thresholds[is_lost], ", or pass X to judge by its rows alone"
+            lost = thresholds[~are_float32_safe(thresholds)]
+            advice = ", or pass the training table as X to judge by its rows alone"
         else:
             cells = matrix[:, feature]
             with np.errstate(over="ignore"):
-                theirs = np.searchsorted(bounds, cells.astype(np.float32), side="right")
+                theirs = np.searchsorted(_float32_bounds(thresholds), cells.astype(np.float32), side="right")
             ours = np.searchsorted(thresholds, cells)
             lost, advice = thresholds[np.minimum(ours, theirs)[ours != theirs]], ", or fit on float32"
         if len(lost):
@@ -125,19 +125,6 @@ def _check_thresholds(model: Model, matrix: np.ndarray | None) -> None:
                 f"The split of {name!r} at {float(lost[0])!r} is finer than XGBoost's float32, so rows near "
                 f"it would go the other way. {_OTHER_WAYS}{advice}"
             )
-
-
-def _warn_of_float64(model: Model) -> None:
-    """A threshold does not tell how near the rows on its two sides were, but its digits betray float64."""
-    is_finite = np.isfinite(model.forest.threshold)
-    is_long = np.ldexp(np.frexp(model.forest.threshold[is_finite])[0], MIDPOINT_BITS) % 1 != 0
-    if is_long.any():
-        name = model.schema.name_of(model.forest.feature[is_finite][is_long][0])
-        warnings.warn(
-            f"{name!r} seems to hold float64 values, which XGBoost rounds to float32. Pass the table as X to "
-            "check that this moves none of them across a threshold.",
-            stacklevel=3,
-        )
 
 
 def _tree(number: int, tree: Tree, n_features: int, scale: float) -> dict[str, Any]:
@@ -195,7 +182,7 @@ def _plain(array: np.ndarray) -> list[Any]:
 
 
 def _levels(columns: Sequence[Sequence[Any] | None]) -> dict[str, Any]:
-    """Lets XGBoost read the categories of a data frame by their values."""
+    """The file's table of levels, with which XGBoost reads a data frame's categories by value."""
     encodings: list[dict[str, Any]] = []
     orders = []
     for levels in columns:

@@ -1,5 +1,6 @@
 """A model's trees as tables and as text."""
 
+import math
 from numbers import Integral
 from typing import Any
 
@@ -9,6 +10,7 @@ from gpugbdt.arrays import to_host
 from gpugbdt.model.model import Model
 from gpugbdt.structures.forest import NODE_ARRAYS
 from gpugbdt.structures.table import dense_blocks
+from gpugbdt.structures.thresholds import shown_threshold
 from gpugbdt.tables.cells import NUMBER, describe_value
 from gpugbdt.tables.schema import Schema
 
@@ -18,7 +20,7 @@ def feature_names(model: Model) -> list[str]:
 
 
 def shown_name(model: Model, feature: int) -> str:
-    """A file with no header gives columns numbers for names, and "18 <= 49.5" would not read as a rule."""
+    """A feature's name in rules and plots. One of digits gets "column": "18 <= 49.5" is no rule."""
     name = model.schema.name_of(feature)
     return f"column {name}" if name.isdecimal() else name
 
@@ -82,21 +84,29 @@ def tree_root(model: Model, tree: int) -> int:
     return int(model.forest.tree_starts[tree])
 
 
+def threshold_text(model: Model, node: int) -> str:
+    """The threshold of a numeric split, in its column's own terms: a number, a date or a duration."""
+    feature, threshold = model.forest.feature[node], float(model.forest.threshold[node])
+    kind, origin = model.schema.kind_of(feature), model.schema.origin_of(feature)
+    if kind == NUMBER and origin and math.isfinite(threshold):
+        # Only whole numbers have an origin.
+        return describe_value(math.floor(threshold) + 0.5, kind, origin)
+    text = describe_value(shown_threshold(threshold), kind, origin)
+    return text.removesuffix(".0") if kind == NUMBER else text
+
+
 def branch_conditions(model: Model, node: int) -> tuple[str, str]:
     """What holds for the rows that go left, and for those that go right."""
     forest = model.forest
     name, threshold = shown_name(model, forest.feature[node]), float(forest.threshold[node])
     if threshold == np.inf:
         return f"{name} is present", f"{name} is missing"
-    kind, origin = model.schema.kind_of(forest.feature[node]), model.schema.origin_of(forest.feature[node])
+    kind = model.schema.kind_of(forest.feature[node])
     if (levels := left_levels(model, node)) is not None:
         listed = ", ".join(repr(level) if kind == NUMBER else describe_value(level, kind) for level in levels)
         sides = [f"{name} in {{{listed}}}", f"{name} not in {{{listed}}}"]
     else:
-        # Fifteen digits hide the noise of a midpoint and still tell neighbouring timestamps apart.
-        bound = (
-            f"{threshold:.15g}" if kind == NUMBER and not origin else describe_value(threshold, kind, origin)
-        )
+        bound = threshold_text(model, node)
         sides = [f"{name} <= {bound}", f"{name} > {bound}"]
     with_missing = 0 if forest.missing_left[node] else 1
     sides[with_missing] = f"({sides[with_missing]} or missing)"

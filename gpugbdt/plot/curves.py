@@ -47,7 +47,7 @@ def learning_curve(model: Explaining, metric: str | None = None, *, ax: Axes | N
 
 
 def _first_round(model: Explaining, n_recorded: int) -> int:
-    """Counted from 1. A fit that continues another records only its own rounds."""
+    """The first recorded round, counted from 1. A warm start records only the rounds that it adds."""
     used, last = model.parameters_, model.n_estimators_
     if not used["warm_start"]:
         return 1

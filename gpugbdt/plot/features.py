@@ -15,7 +15,7 @@ from gpugbdt.estimators.explaining import Explaining, model_of
 from gpugbdt.model import inspection
 from gpugbdt.model.model import Model
 from gpugbdt.plot.style import BLUE, GREY, INK, RED, check_count, labelled_rows
-from gpugbdt.plot.text import exact_number, number, statement, wrap
+from gpugbdt.plot.text import cell_number, number, statement, wrap
 from gpugbdt.structures.table import dense_blocks
 
 LABEL_WIDTH = 20
@@ -101,6 +101,7 @@ def contributions(
         steps.append(np.delete(values, shown).sum())
     ends = expected + np.cumsum([0, *steps])
 
+    about += ", before the offset" * fitted.needs_offset
     ax = labelled_rows(ax, ["Expected", *labels, "This row"], f"Raw score{about}")
     places = np.arange(1, len(steps) + 1)
     bars = ax.barh(places, steps, 0.62, ends[:-1], color=[RED if step > 0 else BLUE for step in steps])
@@ -135,21 +136,20 @@ def _names(model: Model, features: np.ndarray) -> list[str]:
 
 
 def _cell_label(name: str, cell: str | float) -> str:
-    text = cell if isinstance(cell, str) else "missing" if np.isnan(cell) else exact_number(cell)
+    text = cell if isinstance(cell, str) else "missing" if np.isnan(cell) else cell_number(cell)
     return statement(name, f"= {text}", LABEL_WIDTH, 1)
 
 
 def _output(model: Model, output: Any) -> tuple[int, str]:
-    """Its position, and the words that name it on an axis."""
+    """The position of the output with this label, and the words that name it on an axis."""
     outputs = inspection.output_labels(model)
     if output is None and len(outputs) == 1:
         output = outputs[0]
     if output not in outputs:
         raise ValueError(f"output must be one of {', '.join(map(repr, outputs))}, not {output!r}")
     is_plain = model.classes is None and len(outputs) == 1
-    return outputs.index(
-        output
-    ), "" if is_plain else f" for {wrap(inspection.output_name(model, output), 16, 1)}"
+    about = "" if is_plain else f" for {wrap(inspection.output_name(model, output), 16, 1)}"
+    return outputs.index(output), about
 
 
 def _row_of(model: Model, X: Any, row: int) -> np.ndarray:

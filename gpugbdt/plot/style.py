@@ -13,7 +13,7 @@ from gpugbdt.plot.text import literal
 BLUE, RED, GREY, INK = "#2b6cb0", "#d1495b", "#9aa0a6", "#30343a"
 
 WIDTH = 7.5
-"""In inches: the text of a page."""
+"""The width of a new figure in inches, which is that of a page's text."""
 
 
 def axes_or_new(ax: Axes | None, height: float) -> Axes:

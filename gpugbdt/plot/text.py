@@ -1,6 +1,7 @@
 """Users' text in a picture: wrapped, in a font that has its characters, and never read as mathematics."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterable
 from functools import cache
@@ -13,7 +14,7 @@ BREAKS = " _-,/."
 
 
 def literal(texts: Iterable[str]) -> dict[str, Any]:
-    """The properties of a `Text` that shows any of these as written."""
+    """The matplotlib `Text` properties that show any of these texts as written."""
     fallbacks = {_family_with(character) for text in texts for character in text if not character.isascii()}
     families = [*rcParams["font.family"], *sorted(family for family in fallbacks if family)]
     return {"parse_math": False, "usetex": False, "fontfamily": families}
@@ -21,7 +22,7 @@ def literal(texts: Iterable[str]) -> dict[str, Any]:
 
 @cache
 def _family_with(character: str) -> str | None:
-    """An installed family that has it, if the default font does not."""
+    """An installed font family that has the character, or None if the default font has it or none does."""
     if _default_font().get_char_index(ord(character)):
         return None
     for entry in sorted(
@@ -41,7 +42,7 @@ def _default_font() -> Any:
 
 
 def _width(character: str) -> float:
-    """A close bound, in units of the font's size."""
+    """A close upper bound on a character's width, in units of the font's size."""
     if unicodedata.combining(character):
         return 0.0
     if unicodedata.east_asian_width(character) in "WF" or character in "MWmw@%…":
@@ -75,7 +76,7 @@ def wrap(text: str, width: float, max_lines: int) -> str:
 
 
 def statement(name: str, predicate: str, width: float, max_lines: int) -> str:
-    """On one line if they fit, unless right-to-left text would turn the comparison around."""
+    """A name and its test, on one line if they fit and no right-to-left text would turn the test around."""
     whole = wrap(f"{name} {predicate}", width, 2)
     if "\n" in whole or any(unicodedata.bidirectional(character) in ("R", "AL") for character in name):
         return f"{wrap(name, width, max_lines)}\n{wrap(predicate, width, 2 * max_lines - 1)}"
@@ -83,13 +84,18 @@ def statement(name: str, predicate: str, width: float, max_lines: int) -> str:
 
 
 def number(value: float, digits: int = 3) -> str:
-    """At least so many significant digits, and all those of a whole part below a trillion."""
+    """A value to `digits` significant digits, or to more where its whole part, below a trillion, has more."""
     if 1 <= abs(value) < 1e12:
         digits = max(digits, int(math.log10(abs(value) + 0.5)) + 1)
     return f"{value + 0.0:,.{digits}g}"
 
 
-def exact_number(value: float) -> str:
-    """A threshold or a cell, with enough digits to tell whole numbers apart. A year gets no comma."""
-    text = number(value, len(f"{abs(value):.0f}") + 1 if 1e5 <= abs(value) < 1e15 else 6)
-    return text.replace(",", "") if abs(value) < 1e4 else text
+def grouped(text: str) -> str:
+    """The text of a number with commas between its thousands. A year, and any other text, stays as it is."""
+    return re.sub(r"^-?[1-9]\d{4,}(?=\.|$)", lambda whole: f"{int(whole[0]):,}", text)
+
+
+def cell_number(value: float) -> str:
+    """A cell, to six digits or to as many as tell whole numbers apart."""
+    digits = len(f"{abs(value):.0f}") + 1 if 1e5 <= abs(value) < 1e15 else 6
+    return grouped(f"{value + 0.0:.{digits}g}")

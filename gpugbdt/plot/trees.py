@@ -1,4 +1,4 @@
-"""A tree, with its root on the left, since names are wide and leaves are many."""
+"""A picture of one tree. Its root is on the left, which leaves room for long names and many leaves."""
 
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -14,8 +14,8 @@ from gpugbdt.estimators.explaining import Explaining, model_of
 from gpugbdt.model import inspection
 from gpugbdt.model.model import Model
 from gpugbdt.plot.style import BLUE, GREY, INK, RED, check_count
-from gpugbdt.plot.text import exact_number, literal, number, statement, wrap
-from gpugbdt.tables.cells import NUMBER, describe_value
+from gpugbdt.plot.text import grouped, literal, number, statement, wrap
+from gpugbdt.tables.cells import describe_value
 
 # In points, before the picture is shrunk to fit.
 FONT, SMALL_FONT, LINE = 8.5, 7.0, 10.5
@@ -131,15 +131,13 @@ def _texts(model: Model, root: int, node: int, is_open: bool) -> tuple[str, str]
     elif threshold == np.inf:
         test = "is present"
     else:
-        origin = schema.origin_of(forest.feature[node])
-        is_plain = kind == NUMBER and not origin
-        test = f"≤ {exact_number(threshold) if is_plain else describe_value(threshold, kind, origin)}"
+        test = f"≤ {grouped(inspection.threshold_text(model, node))}"
     note = f"gain {number(forest.gain[node])}, {cover}"
     return statement(name, test, width, 2), wrap(note, width * FONT / SMALL_FONT, 2)
 
 
 def _membership(levels: tuple[Any, ...], kind: str, width: float) -> str:
-    """As many levels as three lines hold, since cutting the text's middle would lose some uncounted."""
+    """The test "in {a, b and 3 more}", with as many levels as three lines hold."""
     listed = [wrap(describe_value(level, kind), 12, 1) for level in levels[:MAX_LEVELS]]
     while True:
         more = f" and {len(levels) - len(listed):,} more" if len(levels) > len(listed) else ""
@@ -170,7 +168,7 @@ def _draw_box(ax: Axes, box: _Box, strength: float, is_leaf: bool, scale: float)
 
 
 def _draw_branches(ax: Axes, box: _Box, missing_side: int | None, scale: float) -> None:
-    """From the top and the bottom of a split's box, so that each label has the column to itself."""
+    """Draw the "yes" line from the top of a split's box to its child, and the "no" line from the bottom."""
     x = box.x + BOX_WIDTH / 2
     for side, (child, word) in enumerate(zip(box.children, ("yes", "no"), strict=True)):
         ax.plot([x, x, child.x], [box.y, child.y, child.y], color=GREY, linewidth=0.9 * scale, zorder=1)

@@ -26,16 +26,16 @@ def mixed_table(n_rows=120):
     generator = np.random.default_rng(0)
     X = pd.DataFrame(
         {
-            "a[0]": generator.choice([-np.inf, -0.1, 1e-310, 1 / 3, np.inf, np.nan], n_rows),
+            "a[0]": generator.choice([-np.inf, -1e300, 1e-310, 1 / 3, np.inf, np.nan], n_rows),
             "年龄": generator.normal(size=n_rows),
             'a,"b\n': generator.choice(["inf", "é", "null", *map(str, range(40)), *"uvwxyz"], n_rows),
             "x<5": pd.Categorical(generator.choice([1, 2.5, np.inf], n_rows)),
             "when": np.datetime64("2024-01-01") + generator.integers(0, 99, n_rows),
         }
     )
-    return X, X["年龄"] + 2 * X["a[0]"].isna() + 3 * (X["a[0]"] < -1) + (X["x<5"] == 2.5) + generator.random(
-        n_rows
-    )
+    return X, X["年龄"] + 2 * X["a[0]"].isna() + 3 * (X["a[0]"] == -np.inf) + (
+        X["x<5"] == 2.5
+    ) + generator.random(n_rows)
 
 
 def through_file(model, folder):

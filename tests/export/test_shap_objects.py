@@ -60,3 +60,14 @@ def test_an_explanation_names_its_classes():
     explanation = to_explanation(model, X)[:, :, "low"]
     scores = model.decision_function(X)[:, model.classes_.tolist().index("low")]
     np.testing.assert_allclose(explanation.values.sum(axis=1) + explanation.base_values, scores)
+
+
+@pytest.mark.parametrize("values", [np.arange(60) / 10, 1.7e9 + np.arange(60)])
+@pytest.mark.parametrize("is_masker", [False, True])
+def test_a_background_leaves_thresholds_in_float64(values, is_masker):
+    model = GBDTRegressor(**SETTINGS).fit(values.repeat(5)[:, None], np.sin(np.arange(60)).repeat(5))
+    X = np.append(np.round(values + 0.05, 2), np.nan)[:, None]
+    found = to_shap(model, data=shap.maskers.Independent(X[::3]) if is_masker else X[::3])(X)
+    np.testing.assert_allclose(found.base_values, model.predict(X[::3]).mean(), atol=1e-6)
+    np.testing.assert_allclose(found.base_values + found.values[:, 0], model.predict(X), atol=1e-6)
+    np.testing.assert_array_equal(found.data, X)

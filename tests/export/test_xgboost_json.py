@@ -1,7 +1,5 @@
 """The exported file, loaded in XGBoost."""
 
-import warnings
-
 import numpy as np
 import pytest
 
@@ -13,7 +11,6 @@ from tests.export.cases import SETTINGS, columns, every_case, fitted, prediction
 from tests.forests import N_LEVELS, draw_forest, draw_rows
 
 xgboost = pytest.importorskip("xgboost", minversion="3.1")
-pytestmark = pytest.mark.filterwarnings("ignore:.* seems to hold float64 values")
 FLOAT32 = {"rtol": 1e-5, "atol": 1e-5}
 
 
@@ -58,7 +55,8 @@ def test_its_shap_values_are_ours(load, case):
 def test_drawn_forests(load, seed):
     schema = Schema(None, (None, tuple(range(N_LEVELS)), *[None] * 10))
     model = cases.with_forest(draw_forest(seed, 12, 9, categorical=(1,)), schema)
-    booster, X = load(model), draw_rows(seed, 100, 12, (1,))
+    X = draw_rows(seed, 100, 12, (1,))
+    booster = load(model, X=X)
     np.testing.assert_allclose(
         booster.predict(xgboost.DMatrix(X), pred_contribs=True), model.shap_values(X), atol=2e-5
     )
@@ -103,7 +101,8 @@ def test_any_name_survives(load):
         ([1_700_000_000, 1_700_000_001], False, "'x0' at 1700000000.5 is finer than"),
         ([1, 1 + 1e-10, 1 + 2e-10], False, "finer than"),
         ([0.1, 0.1 + 1e-12], True, "finer than"),
-        ([0, 1e300], False, "beyond the range"),
+        ([0.1, 0.1 + 1e-12], False, "finer than"),
+        ([1e200, 1e300], False, "beyond the range"),
     ],
 )
 def test_a_split_that_float32_cannot_make_is_refused(tmp_path, values, gives_rows, message):
@@ -115,12 +114,10 @@ def test_a_split_that_float32_cannot_make_is_refused(tmp_path, values, gives_row
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
-def test_float64_values_that_were_not_checked_get_a_warning(load):
-    X, y = np.array([[0.1], [0.1 + 1e-12], [0.7]] * 20), [0.0, 1.0, 2.0] * 20
-    with pytest.warns(UserWarning, match="'x0' seems to hold float64"):
-        load(GBDTRegressor(**SETTINGS).fit(X, y))
-    with warnings.catch_warnings(action="error"):
-        load(GBDTRegressor(**SETTINGS).fit(X.astype(np.float32), y))
+def test_float64_rows_on_and_beside_thresholds_take_our_branches(load):
+    model = fitted("squared_error")
+    X = probes(model)
+    np.testing.assert_allclose(load(model).inplace_predict(X), model.predict(X), **FLOAT32)
 
 
 def test_a_suffix_that_xgboost_would_misread_is_refused(tmp_path):
@@ -128,9 +125,10 @@ def test_a_suffix_that_xgboost_would_misread_is_refused(tmp_path):
         to_xgboost(GBDTRegressor(**SETTINGS).fit(*cases.table()), tmp_path / "model.ubj")
 
 
-def test_rows_can_show_that_float32_is_enough(load):
-    X = np.array([1_700_000_000, 1_700_086_401] * 20, float)[:, None]
-    model = GBDTRegressor(**SETTINGS).fit(X, [0.0, 1.0] * 20)
+def test_a_model_with_plain_midpoints_needs_rows_to_show_that_float32_is_enough(load):
+    model, X = cases.with_forest(draw_forest(0, 12, 9), Schema(None, (None,) * 12)), draw_rows(0, 100, 12, ())
+    with pytest.raises(ValueError, match="pass the training table as X"):
+        load(model)
     np.testing.assert_allclose(load(model, X=X).inplace_predict(X), model.predict(X), **FLOAT32)
 
 

@@ -126,7 +126,7 @@ def test_a_value_that_the_sample_of_rows_misses_still_gets_its_split():
     """Edges come from about 65,000 rows, which leave out most of these forty single values."""
     column = np.zeros(200_000)
     column[::5000] = np.arange(1, 41)
-    assert_array_equal(thresholds(column, column, {}), np.arange(40) + 0.5)
+    assert_array_equal(thresholds(column, column, {}).astype(np.float32), np.arange(40) + 0.5)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

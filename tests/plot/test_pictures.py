@@ -198,3 +198,18 @@ def test_a_bad_argument_is_named_and_opens_no_figure(draw, message):
     with pytest.raises(ValueError, match=message):
         draw(fitted("classes"))
     assert pyplot.get_fignums() == []
+
+
+def test_a_threshold_keeps_the_digits_that_part_its_values():
+    model = GBDTRegressor(**SETTINGS | EXACT).fit([[-122.419416], [-122.419415]] * 2, [0, 1] * 2)
+    assert -122.419416 <= float(texts(plot.tree(model))[1].split("≤")[1]) < -122.419415
+
+
+def test_a_quantile_of_several_targets_names_each_target():
+    model = GBDTRegressor(**SETTINGS, loss="quantile", quantile=0.8).fit(X, np.column_stack([Y, -Y]))
+    assert texts(plot.tree(model, 1))[0] == "Tree 1, for target 1"
+
+
+def test_contributions_say_that_they_leave_out_an_offset():
+    model = GBDTRegressor(**SETTINGS).fit(X, Y, offset=np.ones(len(Y)))
+    assert plot.contributions(model, X).get_xlabel() == "Raw score, before the offset"

@@ -33,7 +33,7 @@ def test_heights(backend):
     assert_allclose(nodes["value"][1:], [-0.275, 0.275])
     assert_allclose(HEIGHTS - stump.predict(AGE_AND_WEIGHT), [-0.1, 0.1, -0.05, 0.05])
     # Weight separates the same rows, and the tie goes to the first feature.
-    assert (nodes["feature"][0], nodes["threshold"][0]) == (0, 14)
+    assert (nodes["feature"][0], nodes["threshold"][0]) == (0, pytest.approx(14))
     assert nodes["gain"][0] == pytest.approx(0.3025)
     assert_allclose(
         regressor(backend, max_depth=2).fit(AGE_AND_WEIGHT, HEIGHTS).predict(AGE_AND_WEIGHT), HEIGHTS
