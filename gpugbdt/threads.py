@@ -3,7 +3,7 @@
 Numba's own `parallel=True` aborts on concurrent calls or kills forked children, depending on its layer.
 Here the caller works too, and never waits for a helper that has not started. So calls may nest or overlap,
 and all of them together use no more helpers than the widest one asks for. The same helpers run the
-CPU's kernels (`backends/cpu/team.py`).
+CPU's kernels (`backends/cpu/helper_threads.py`).
 """
 
 import os

@@ -1,6 +1,6 @@
 // Writes the bins of a dense block into the table, from `first_row` on.
 //
-// A thread takes one strip of places, chosen by blockIdx.y, of one row: the row's own strips, then wide features.
+// A thread takes one strip of places, chosen by blockIdx.y, of one row: the row's own strips, then uint16 features.
 // A warp searches one feature's edges at a time, and its column stores coalesce.
 #include "table.cuh"
 
@@ -22,8 +22,8 @@ extern "C" __global__ void __launch_bounds__(256)
   int row_strips = divide_up(table.n_row_columns, STRIP);
   if (blockIdx.y >= row_strips) {
     int first = (blockIdx.y - row_strips) * STRIP;
-    for (int place = first; place < min(first + STRIP, table.n_wide); ++place)
-      table.wide_columns[place * table.n_rows + target] = bin_of(block, table, edges, row, table.wide_features[place]);
+    for (int place = first; place < min(first + STRIP, table.n_uint16); ++place)
+      table.uint16_columns[place * table.n_rows + target] = bin_of(block, table, edges, row, table.uint16_features[place]);
     return;
   }
   int first = blockIdx.y * STRIP;
@@ -31,7 +31,7 @@ extern "C" __global__ void __launch_bounds__(256)
   for (int index = 0; index < min(STRIP, table.n_row_columns - first); ++index) {
     Column column = table.row_columns[first + index];
     uint32 bin = bin_of(block, table, edges, row, column.feature) - column.first_bin;
-    if (first + index < table.n_narrow) table.columns[(first + index) * table.n_rows + target] = bin;
+    if (first + index < table.n_uint8) table.columns[(first + index) * table.n_rows + target] = bin;
     uint64 byte = bin < column.bins ? bin : OTHER_SLICE;
     if (index < 8) low |= byte << 8 * index;
     else high |= byte << 8 * (index - 8);

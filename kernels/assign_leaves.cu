@@ -14,14 +14,14 @@ struct __align__(8) Test {
   uint16 bin;  // The last that goes left. For categories, the missing bin.
   uint16 missing;  // The missing bin if it goes left, or else 0, which does anyway. For categories, whether it does.
 };
-constexpr int IS_WIDE = 1 << 15, IS_CATEGORICAL = 1 << 14, PLACES = IS_CATEGORICAL, UNPACKED = 0xffff;
+constexpr int IS_UINT16 = 1 << 15, IS_CATEGORICAL = 1 << 14, PLACES = IS_CATEGORICAL, UNPACKED = 0xffff;
 
 __device__ inline Test test_at(const Work& work, const Table& table, int id) {
   int left = own_nodes(work)[id].left;
   if (left < 0) return {};
   Route route = route_at(work, table, id);
   if (route.storage == SPARSE || route.place >= PLACES || left >= UNPACKED) return {UNPACKED};
-  uint16 place = route.place | (route.storage == WIDE) * IS_WIDE;
+  uint16 place = route.place | (route.storage == UINT16) * IS_UINT16;
   if (route.level_bits)
     return {(uint16)left, (uint16)(place | IS_CATEGORICAL), (uint16)route.missing_bin, route.missing_left};
   return {(uint16)left, place, (uint16)route.last_left_bin, (uint16)(route.missing_left * route.missing_bin)};
@@ -34,7 +34,7 @@ __device__ inline int find_leaf(const Work& work, const Table& table, const Test
     Test test = tests[id];
     if (test.left == 0) return id;
     if (test.left == UNPACKED) break;
-    int bin = test.place & IS_WIDE ? __ldg(table.wide_columns + test.place % PLACES * table.n_rows + row)
+    int bin = test.place & IS_UINT16 ? __ldg(table.uint16_columns + test.place % PLACES * table.n_rows + row)
                                    : __ldg(bins + test.place % PLACES);
     bool goes_left = bin <= test.bin || bin == test.missing;
     if (test.place & IS_CATEGORICAL)

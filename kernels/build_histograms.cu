@@ -1,4 +1,4 @@
-// Sums one run of a node's rows by feature and bin, for one group of 32 byte columns or one wide feature.
+// Sums one run of a node's rows by feature and bin, for one group of 32 byte columns or one uint16 feature.
 //
 // The shared table is [bin][2 words][32 columns] of 32 bits, the only width whose atomics are native. A thread
 // loads one 16-byte strip of a row, and visits its bytes in an order of its own, so that a warp's 32 adds fall
@@ -14,7 +14,7 @@ constexpr int BIN_WORDS = 2 * GROUP;
 
 enum Pass { WIDE_GRADIENT, WIDE_HESSIAN, COUNT, NARROW_BOTH };
 
-struct Run {
+struct RowRun {
   const uint2* entries;
   int rows;
   int64* histogram;  // Null if the grid has more blocks than there are runs.
@@ -22,7 +22,7 @@ struct Run {
 };
 
 // Every thread must call it.
-__device__ inline Run find_run(const Work& work, int number) {
+__device__ inline RowRun find_run(const Work& work, int number) {
   const int* first_runs = own_first_runs(work);
   int first_new = own_tree(work).first_new, n_new = own_tree(work).size - first_new;
   if (number >= first_runs[n_new]) return {};
@@ -70,7 +70,7 @@ __device__ inline void visit_strip(uint4 strip, Add add) {
 }
 
 template <bool IS_NARROW>
-__device__ inline void sum_run(const Work& work, const Table& table, const Run& run, int group, int strips, int pass) {
+__device__ inline void sum_run(const Work& work, const Table& table, const RowRun& run, int group, int strips, int pass) {
   constexpr int ROWS_IN_FLIGHT = IS_NARROW ? 3 : 2;  // As many as the registers hold.
   const uint8* bins = table.rows + group * GROUP + threadIdx.x % strips * STRIP;
   int stride = blockDim.x / strips;
@@ -114,7 +114,7 @@ struct Flusher {
   int stride, lanes;
   bool is_alone;
 
-  __device__ Flusher(const Work& work, const Table& table, const Run& run, int feature, int pass, int channel)
+  __device__ Flusher(const Work& work, const Table& table, const RowRun& run, int feature, int pass, int channel)
       : sums(run.histogram + (pass == COUNT ? 2 * work.n_cells + work.first_cells[feature]
                                             : 2 * work.first_cells[feature] + channel)),
         stride(pass == COUNT ? 1 : 2),
@@ -130,7 +130,7 @@ struct Flusher {
 __device__ inline bool has_channel(int pass, int channel) { return pass == NARROW_BOTH || channel == pass % 2; }
 
 // Four lanes write one 32-byte sector: both channels of two neighbouring cells.
-__device__ inline void flush_group(const Work& work, const Table& table, const Run& run, int group, int strips,
+__device__ inline void flush_group(const Work& work, const Table& table, const RowRun& run, int group, int strips,
                                    int pass) {
   int columns = strips * STRIP, channel = threadIdx.x % 2, own = threadIdx.x / 4 % columns;
   if (group * GROUP + own >= table.n_row_columns || !has_channel(pass, channel)) return;
@@ -164,7 +164,7 @@ __device__ inline void run_passes(const Work& work, int words, Sum sum, Flush fl
 
 extern "C" __global__ void __launch_bounds__(1024, 1) build_histograms(Work work, Table table) {
   int groups = divide_up(table.n_row_columns, GROUP), group = blockIdx.x % groups;
-  Run run = find_run(work, blockIdx.x / groups);
+  RowRun run = find_run(work, blockIdx.x / groups);
   if (!run.histogram) return;
   int strips = table.n_row_columns - group * GROUP > STRIP ? 2 : 1;
   auto sum = [&](int pass) {
@@ -175,19 +175,19 @@ extern "C" __global__ void __launch_bounds__(1024, 1) build_histograms(Work work
              [&](int pass) { flush_group(work, table, run, group, strips, pass); });
 }
 
-// For the wide features from `first_place` on, whose bins fit in a shared table of [2 words][bin].
+// For the uint16 features from `first_place` on, whose bins fit in a shared table of [2 words][bin].
 extern "C" __global__ void __launch_bounds__(1024, 1)
-    build_wide_histograms(Work work, Table table, int first_place, int n_places) {
-  int place = first_place + blockIdx.x % n_places, feature = table.wide_features[place],
+    build_uint16_histograms(Work work, Table table, int first_place, int n_places) {
+  int place = first_place + blockIdx.x % n_places, feature = table.uint16_features[place],
       bins = table.features[feature].bins;
-  Run run = find_run(work, blockIdx.x / n_places);
+  RowRun run = find_run(work, blockIdx.x / n_places);
   if (!run.histogram) return;
   uint32* words = (uint32*)dynamic_shared;
   auto sum = [&](int pass) {
 #pragma unroll 4
     for (int index = threadIdx.x; index < run.rows; index += blockDim.x) {
       uint2 entry = __ldg(run.entries + index);
-      uint32* cell = words + __ldg(table.wide_columns + place * table.n_rows + entry.x);
+      uint32* cell = words + __ldg(table.uint16_columns + place * table.n_rows + entry.x);
       if (pass == NARROW_BOTH) add_narrow(cell, cell + bins, entry.y);
       else add_to_shared(cell, cell + bins, wide_value(work, pass, entry.x));
     }
@@ -201,10 +201,10 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
   });
 }
 
-// Sparse features, and the first `n_places` wide ones, have too many bins for shared memory. A thread adds its rows'
+// Sparse features, and the first `n_places` uint16 ones, have too many bins for shared memory. A thread adds its rows'
 // cells straight to the cleared histogram. The blocks along z share a run.
 extern "C" __global__ void __launch_bounds__(256, 4) scatter_histograms(Work work, Table table, int n_places) {
-  Run run = find_run(work, blockIdx.x);
+  RowRun run = find_run(work, blockIdx.x);
   bool is_wide = own_tree(work).wide;
   for (int index = blockIdx.z * blockDim.x + threadIdx.x; index < run.rows; index += gridDim.z * blockDim.x) {
     uint2 entry = run.entries[index];
@@ -218,7 +218,7 @@ extern "C" __global__ void __launch_bounds__(256, 4) scatter_histograms(Work wor
       add_to_global(run.histogram + 2 * work.n_cells + cell, work.counts_rows);
     };
     for (int place = 0; place < n_places; ++place)
-      add(table.wide_features[place], table.wide_columns[place * table.n_rows + row]);
+      add(table.uint16_features[place], table.uint16_columns[place * table.n_rows + row]);
     if (table.row_starts)
       for (int64 stored = table.row_starts[row]; stored < table.row_starts[row + 1]; ++stored)
         add(table.sparse_features[stored], table.sparse_bins[stored]);

@@ -1,5 +1,5 @@
 // Writes each new node's split, the best of its features' candidates. A block of one warp takes one node.
-#include "split_search.cuh"
+#include "score_splits.cuh"
 
 extern "C" __global__ void __launch_bounds__(WARP) choose_splits(Work work, Table table, Candidate* candidates) {
   int id = own_tree(work).first_new + blockIdx.x;

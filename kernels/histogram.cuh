@@ -1,4 +1,4 @@
-// How a histogram lies in its slot of the ring, which gpugbdt/backends/pool.py describes.
+// How a histogram lies in its slot of the ring, which gpugbdt/backends/histogram_pool.py describes.
 //
 // A slot holds (gradient, hessian) for every cell, then the counts if there are any. A lane of the split
 // search takes LANE_BINS neighbouring bins, so a feature's bins are transposed to let its loads coalesce.

@@ -41,7 +41,7 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS) partition_rows(Work w
   for (int step = 0; step < ROWS_PER_THREAD; ++step)
     entries[step] = __ldcs(source + min(warp_start + step * WARP + lane(), tile_rows - 1));
   // The common storage has a loop of its own, so that its gathers are all in flight at once.
-  if (route.storage == NARROW) {
+  if (route.storage == UINT8) {
     const uint8* column = table.columns + route.place * table.n_rows;
 #pragma unroll
     for (int step = 0; step < ROWS_PER_THREAD; ++step) bins[step] = __ldg(column + entries[step].x);

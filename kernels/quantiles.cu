@@ -34,19 +34,19 @@ struct CellCache {
 };
 
 __device__ inline void clear(CellCache& cache) {
-  for (int slot = threadIdx.x; slot < CACHED_CELLS; slot += blockDim.x) {
-    cache.cells[slot] = NO_CELL;
-    cache.low[slot] = cache.high[slot] = 0;
+  for (int place = threadIdx.x; place < CACHED_CELLS; place += blockDim.x) {
+    cache.cells[place] = NO_CELL;
+    cache.low[place] = cache.high[place] = 0;
   }
   __syncthreads();
 }
 
 __device__ inline void add(CellCache& cache, int64* table, int64 cell, int64 value) {
   if (cell >= NO_CELL) return add_to_global(table + cell, value);
-  int slot = (uint32)cell * 0x9E3779B1u >> (32 - CACHE_BITS);
-  uint32 owner = atomicCAS(&cache.cells[slot], NO_CELL, (uint32)cell);
+  int place = (uint32)cell * 0x9E3779B1u >> (32 - CACHE_BITS);
+  uint32 owner = atomicCAS(&cache.cells[place], NO_CELL, (uint32)cell);
   if (owner == NO_CELL || owner == cell) {
-    add_to_shared(&cache.low[slot], &cache.high[slot], value);
+    add_to_shared(&cache.low[place], &cache.high[place], value);
   } else {
     add_to_global(table + cell, value);
   }
@@ -54,9 +54,9 @@ __device__ inline void add(CellCache& cache, int64* table, int64 cell, int64 val
 
 __device__ inline void flush(CellCache& cache, int64* table) {
   __syncthreads();
-  for (int slot = threadIdx.x; slot < CACHED_CELLS; slot += blockDim.x) {
-    if (cache.cells[slot] != NO_CELL) {
-      add_to_global(table + cache.cells[slot], join_words(cache.low[slot], cache.high[slot]));
+  for (int place = threadIdx.x; place < CACHED_CELLS; place += blockDim.x) {
+    if (cache.cells[place] != NO_CELL) {
+      add_to_global(table + cache.cells[place], join_words(cache.low[place], cache.high[place]));
     }
   }
 }

@@ -18,8 +18,8 @@ struct Route {
   }
 
   __device__ int bin_of(const Table& table, int64 row) const {
-    if (storage == NARROW) return __ldg(table.columns + place * table.n_rows + row);
-    if (storage == WIDE) return __ldg(table.wide_columns + place * table.n_rows + row);
+    if (storage == UINT8) return __ldg(table.columns + place * table.n_rows + row);
+    if (storage == UINT16) return __ldg(table.uint16_columns + place * table.n_rows + row);
     int64 index = find_stored(table.row_starts, table.sparse_features, row, feature);
     return index < 0 ? zero_bin : table.sparse_bins[index];
   }

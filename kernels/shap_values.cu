@@ -1,4 +1,4 @@
-// SHAP values and interactions. gpugbdt/backends/shap_plan.py has the mathematics and defines the terms.
+// SHAP values and interactions. gpugbdt/backends/shap_tours.py has the mathematics and defines the terms.
 //
 // A block takes one tour of one tree at a time, for a tile of rows. A thread owns a row and the tour's
 // four points. Every row takes the same steps, so a warp never diverges and reads each split once.
@@ -12,7 +12,7 @@ constexpr int POINTS = 4;
 constexpr int ACTIONS = 8;
 enum Action { ENTER, LEFT_LEAF, CROSS, RIGHT_LEAF, LEAVE, TWIG };
 
-// A slot holds these parts for each thread, TILE apart. Only interactions need slopes.
+// A state holds these parts for each thread, TILE apart. Only interactions need slopes.
 constexpr int LEAN = 0, REACH = 1, LEFT_MEAN = REACH + POINTS, SLOPE = LEFT_MEAN + POINTS;
 constexpr int PARTS = SLOPE + POINTS;
 constexpr int SHARED_PARTS = 39;
@@ -25,8 +25,8 @@ struct __align__(16) ShapSplit {
   double right_value;
   int feature;
   int parent;
-  int slot;
-  int earlier_slot;
+  int height;
+  int earlier_height;
   int first_word;
   short earlier_way;
   short missing_left;
@@ -39,13 +39,13 @@ struct ShapJob {
   const double* points;  // (rules, 2, POINTS)
   const uint32* category_words;
   const double* columns;  // (features, n_rows)
-  double* spill;  // (blocks, n_slots, PARTS, TILE): the slots that shared memory has no room for
+  double* spill;  // (blocks, n_heights, PARTS, TILE): the states that shared memory has no room for
   int64* credits;  // (outputs, width, width or 1, n_rows), zeroed
   int64 n_rows;
   int64 n_tours;
   int64 n_tasks;
   int64 tiles_together;  // so many tiles take every tour before the next start, to stay in the cache
-  int n_slots;
+  int n_heights;
   int width;
 };
 
@@ -80,10 +80,10 @@ template <bool INTERACTIONS>
 __device__ inline void take_tour(const ShapJob& job, const int64* tour, int64 row, double* shared,
                                  double* spill) {
   constexpr int USED_PARTS = INTERACTIONS ? PARTS : SLOPE;
-  // Slot 0 belongs to twigs, which keep nothing.
-  auto slot_at = [&](int slot) {
-    return slot <= SHARED_PARTS / USED_PARTS ? shared + (slot - 1) * USED_PARTS * TILE
-                                             : spill + (int64)slot * PARTS * TILE;
+  // State 0 belongs to twigs, which keep nothing.
+  auto state_at = [&](int height) {
+    return height <= SHARED_PARTS / USED_PARTS ? shared + (height - 1) * USED_PARTS * TILE
+                                             : spill + (int64)height * PARTS * TILE;
   };
   const double* cells = job.columns + row;
   int64 partners = INTERACTIONS ? job.width : 1;
@@ -111,34 +111,34 @@ __device__ inline void take_tour(const ShapJob& job, const int64* tour, int64 ro
       continue;
     }
 
-    double* slot = action == TWIG ? nullptr : slot_at(split.slot);
+    double* state = action == TWIG ? nullptr : state_at(split.height);
     double lean;
     if (action == ENTER || action == TWIG) {
       double cell = __ldg(cells + split.feature * job.n_rows);
-      bool is_here = split.earlier_way == 0 || slot_at(split.earlier_slot)[LEAN] * split.earlier_way > 0;
+      bool is_here = split.earlier_way == 0 || state_at(split.earlier_height)[LEAN] * split.earlier_way > 0;
       trusts_and_rates(places, split.earlier_share, trusts, rates);
       lean = (goes_left(split, cell, job.category_words) ? 1.0 : 0.0) - split.left_share;
       lean = is_here ? lean : 0.0;
     } else {
-      lean = slot[LEAN];
+      lean = state[LEAN];
       trusts_and_rates(places, split.earlier_share, trusts, rates);
     }
 
     if (action == ENTER || action == CROSS) {
-      if (action == ENTER) slot[LEAN] = lean;
+      if (action == ENTER) state[LEAN] = lean;
 #pragma unroll
       for (int point = 0; point < POINTS; ++point) {
         double taken = fma(trusts[point], lean, split.left_share);
         if (action == ENTER) {
-          slot[(REACH + point) * TILE] = reach[point];
+          state[(REACH + point) * TILE] = reach[point];
         } else {
-          slot[(LEFT_MEAN + point) * TILE] = mean[point];
-          reach[point] = slot[(REACH + point) * TILE];
+          state[(LEFT_MEAN + point) * TILE] = mean[point];
+          reach[point] = state[(REACH + point) * TILE];
           taken = 1.0 - taken;
         }
         reach[point] *= taken;
         if (INTERACTIONS)
-          slot[(SLOPE + point) * TILE] =
+          state[(SLOPE + point) * TILE] =
               (action == ENTER ? lean : -lean) * rates[point] / (taken == 0.0 ? 1.0 : taken);
       }
       continue;
@@ -150,8 +150,8 @@ __device__ inline void take_tour(const ShapJob& job, const int64* tour, int64 ro
     for (int point = 0; point < POINTS; ++point) {
       double left = split.left_value, right = split.right_value;
       if (action == LEAVE) {
-        left = slot[(LEFT_MEAN + point) * TILE], right = mean[point];
-        reach[point] = slot[(REACH + point) * TILE];
+        left = state[(LEFT_MEAN + point) * TILE], right = mean[point];
+        reach[point] = state[(REACH + point) * TILE];
       }
       mean[point] = fma(fma(trusts[point], lean, split.left_share), left - right, right);
       reach[point] *= rates[point] * (left - right);
@@ -161,7 +161,7 @@ __device__ inline void take_tour(const ShapJob& job, const int64* tour, int64 ro
     for (int index = split.parent; INTERACTIONS && index >= 0; index = job.splits[index].parent) {
       const ShapSplit& ancestor = job.splits[index];
       if (ancestor.feature == split.feature) continue;
-      const double* above = slot_at(ancestor.slot);
+      const double* above = state_at(ancestor.height);
       total = 0.0;
 #pragma unroll
       for (int point = 0; point < POINTS; ++point)
@@ -174,7 +174,7 @@ __device__ inline void take_tour(const ShapJob& job, const int64* tour, int64 ro
 template <bool INTERACTIONS>
 __device__ inline void take_tours(const ShapJob& job) {
   __shared__ double busiest[SHARED_PARTS * TILE];
-  double* spill = job.spill + (int64)blockIdx.x * job.n_slots * PARTS * TILE + threadIdx.x;
+  double* spill = job.spill + (int64)blockIdx.x * job.n_heights * PARTS * TILE + threadIdx.x;
   for (int64 task = blockIdx.x; task < job.n_tasks; task += gridDim.x) {
     int64 turn = task / job.tiles_together;
     int64 tile = turn / job.n_tours * job.tiles_together + task % job.tiles_together;
@@ -189,10 +189,10 @@ extern "C" __global__ void __launch_bounds__(TILE, 5) shap_values(ShapJob job) {
 extern "C" __global__ void __launch_bounds__(TILE, 4) shap_interactions(ShapJob job) { take_tours<true>(job); }
 
 // float32 to float64. Denormals, which the card would flush to zero, are converted as integers.
-extern "C" __global__ void widen_cells(const uint32* narrow, int64 count, double* wide) {
+extern "C" __global__ void cells_to_double(const uint32* floats, int64 count, double* doubles) {
   for (int64 cell = grid_thread(); cell < count; cell += grid_threads()) {
-    uint32 bits = narrow[cell], magnitude = bits & 0x7fffffffu;
+    uint32 bits = floats[cell], magnitude = bits & 0x7fffffffu;
     double denormal = magnitude * (bits == magnitude ? 0x1p-149 : -0x1p-149);
-    wide[cell] = magnitude < 0x00800000u ? denormal : (double)__uint_as_float(bits);
+    doubles[cell] = magnitude < 0x00800000u ? denormal : (double)__uint_as_float(bits);
   }
 }

@@ -10,9 +10,9 @@ constexpr uint64 EMPTY = ~0ULL;
 
 __device__ inline void insert(uint64* set, int capacity, int* size, int max_distinct, double value) {
   uint64 bits = __double_as_longlong(value + 0.0);
-  uint32 slot = mix(mix(bits >> 32) ^ (uint32)bits);
-  for (int probe = 0; probe < capacity; ++probe, ++slot) {
-    uint64* held = set + (slot & (capacity - 1));
+  uint32 place = mix(mix(bits >> 32) ^ (uint32)bits);
+  for (int probe = 0; probe < capacity; ++probe, ++place) {
+    uint64* held = set + (place & (capacity - 1));
     uint64 found = *held;
     if (found == bits || __ldcg(size) > max_distinct) return;
     if (found == EMPTY) found = atomicCAS(held, EMPTY, bits);

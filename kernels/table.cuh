@@ -3,7 +3,7 @@
 #include "common.cuh"
 
 constexpr int STRIP = 16;
-enum Storage { NARROW, WIDE, SPARSE };
+enum Storage { UINT8, UINT16, SPARSE };
 
 struct Feature {
   int64 first_edge;
@@ -15,7 +15,7 @@ struct Feature {
   int64 place;
 };
 
-// One byte of a stored row: a narrow feature, or a slice of a wide one.
+// One byte of a stored row: a uint8 feature, or a slice of a uint16 one.
 struct __align__(16) Column {
   int feature;
   int first_bin;
@@ -27,19 +27,19 @@ constexpr int OTHER_SLICE = 255;
 struct Table {
   const Feature* features;
   const Column* row_columns;
-  const int* wide_features;  // In order of place, which is from most bins to fewest.
+  const int* uint16_features;  // In order of place, which is from most bins to fewest.
   uint8* rows;
   uint8* columns;
-  uint16* wide_columns;
+  uint16* uint16_columns;
   const int64* row_starts;  // Null unless the table is sparse.
   const int* sparse_features;
   const uint16* sparse_bins;
   int64 n_rows;
   int row_bytes;
   int n_features;
-  int n_narrow;
+  int n_uint8;
   int n_row_columns;
-  int n_wide;
+  int n_uint16;
 };
 
 struct Block {
@@ -65,7 +65,7 @@ __device__ inline int64 find_stored(const int64* row_starts, const int* features
 }
 
 // CuPy compiles with denormals flushed, so a plain conversion would turn the smallest floats into zero.
-__device__ inline double widen(uint32 float_bits) {
+__device__ inline double to_double(uint32 float_bits) {
   constexpr double SMALLEST_FLOAT = 1.401298464324817e-45;
   if (float_bits & 0x7f800000u) return __uint_as_float(float_bits);
   return (float_bits & 0x7fffffu) * (float_bits >> 31 ? -SMALLEST_FLOAT : SMALLEST_FLOAT);
@@ -73,7 +73,7 @@ __device__ inline double widen(uint32 float_bits) {
 
 __device__ inline double value_at(const Block& block, int64 index) {
   return block.is_double ? __ldg((const double*)block.values + index)
-                         : widen(__ldg((const uint32*)block.values + index));
+                         : to_double(__ldg((const uint32*)block.values + index));
 }
 
 __device__ inline double cell_at(const Block& block, int64 row, int feature) {

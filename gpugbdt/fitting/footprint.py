@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbdt.backends.pool import MIN_SLOTS
-from gpugbdt.structures.bins import MAX_NARROW_BINS, MAX_SLICES, SLICE_BINS, STRIP
+from gpugbdt.backends.histogram_pool import MIN_SLOTS
+from gpugbdt.structures.bins import MAX_SLICES, MAX_UINT8_BINS, SLICE_BINS, STRIP
 from gpugbdt.structures.table import Table
 from gpugbdt.tables.schema import Schema
 
@@ -32,10 +32,12 @@ class Footprint(NamedTuple):
         n_rows = self.table.shape[0]
         if self.table.is_sparse:
             return 8 * n_rows + 6 * self.n_stored
-        is_wide, slices = bin_counts > MAX_NARROW_BINS, -(-bin_counts // SLICE_BINS)
-        row_bytes = int(np.sum(~is_wide) + np.sum(slices, where=is_wide & (slices <= MAX_SLICES))) * by_row
+        is_uint16, slices = bin_counts > MAX_UINT8_BINS, -(-bin_counts // SLICE_BINS)
+        row_bytes = (
+            int(np.sum(~is_uint16) + np.sum(slices, where=is_uint16 & (slices <= MAX_SLICES))) * by_row
+        )
         padding = STRIP if row_bytes <= STRIP else 2 * STRIP
-        return n_rows * (len(bin_counts) + int(is_wide.sum()) + -(-row_bytes // padding) * padding)
+        return n_rows * (len(bin_counts) + int(is_uint16.sum()) + -(-row_bytes // padding) * padding)
 
     def bin_counts(self, max_bin: int) -> np.ndarray:
         """The bins of each feature, if every numeric column has enough distinct values."""

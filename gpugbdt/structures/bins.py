@@ -10,19 +10,19 @@ from gpugbdt.lazy import cached_property
 from gpugbdt.structures.records import Fields, Records
 from gpugbdt.structures.table import SparseBlock
 
-NARROW, WIDE, SPARSE = 0, 1, 2
+UINT8, UINT16, SPARSE = 0, 1, 2
 """How a feature is stored: as uint8 by column and by row, as uint16 by column, or in CSR form."""
 
-MAX_NARROW_BINS = 256
+MAX_UINT8_BINS = 256
 
 SLICE_BINS, MAX_SLICES = 255, 3
-"""A wide feature of a few hundred bins also takes a byte of each row for every 255 of them.
+"""A uint16 feature of a few hundred bins also takes a byte of each row for every 255 of them.
 
 The byte holds the bin within that slice, or 255. Only the CUDA primitives write and read slices.
 """
 
 STRIP = 16
-"""Narrow rows are padded to one strip, or to whole pairs of them, for 16-byte loads."""
+"""The rows of `BinnedTable.rows` are padded to one strip, or to whole pairs of them, for 16-byte loads."""
 
 FEATURE_FIELDS = Fields(
     integers=(
@@ -63,11 +63,11 @@ class BinnedTable:
     features: Records
     """On the host, with `FEATURE_FIELDS`."""
     rows: Array
-    """uint8 (rows, narrow features + slices + padding), for the CUDA histograms. Otherwise (rows, 0)."""
+    """uint8 (rows, uint8 features + slices + padding), for the CUDA histograms. Otherwise (rows, 0)."""
     columns: Array
-    """uint8 (narrow features, rows), which partitioning reads."""
-    wide_columns: Array
-    """uint16 (wide features, rows)."""
+    """uint8 (uint8 features, rows), which partitioning reads."""
+    uint16_columns: Array
+    """uint16 (uint16 features, rows)."""
     sparse: SparseBlock | None = None
     """If given, it holds every feature. An absent cell is in its feature's zero bin."""
 
@@ -87,15 +87,15 @@ class BinnedTable:
     ) -> Self:
         """A table for `assign_bins` to fill, or one around the given sparse bins."""
         features = describe_features(bins, is_sparse=sparse is not None)
-        n_narrow, n_wide = (int(np.sum(features["storage"] == storage)) for storage in (NARROW, WIDE))
-        row_bytes = n_narrow + int(count_slices(features).sum()) if by_row else 0
+        n_uint8, n_uint16 = (int(np.sum(features["storage"] == storage)) for storage in (UINT8, UINT16))
+        row_bytes = n_uint8 + int(count_slices(features).sum()) if by_row else 0
         padding = STRIP if row_bytes <= STRIP else 2 * STRIP
         return cls(
             bins,
             features,
             xp.zeros((n_rows, -(-row_bytes // padding) * padding), dtype=xp.uint8, device=device),
-            xp.empty((n_narrow, n_rows), dtype=xp.uint8, device=device),
-            xp.empty((n_wide, n_rows), dtype=xp.uint16, device=device),
+            xp.empty((n_uint8, n_rows), dtype=xp.uint8, device=device),
+            xp.empty((n_uint16, n_rows), dtype=xp.uint16, device=device),
             sparse,
         )
 
@@ -107,10 +107,10 @@ def describe_features(bins: Bins, is_sparse: bool) -> Records:
     features["bins"] = bins.value_bins + bins.has_missing
     features["zero_bin"] = np.add.reduceat(bins.edges < 0, bins.first_edge, dtype=np.int64)
     features["categorical"] = bins.categorical
-    features["storage"] = SPARSE if is_sparse else np.where(features["bins"] > MAX_NARROW_BINS, WIDE, NARROW)
+    features["storage"] = SPARSE if is_sparse else np.where(features["bins"] > MAX_UINT8_BINS, UINT16, UINT8)
     # Most bins first, so that few-valued features share their groups and make them cheap.
     order = np.argsort(-features["bins"], kind="stable")
-    for storage in (NARROW, WIDE, SPARSE):
+    for storage in (UINT8, UINT16, SPARSE):
         members = order[features["storage"][order] == storage]
         features["place"][members] = np.arange(len(members))
     return features
@@ -118,4 +118,4 @@ def describe_features(bins: Bins, is_sparse: bool) -> Records:
 
 def count_slices(features: Records) -> np.ndarray:
     slices = -(-features["bins"] // SLICE_BINS)
-    return np.where((features["storage"] == WIDE) & (slices <= MAX_SLICES), slices, 0)
+    return np.where((features["storage"] == UINT16) & (slices <= MAX_SLICES), slices, 0)

@@ -12,8 +12,8 @@ from gpugbdt.arrays import Array
 BLOCK_CELLS = 2**24
 """Bounds the temporary memory of converting or uploading a block."""
 
-_NARROW = ("float32", "bool", "int8", "uint8", "int16", "uint16")
-_NARROW_DTYPES = frozenset(map(np.dtype, _NARROW))
+_WITHIN_FLOAT32 = ("float32", "bool", "int8", "uint8", "int16", "uint16")
+_DTYPES_WITHIN_FLOAT32 = frozenset(map(np.dtype, _WITHIN_FLOAT32))
 
 
 @dataclass(slots=True)
@@ -110,9 +110,9 @@ def take_rows(block: Array, rows: np.ndarray) -> Array:
 def float_type(values: Array) -> Any:
     """float32 if it holds every value of the array's dtype, and otherwise float64."""
     if isinstance(values.dtype, np.dtype):
-        return np.float32 if values.dtype in _NARROW_DTYPES else np.float64
+        return np.float32 if values.dtype in _DTYPES_WITHIN_FLOAT32 else np.float64
     xp = array_namespace(values)
-    return xp.float32 if any(values.dtype == getattr(xp, name) for name in _NARROW) else xp.float64
+    return xp.float32 if any(values.dtype == getattr(xp, name) for name in _WITHIN_FLOAT32) else xp.float64
 
 
 @dataclass(frozen=True)

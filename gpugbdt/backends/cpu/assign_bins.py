@@ -4,24 +4,24 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from gpugbdt.backends.cpu.helper_threads import leads, this_call
 from gpugbdt.backends.cpu.intrinsics import local_array
-from gpugbdt.backends.cpu.tasks import is_mine, launch
-from gpugbdt.backends.cpu.team import leads, this_call
+from gpugbdt.backends.cpu.launching import is_mine, launch
 from gpugbdt.backends.cpu.vectors import count_true, load
 from gpugbdt.backends.cpu.views import Dense, dense_view, read_tile, structs
 from gpugbdt.compiling import kernel
-from gpugbdt.structures.bins import FEATURE_FIELDS, NARROW, BinnedTable, Bins
+from gpugbdt.structures.bins import FEATURE_FIELDS, UINT8, BinnedTable, Bins
 
 FANOUT, MAX_LEVELS = 16, 4
 """One comparison places a value among this many edges, and this many reach any bin."""
 
 TILE_ROWS = 128
-TASK_ROWS = 8 * TILE_ROWS
+PIECE_ROWS = 8 * TILE_ROWS
 
 
 def assign_bins(blocks: Iterable[np.ndarray], table: BinnedTable, n_threads: int) -> None:
     features, edges = structs(table.features.integers, FEATURE_FIELDS.integers), _edge_levels(table.bins)
-    stored, first = (table.columns, table.wide_columns), 0
+    stored, first = (table.columns, table.uint16_columns), 0
     for block in blocks:
         source = (dense_view(block), len(block), first)
         launch(_assign_bins, n_threads, 6 * block.size, *source, features, *edges, *stored)
@@ -54,15 +54,15 @@ def _assign_bins(
     starts: np.ndarray,
     n_levels: np.ndarray,
     columns: np.ndarray,
-    wide_columns: np.ndarray,
+    uint16_columns: np.ndarray,
 ) -> None:
     if leads(turns, this_call()):
         return
     values, bins = local_array(TILE_ROWS, np.float64), local_array(TILE_ROWS, np.int64)
-    for task in range(0, n_rows, TASK_ROWS):
+    for piece in range(0, n_rows, PIECE_ROWS):
         if not is_mine(thread, turns):
             continue
-        for tile in range(task, min(task + TASK_ROWS, n_rows), TILE_ROWS):
+        for tile in range(piece, min(piece + PIECE_ROWS, n_rows), TILE_ROWS):
             size, first = min(TILE_ROWS, n_rows - tile), first_row + tile
             for number in range(len(features)):
                 feature = features[number]
@@ -79,11 +79,11 @@ def _assign_bins(
                         )
                 for row in range(size):
                     bins[row] = bins[row] if values[row] == values[row] else feature.value_bins
-                if feature.storage == NARROW:
+                if feature.storage == UINT8:
                     column = columns[feature.place, first:]
                     for row in range(size):
                         column[row] = bins[row]
                 else:
-                    wide_column = wide_columns[feature.place, first:]
+                    uint16_column = uint16_columns[feature.place, first:]
                     for row in range(size):
-                        wide_column[row] = bins[row]
+                        uint16_column[row] = bins[row]

@@ -10,18 +10,18 @@ import numpy as np
 
 from gpugbdt.arithmetic import hashing
 from gpugbdt.arithmetic.elementwise import where
+from gpugbdt.backends.cpu.helper_threads import leads, this_call
 from gpugbdt.backends.cpu.intrinsics import add_lanes, int64, prefetch, read_address
+from gpugbdt.backends.cpu.launching import is_mine
 from gpugbdt.backends.cpu.partition_rows import Columns, sparse_bin
 from gpugbdt.backends.cpu.quantize_gradients import is_sampled, number_of, wide_values
-from gpugbdt.backends.cpu.tasks import is_mine
-from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.vectors import as_vector, load, store
 from gpugbdt.backends.cpu.views import Record, Sample, Sparse, Trees
 from gpugbdt.compiling import inlined, kernel
-from gpugbdt.structures.bins import NARROW, SPARSE, WIDE
+from gpugbdt.structures.bins import SPARSE, UINT8, UINT16
 
 TILE_ROWS = 256
-TASK_ROWS = 32 * TILE_ROWS
+PIECE_ROWS = 32 * TILE_ROWS
 
 SWEPT_NODES = 255
 """While a byte holds a row's node, trying each split on a whole tile beats following each row's path."""
@@ -30,7 +30,7 @@ STEP = np.dtype(
     [
         ("column", np.int64),
         *((name, np.uint32) for name in ("left", "first_right", "n_right", "n_levels", "walked")),
-        *((name, np.uint16) for name in ("is_wide", "is_swept")),
+        *((name, np.uint16) for name in ("is_uint16", "is_swept")),
     ],
     align=True,
 )
@@ -47,7 +47,7 @@ class Walk(NamedTuple):
     """`Workspace.categories`, or one word for each node if there are none."""
     most_walked: np.ndarray
     is_regular: np.ndarray
-    """Whether every split is numeric and narrow."""
+    """Whether every split is numeric and stored as uint8."""
 
 
 @kernel
@@ -59,11 +59,11 @@ def write_steps(trees: Trees, columns: Columns, walk: Walk) -> None:
             node, step = nodes[number], steps[number]
             # A leaf reads a column too, so that its rows need no branch.
             feature = columns.features[max(node.feature, 0)]
-            step.column, step.is_wide = max(node.feature, 0), feature.storage == WIDE
-            if feature.storage == NARROW:
-                step.column = columns.narrow[feature.place].ctypes.data
-            elif feature.storage == WIDE:
-                step.column = columns.wide[feature.place].ctypes.data
+            step.column, step.is_uint16 = max(node.feature, 0), feature.storage == UINT16
+            if feature.storage == UINT8:
+                step.column = columns.uint8[feature.place].ctypes.data
+            elif feature.storage == UINT16:
+                step.column = columns.uint16[feature.place].ctypes.data
             is_split, is_numeric = node.left >= 0, feature.storage != SPARSE and not feature.categorical
             step.left = node.left if is_split else number
             step.first_right = 0 if feature.categorical else node.bin + 1
@@ -76,7 +76,7 @@ def write_steps(trees: Trees, columns: Columns, walk: Walk) -> None:
             step.walked = 0 if number == 0 or parent.is_swept else parent.walked + 1
             step.is_swept = is_split and is_numeric and node.left < SWEPT_NODES and step.walked == 0
             if is_split:
-                walk.is_regular[output] &= is_numeric and not step.is_wide
+                walk.is_regular[output] &= is_numeric and not step.is_uint16
                 walk.most_walked[output] = max(walk.most_walked[output], step.walked + 1 - step.is_swept)
 
 
@@ -95,12 +95,12 @@ def find_leaves(
     if leads(turns, this_call()):
         return
     n_trees, n_rows = leaves.shape
-    for task in range(0, n_rows, TASK_ROWS):
+    for piece in range(0, n_rows, PIECE_ROWS):
         for output in range(n_trees):
             if not is_mine(thread, turns):
                 continue
             steps, left_levels = walk.steps[output, : trees.heads[output].size], walk.left_levels[output]
-            for first in range(task, min(task + TASK_ROWS, n_rows), TILE_ROWS):
+            for first in range(piece, min(piece + PIECE_ROWS, n_rows), TILE_ROWS):
                 at = leaves[output, first : first + TILE_ROWS]
                 is_whole = len(at) == TILE_ROWS
                 if is_whole:
@@ -140,9 +140,9 @@ def _sweep(steps: np.ndarray, columns: Columns, first: int) -> Any:
         step = steps[number]
         if step.is_swept:
             right = (
-                _goes_right(step, columns.wide, first)
-                if step.is_wide
-                else _goes_right(step, columns.narrow, first)
+                _goes_right(step, columns.uint16, first)
+                if step.is_uint16
+                else _goes_right(step, columns.uint8, first)
             )
             at = where(at == number, right + step.left, at)
     return at
@@ -150,7 +150,7 @@ def _sweep(steps: np.ndarray, columns: Columns, first: int) -> Any:
 
 @inlined
 def _goes_right(step: Record, columns: np.ndarray, first: int) -> Any:
-    cell = ((step.column - int64(columns.ctypes.data)) >> step.is_wide) + first
+    cell = ((step.column - int64(columns.ctypes.data)) >> step.is_uint16) + first
     for line in range(TILE_ROWS, 2 * TILE_ROWS, 64):
         prefetch(columns, cell + line)
     return as_vector(load(columns, cell, TILE_ROWS) - step.first_right < step.n_right, TILE_ROWS, np.uint8)
@@ -159,9 +159,10 @@ def _goes_right(step: Record, columns: np.ndarray, first: int) -> Any:
 @inlined
 def _stored_bin(step: Record, row: int) -> int:
     """Of either width, without a branch."""
-    address = step.column + (row << step.is_wide)
+    address = step.column + (row << step.is_uint16)
     return int64(
-        read_address(address, np.uint8) + (read_address(address + step.is_wide, np.uint8) << 8) * step.is_wide
+        read_address(address, np.uint8)
+        + (read_address(address + step.is_uint16, np.uint8) << 8) * step.is_uint16
     )
 
 
@@ -192,11 +193,11 @@ def sum_leaves(
     for output in range(len(leaves)):
         scale, key = trees.scales[output], hashing.derive(trees.heads[output].key, hashing.SAMPLING)
         per_gradient, per_hessian = 1.0 / scale.wide_gradient_unit, 1.0 / scale.wide_hessian_unit
-        for first in range(0, leaves.shape[1], TASK_ROWS):
+        for first in range(0, leaves.shape[1], PIECE_ROWS):
             if not is_mine(thread, turns):
                 continue
             leaf, weight, own = (
-                leaves[output, first : first + TASK_ROWS],
+                leaves[output, first : first + PIECE_ROWS],
                 weights[first:],
                 sums[thread, output],
             )

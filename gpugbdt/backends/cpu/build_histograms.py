@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbdt.backends.cpu.cell_layout import BLOCK_GROUPS, GROUP_CELLS, LANES, UNROLLED
+from gpugbdt.backends.cpu.cell_layout import BAND_GROUPS, GROUP_CELLS, LANES, UNROLLED
 from gpugbdt.backends.cpu.intrinsics import add_lanes, int64, local_array, prefetch, read_address
 from gpugbdt.backends.cpu.quantize_gradients import entry_row, narrow_values, wide_values
-from gpugbdt.backends.cpu.row_blocks import RowBlocks
+from gpugbdt.backends.cpu.row_bands import RowBands
 from gpugbdt.backends.cpu.vectors import as_vector, load, store
 from gpugbdt.backends.cpu.views import Record, Sample
 from gpugbdt.compiling import inlined, subroutine
-from gpugbdt.structures.bins import NARROW, SPARSE, WIDE
+from gpugbdt.structures.bins import SPARSE, UINT8, UINT16
 
 HESSIAN, GRADIENT, COUNT = 0, 1, 2
 
@@ -41,47 +41,47 @@ def rounding_of(tree: Record, scale: Record, sample: Sample, output: int) -> Rou
     return Rounding(tree.wide != 0, sample.gradients[output], sample.hessians[output], *reciprocals)
 
 
-class Run(NamedTuple):
+class RowRun(NamedTuple):
     entries: np.ndarray
     rounding: Rounding
-    rows: RowBlocks
-    members: np.ndarray
-    """The block's features that the tree has drawn."""
+    rows: RowBands
+    drawn: np.ndarray
+    """The band's features that the tree has drawn."""
     sums: np.ndarray
 
 
-BY_BYTE, BY_MEMBER, BY_CELL = range(3)
+BY_BYTE, BY_FEATURE, BY_CELL = range(3)
 """A row is summed by each of its bytes, by the features that its tree has drawn, or by its listed cells."""
 
 
 @inlined
-def way_to_sum(block: Record, members: np.ndarray) -> int:
-    if block.storage == SPARSE:
+def way_to_sum(band: Record, drawn: np.ndarray) -> int:
+    if band.storage == SPARSE:
         return BY_CELL
-    return BY_BYTE if block.storage == NARROW and 2 * len(members) > block.n_features else BY_MEMBER
+    return BY_BYTE if band.storage == UINT8 and 2 * len(drawn) > band.n_features else BY_FEATURE
 
 
 @subroutine
-def sum_pairs_by_byte(block: Record, run: Run) -> None:
-    """The usual case of `sum_block`. Constants settle its branches, and it has the registers to itself."""
+def sum_pairs_by_byte(band: Record, run: RowRun) -> None:
+    """The usual case of `sum_band`. Constants settle its branches, and it has the registers to itself."""
     if run.rounding.is_wide:
-        _sum_entries(BY_BYTE, True, 2, block, run)
+        _sum_entries(BY_BYTE, True, 2, band, run)
     else:
-        _sum_entries(BY_BYTE, False, 2, block, run)
+        _sum_entries(BY_BYTE, False, 2, band, run)
 
 
 @subroutine
-def sum_block(block: Record, channels: int, run: Run) -> None:
+def sum_band(band: Record, channels: int, run: RowRun) -> None:
     """Add at most `MAX_RUN` entries to one thread's sums."""
-    _sum_entries(way_to_sum(block, run.members), run.rounding.is_wide, channels, block, run)
+    _sum_entries(way_to_sum(band, run.drawn), run.rounding.is_wide, channels, band, run)
 
 
 @inlined
-def _sum_entries(way: int, is_wide: bool, channels: int, block: Record, run: Run) -> None:
-    entries, rounding, rows, members, sums = run
+def _sum_entries(way: int, is_wide: bool, channels: int, band: Record, run: RowRun) -> None:
+    entries, rounding, rows, drawn, sums = run
     # Held in registers, since any addition might change the record for all that LLVM knows.
-    start, row_bytes = block.start, block.row_bytes
-    place = way, start, row_bytes, block.n_features, int64(block.storage == WIDE)
+    start, row_bytes = band.start, band.row_bytes
+    place = way, start, row_bytes, band.n_features, int64(band.storage == UINT16)
     for index in range(min(PREFETCH_ROWS, len(entries)) if way != BY_CELL else 0):
         prefetch(rows.dense, start + _row_at(entries, index) * row_bytes)
     for index in range(len(entries)):
@@ -101,12 +101,12 @@ def _sum_entries(way: int, is_wide: bool, channels: int, block: Record, run: Run
         else:
             gradient, hessian = narrow_values(entries[index])
         if not is_wide and channels == 2:
-            _add_row(sums, rows, members, place, int64(row), ((gradient << 32) + hessian,))
+            _add_row(sums, rows, drawn, place, int64(row), ((gradient << 32) + hessian,))
         elif not is_wide or channels == 2:
             pair = (hessian, gradient) if is_wide else ((gradient << 32) + hessian, int64(1))
-            _add_row(sums, rows, members, place, int64(row), pair)
+            _add_row(sums, rows, drawn, place, int64(row), pair)
         else:
-            _add_row(sums, rows, members, place, int64(row), (hessian, gradient, 1, 0))
+            _add_row(sums, rows, drawn, place, int64(row), (hessian, gradient, 1, 0))
 
 
 @inlined
@@ -117,8 +117,8 @@ def _row_at(entries: np.ndarray, index: int) -> int:
 @inlined
 def _add_row(
     sums: np.ndarray,
-    rows: RowBlocks,
-    members: np.ndarray,
+    rows: RowBands,
+    drawn: np.ndarray,
     place: tuple[int, int, int, int, int],
     row: int,
     addends: tuple[int, ...],
@@ -126,12 +126,12 @@ def _add_row(
     way, start, row_bytes, n_features, has_two_bytes = place
     if way == BY_BYTE:
         # Rows are padded with zeros, so the last few additions may go to lanes without a feature.
-        for first in range(0, BLOCK_GROUPS * LANES, UNROLLED):
+        for first in range(0, BAND_GROUPS * LANES, UNROLLED):
             if first >= n_features:
                 break
-            for member in range(first, first + UNROLLED):
-                row_bin = rows.dense[np.uint64(start + row * row_bytes + member)]
-                cell = member // LANES * GROUP_CELLS + row_bin * LANES + member % LANES
+            for feature in range(first, first + UNROLLED):
+                row_bin = rows.dense[np.uint64(start + row * row_bytes + feature)]
+                cell = feature // LANES * GROUP_CELLS + row_bin * LANES + feature % LANES
                 add_lanes(sums, cell * len(addends), addends)
     elif way == BY_CELL:
         for stored in range(
@@ -140,8 +140,8 @@ def _add_row(
             add_lanes(sums, rows.sparse_cells[np.uint64(stored)] * len(addends), addends)
     else:
         address = int64(rows.dense.ctypes.data) + start + row * row_bytes
-        for index in range(len(members)):
-            cell, listed = address + members[index].byte, members[index]
+        for index in range(len(drawn)):
+            cell, listed = address + drawn[index].byte, drawn[index]
             stored_bin = read_address(cell, np.uint16) if has_two_bytes else read_address(cell, np.uint8)
             add_lanes(sums, (listed.sums_cell + stored_bin * listed.width) * len(addends), addends)
 

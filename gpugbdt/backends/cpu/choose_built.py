@@ -17,7 +17,7 @@ from gpugbdt.compiling import inlined, kernel
 NO_SLOT = -1
 
 
-class Slots(NamedTuple):
+class SlotOwners(NamedTuple):
     owners: np.ndarray
     """(outputs, slots): the latest node to take each."""
     is_distributed: bool
@@ -28,7 +28,7 @@ class Slots(NamedTuple):
 
 
 @kernel
-def choose_built(trees: Trees, rules: Rules, slots: Slots) -> tuple[int, int]:
+def choose_built(trees: Trees, rules: Rules, slots: SlotOwners) -> tuple[int, int]:
     """Place the new nodes' rows, and mark the nodes to be summed. Returns their number and their rows."""
     n_built = n_rows = 0
     for output in range(len(trees.heads)):

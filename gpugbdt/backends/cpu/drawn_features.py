@@ -11,29 +11,29 @@ from gpugbdt.backends.cpu.views import Trees
 from gpugbdt.backends.workspace import Rules
 from gpugbdt.compiling import kernel
 
-MEMBER = np.dtype([(name, np.uint32) for name in ("byte", "sums_cell", "width")], align=True)
+DRAWN_FEATURE = np.dtype([(name, np.uint32) for name in ("byte", "sums_cell", "width")], align=True)
 """The fields of a feature that summing reads."""
 
 
-class Members(NamedTuple):
+class DrawnFeatures(NamedTuple):
     listed: np.ndarray
     """(outputs, features), group after group."""
     starts: np.ndarray
     """(outputs, groups + 1)."""
 
 
-def all_members(features: np.ndarray, n_trees: int) -> Members:
+def all_features(features: np.ndarray, n_trees: int) -> DrawnFeatures:
     exists = features["bins"] > 0
-    listed = features[exists][list(MEMBER.names or ())].astype(MEMBER)
+    listed = features[exists][list(DRAWN_FEATURE.names or ())].astype(DRAWN_FEATURE)
     starts = np.append(0, np.cumsum(exists.sum(axis=1)))
-    return Members(np.tile(listed, (n_trees, 1)), np.tile(starts, (n_trees, 1)))
+    return DrawnFeatures(np.tile(listed, (n_trees, 1)), np.tile(starts, (n_trees, 1)))
 
 
 @kernel
-def list_members(trees: Trees, rules: Rules, features: np.ndarray, members: Members) -> None:
+def list_drawn(trees: Trees, rules: Rules, features: np.ndarray, tree_features: DrawnFeatures) -> None:
     drawn, counts = (
         local_array(LANES, np.int64),
-        (members.listed.shape[1], rules.tree_features, rules.tree_features),
+        (tree_features.listed.shape[1], rules.tree_features, rules.tree_features),
     )
     for output in range(len(trees.heads)):
         n_listed = 0
@@ -41,11 +41,11 @@ def list_members(trees: Trees, rules: Rules, features: np.ndarray, members: Memb
             draw_features(features[group], trees.heads[output].key, trees.nodes[output, 0].key, counts, drawn)
             for lane in range(LANES):
                 if drawn[lane] >= 0:
-                    feature, member = features[group, lane], members.listed[output, n_listed]
-                    member.byte, member.sums_cell, member.width = (
+                    feature, listed = features[group, lane], tree_features.listed[output, n_listed]
+                    listed.byte, listed.sums_cell, listed.width = (
                         feature.byte,
                         feature.sums_cell,
                         feature.width,
                     )
                     n_listed += 1
-            members.starts[output, group + 1] = n_listed
+            tree_features.starts[output, group + 1] = n_listed

@@ -1,4 +1,4 @@
-"""Building, subtracting and scoring, one block of features at a time while it is in the cache."""
+"""Building, subtracting and scoring, one band of features at a time while it is in the cache."""
 
 from typing import NamedTuple
 
@@ -7,21 +7,23 @@ import numpy as np
 from gpugbdt.arithmetic.formulas import CATEGORY_BUCKETS
 from gpugbdt.backends.cpu.build_histograms import (
     BY_BYTE,
-    BY_MEMBER,
-    Run,
+    BY_FEATURE,
+    RowRun,
     fill_zero_bins,
     flush_group,
     rounding_of,
     subtract,
-    sum_block,
+    sum_band,
     sum_pairs_by_byte,
     way_to_sum,
 )
 from gpugbdt.backends.cpu.cell_layout import LANES
 from gpugbdt.backends.cpu.choose_built import NO_SLOT
-from gpugbdt.backends.cpu.drawn_features import Members
+from gpugbdt.backends.cpu.drawn_features import DrawnFeatures
+from gpugbdt.backends.cpu.helper_threads import leads, this_call
 from gpugbdt.backends.cpu.intrinsics import atomic_swap, int64, local_array
-from gpugbdt.backends.cpu.row_blocks import RowBlocks
+from gpugbdt.backends.cpu.launching import is_mine
+from gpugbdt.backends.cpu.row_bands import RowBands
 from gpugbdt.backends.cpu.score_categories import Buckets, fill_buckets, note_levels
 from gpugbdt.backends.cpu.score_splits import (
     Limits,
@@ -31,8 +33,6 @@ from gpugbdt.backends.cpu.score_splits import (
     scan_group,
     start_search,
 )
-from gpugbdt.backends.cpu.tasks import is_mine
-from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.views import Sample, Trees
 from gpugbdt.backends.workspace import Rules
 from gpugbdt.compiling import inlined, kernel
@@ -55,7 +55,7 @@ class Scratch(NamedTuple):
     """Each array has the thread as its first axis."""
 
     sums: np.ndarray
-    """Of one block, and all zeros between runs."""
+    """Of one band, and all zeros between runs."""
     narrow_sums: np.ndarray
     """The same memory as int32."""
     group_cells: np.ndarray
@@ -66,21 +66,27 @@ class Scratch(NamedTuple):
     levels: np.ndarray
 
 
-class Fit(NamedTuple):
+class Context(NamedTuple):
     """What stays the same from one launch to the next."""
 
     rules: Rules
     limits: Limits
     sample: Sample
-    rows: RowBlocks
-    members: Members
+    rows: RowBands
+    tree_features: DrawnFeatures
     pool: Pool
     scratch: Scratch
 
 
 @kernel
-def sweep_blocks(
-    thread: int, turns: np.ndarray, builds: bool, scores: bool, trees: Trees, categories: np.ndarray, fit: Fit
+def find_splits(
+    thread: int,
+    turns: np.ndarray,
+    builds: bool,
+    scores: bool,
+    trees: Trees,
+    categories: np.ndarray,
+    context: Context,
 ) -> None:
     """Build the new nodes' histograms, or score them, or both.
 
@@ -88,12 +94,12 @@ def sweep_blocks(
     """
     if leads(turns, this_call()):
         return
-    rules, _, sample, rows, members, pool, scratch = fit
+    rules, _, sample, rows, tree_features, pool, scratch = context
     channels, sums, narrow_sums = pool.channels, scratch.sums[thread], scratch.narrow_sums[thread]
     for output in range(len(trees.heads)):
         tree, scale, nodes = trees.heads[output], trees.scales[output], trees.nodes[output]
         rounding, slots = rounding_of(tree, scale, sample, output), pool.cells[output]
-        starts = members.starts[output]
+        starts = tree_features.starts[output]
         for number in range(tree.first_new, tree.size):
             node, sibling = nodes[number], nodes[_sibling_of(number)]
             derives = not sibling.built and can_split(sibling, scale, rules)
@@ -101,22 +107,22 @@ def sweep_blocks(
                 continue
             listed = sample.lists[node.depth & 1, output, node.start : node.start + node.local_count]
             n_runs = len(listed) // pool.run_rows + 1 if builds else 1
-            for task in range(len(rows.blocks) * n_runs):
+            for piece in range(len(rows.bands) * n_runs):
                 if not is_mine(thread, turns):
                     continue
-                block, run = rows.blocks[task // n_runs], task % n_runs
-                drawn = members.listed[output, starts[block.first_group] : starts[block.end_group]]
+                band, run = rows.bands[piece // n_runs], piece % n_runs
+                drawn = tree_features.listed[output, starts[band.first_group] : starts[band.end_group]]
                 if len(drawn) == 0:
                     continue
-                way = way_to_sum(block, drawn)
+                way = way_to_sum(band, drawn)
                 if builds:
                     entries = listed[run * len(listed) // n_runs : (run + 1) * len(listed) // n_runs]
                     if way == BY_BYTE and channels == 2:
-                        sum_pairs_by_byte(block, Run(entries, rounding, rows, drawn, sums))
+                        sum_pairs_by_byte(band, RowRun(entries, rounding, rows, drawn, sums))
                     else:
-                        sum_block(block, channels, Run(entries, rounding, rows, drawn, sums))
-                for index in range(block.first_group, block.end_group):
-                    if starts[index] == starts[index + 1] and way == BY_MEMBER:
+                        sum_band(band, channels, RowRun(entries, rounding, rows, drawn, sums))
+                for index in range(band.first_group, band.end_group):
+                    if starts[index] == starts[index + 1] and way == BY_FEATURE:
                         continue
                     group, first = rows.groups[index], rows.groups[index].cell * channels
                     cells = scratch.group_cells[thread] if node.slot == NO_SLOT else slots[node.slot, first:]
@@ -126,7 +132,9 @@ def sweep_blocks(
                     if n_runs > 1:
                         atomic_swap(pool.progress[output, node.slot], index, (n_added + 1) % n_runs)
                     if scores and n_added + 1 == n_runs:
-                        _score_siblings(thread, trees, categories, fit, output, number, index, cells, derives)
+                        _score_siblings(
+                            thread, trees, categories, context, output, number, index, cells, derives
+                        )
 
 
 @inlined
@@ -149,7 +157,7 @@ def _score_siblings(
     thread: int,
     trees: Trees,
     categories: np.ndarray,
-    fit: Fit,
+    context: Context,
     output: int,
     built: int,
     group: int,
@@ -157,7 +165,7 @@ def _score_siblings(
     derives: bool,
 ) -> None:
     """Search a group of a node that has been summed, and then of the sibling that it `derives`."""
-    rules, limits, _, rows, _, pool, scratch = fit
+    rules, limits, _, rows, _, pool, scratch = context
     scale, nodes, channels = trees.scales[output], trees.nodes[output], pool.channels
     layout, features, candidates = rows.groups[group], rows.features[group], scratch.candidates[thread]
     counts, drawn = (
@@ -165,7 +173,7 @@ def _score_siblings(
         local_array(LANES, np.int64),
     )
     ends = local_array(LANES, np.int64)
-    if rows.blocks[features[0].block].storage == SPARSE:
+    if rows.bands[features[0].band].storage == SPARSE:
         fill_zero_bins(nodes[built], channels, layout, features, cells)
     for is_derived in range(1 + derives):
         number = _sibling_of(built) if is_derived else built

@@ -4,14 +4,14 @@ import numpy as np
 
 from gpugbdt.arithmetic.fixed_point import MAX_RUN
 from gpugbdt.backends.cpu.cell_layout import GROUP_CELLS, LANES, LISTED_CELL_COST, LISTED_ROW_COST
-from gpugbdt.backends.cpu.choose_built import Slots, choose_built
-from gpugbdt.backends.cpu.drawn_features import all_members, list_members
-from gpugbdt.backends.cpu.find_splits import Fit, Pool, Scratch, sweep_blocks
-from gpugbdt.backends.cpu.row_blocks import row_blocks
+from gpugbdt.backends.cpu.choose_built import SlotOwners, choose_built
+from gpugbdt.backends.cpu.drawn_features import all_features, list_drawn
+from gpugbdt.backends.cpu.find_splits import Context, Pool, Scratch, find_splits
+from gpugbdt.backends.cpu.launching import launch
+from gpugbdt.backends.cpu.row_bands import row_bands
 from gpugbdt.backends.cpu.score_splits import CANDIDATE, Limits
-from gpugbdt.backends.cpu.tasks import launch
 from gpugbdt.backends.cpu.views import Sample, Trees, aligned_zeros, frozen
-from gpugbdt.backends.pool import ring_slots
+from gpugbdt.backends.histogram_pool import count_slots
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.structures.bins import SPARSE
 
@@ -25,38 +25,42 @@ CYCLES_PER_CELL = 3
 """To flush, subtract and score one cell of a histogram, for a pair of siblings."""
 
 KEPT_CELL_COST = 4
-"""To keep one cell of a histogram in memory, where summing a narrow cell of the table costs 1."""
+"""To keep one cell of a histogram in memory, where summing a uint8 cell of the table costs 1."""
 
 
 class Histograms:
     def __init__(self, work: Workspace, sample: Sample, monotone: np.ndarray, n_threads: int) -> None:
         self.work, self.n_threads = work, n_threads
-        rows = row_blocks(work.table, work.reducer, n_threads)
-        n_features, groups, blocks = work.table.shape[1], rows.groups, rows.blocks
+        rows = row_bands(work.table, work.reducer, n_threads)
+        n_features, groups, bands = work.table.shape[1], rows.groups, rows.bands
         sets = np.empty((n_features, 0)) if work.interaction_sets is None else work.interaction_sets
         limits = Limits(bool(work.is_bounded), n_features, frozen(sets, np.int64), monotone)
 
         self.n_cells, channels = int(groups["size"].sum()), 4 if work.counts_rows else 2
         sparse_cost = LISTED_CELL_COST * len(rows.sparse_cells) // max(work.n_rows, 1)
         self.row_cost = (
-            int(np.where(blocks["storage"] == SPARSE, LISTED_ROW_COST, blocks["n_features"]).sum())
+            int(np.where(bands["storage"] == SPARSE, LISTED_ROW_COST, bands["n_features"]).sum())
             + sparse_cost
         )
         kept_rows = KEPT_CELL_COST * self.n_cells // self.row_cost
-        even_run = work.n_rows * work.n_trees * len(blocks) // (RUNS_PER_THREAD * n_threads)
+        even_run = work.n_rows * work.n_trees * len(bands) // (RUNS_PER_THREAD * n_threads)
         run_rows = min(MAX_RUN, max(MIN_RUN, even_run, kept_rows) if n_threads > 1 else MAX_RUN)
 
-        self.n_slots = ring_slots(work, 8 * channels * self.n_cells, POOL_BYTES)
+        self.n_slots = count_slots(work, 8 * channels * self.n_cells, POOL_BYTES)
         shape = work.n_trees, self.n_slots
-        self.slots = Slots(np.zeros(shape, np.int64), bool(work.reducer.is_distributed), run_rows, kept_rows)
+        self.slots = SlotOwners(
+            np.zeros(shape, np.int64), bool(work.reducer.is_distributed), run_rows, kept_rows
+        )
         self.cells = aligned_zeros(*shape, self.n_cells * channels)
         pool = Pool(self.cells, channels, run_rows, np.zeros((*shape, len(groups)), np.int64))
-        members = all_members(rows.features, work.n_trees)
-        self.fit = Fit(work.rules, limits, sample, rows, members, pool, _scratch(groups, channels, n_threads))
+        tree_features = all_features(rows.features, work.n_trees)
+        self.context = Context(
+            work.rules, limits, sample, rows, tree_features, pool, _scratch(groups, channels, n_threads)
+        )
 
     def start_trees(self, trees: Trees) -> None:
-        if self.work.rules.tree_features < self.fit.limits.n_features:
-            list_members(trees, self.work.rules, self.fit.rows.features, self.fit.members)
+        if self.work.rules.tree_features < self.context.limits.n_features:
+            list_drawn(trees, self.work.rules, self.context.rows.features, self.context.tree_features)
         # Each root takes the first slot.
         self.slots.owners.fill(0)
         self.n_built, self.built_rows = self.work.n_trees, self.work.scores.size
@@ -67,10 +71,10 @@ class Histograms:
     def sweep(self, trees: Trees, builds: bool, scores: bool) -> None:
         if self.n_built:
             launch(
-                sweep_blocks,
+                find_splits,
                 self.n_threads,
                 builds * self.built_rows * self.row_cost + self.n_built * self.n_cells * CYCLES_PER_CELL,
-                *(builds, scores, trees, self.work.categories, self.fit),
+                *(builds, scores, trees, self.work.categories, self.context),
             )
 
     def built(self, trees: Trees) -> list[np.ndarray]:

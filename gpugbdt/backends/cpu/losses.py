@@ -6,18 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpugbdt.arithmetic import hashing
-from gpugbdt.arithmetic.formulas import exp, sigmoid
-from gpugbdt.arithmetic.loss_formulas import (
-    exponential_derivatives,
-    gamma_derivatives,
-    huber_derivatives,
-    log,
-    pinball_derivatives,
-    poisson_derivatives,
-    tweedie_derivatives,
-)
-from gpugbdt.backends.cpu import quantiles, rank_pairs
+from gpugbdt.backends.cpu import pointwise, quantiles, rank_pairs
 from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, Function, Grouped, Pointwise, Queries
 from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.backends.workspace import Workspace
@@ -32,8 +21,6 @@ PAIRS_PER_ROW = 32
 MAX_COMPILED_SOFTMAX = 512
 
 _NO_WEIGHTS, _NO_MASSES = np.empty(0), np.empty(0, np.int64)
-EXP, LOG, SIGMOID = map(int, Function)
-POISSON, GAMMA, TWEEDIE, EXPONENTIAL, PINBALL, HUBER = map(int, Pointwise)
 
 
 class CpuLosses(ReferenceLosses):
@@ -53,9 +40,9 @@ class CpuLosses(ReferenceLosses):
         flat = values.ravel()
         results = np.empty(flat.size)
         if flat.size < MIN_THREAD_ROWS:
-            _apply(0, flat.size, int(function), flat, results)
+            pointwise.apply(0, flat.size, int(function), flat, results)
         else:
-            self._each(self._spans(flat.size), _apply, int(function), flat, results)
+            self._each(self._spans(flat.size), pointwise.apply, int(function), flat, results)
         return results.reshape(values.shape)
 
     def softmax(self, scores: np.ndarray) -> np.ndarray:
@@ -63,7 +50,7 @@ class CpuLosses(ReferenceLosses):
         if scores.size > MAX_COMPILED_SOFTMAX:
             return super().softmax(scores)
         results = scores.copy()
-        _softmax(results)
+        pointwise.softmax(results)
         return results
 
     def write_derivatives(self, loss: Pointwise, parameters: np.ndarray, work: Workspace) -> None:
@@ -76,13 +63,13 @@ class CpuLosses(ReferenceLosses):
             work.gradients,
             work.hessians,
         )
-        self._each(self._spans(work.n_rows), _write_derivatives, *arguments)
+        self._each(self._spans(work.n_rows), pointwise.write_derivatives, *arguments)
 
     def sampled_leaves(self, leaves: np.ndarray, work: Workspace) -> np.ndarray:
         sampled, keys = np.empty_like(leaves), work.trees["key"].copy()
         numbers = np.empty(0, np.int64) if work.row_numbers is None else work.row_numbers
         arguments = leaves, keys, numbers, work.rules.sample_below, sampled
-        self._each(self._spans(work.n_rows), _sampled_leaves, *arguments)
+        self._each(self._spans(work.n_rows), pointwise.sampled_leaves, *arguments)
         return sampled
 
     def quantiles(self, grouped: Grouped, levels: np.ndarray, reducer: Reducer) -> np.ndarray:
@@ -159,97 +146,6 @@ def _weights(work: Workspace) -> np.ndarray:
 
 def _masses(grouped: Grouped) -> np.ndarray:
     return _NO_MASSES if grouped.masses is None else grouped.masses
-
-
-@compiled
-def _softmax(values: np.ndarray) -> None:
-    for row in range(values.shape[1]):
-        highest, total = -np.inf, 0.0
-        for output in range(len(values)):
-            highest = max(highest, values[output, row])
-        for output in range(len(values)):
-            values[output, row] = exp(values[output, row] - highest)
-            total += values[output, row]
-        for output in range(len(values)):
-            values[output, row] *= 1.0 / total
-
-
-@compiled
-def _apply(first: int, end: int, function: int, values: np.ndarray, results: np.ndarray) -> None:
-    """Each function has a loop of its own, so that it vectorises."""
-    values, results = values[first:end], results[first:end]
-    if function == EXP:
-        for place in range(len(values)):
-            results[place] = exp(values[place])
-    elif function == LOG:
-        for place in range(len(values)):
-            results[place] = log(values[place])
-    else:
-        for place in range(len(values)):
-            results[place] = sigmoid(values[place])
-
-
-@compiled
-def _write_derivatives(
-    first: int,
-    end: int,
-    loss: int,
-    parameters: np.ndarray,
-    scores: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    gradients: np.ndarray,
-    hessians: np.ndarray,
-) -> None:
-    """Each loss has a loop of its own, so that it vectorises."""
-    weight = weights[first:end]
-    for output in range(len(scores)):
-        score, target = scores[output, first:end], targets[min(output, len(targets) - 1), first:end]
-        gradient, hessian, parameter = (
-            gradients[output, first:end],
-            hessians[output, first:end],
-            parameters[output],
-        )
-        if loss == POISSON:
-            for row in range(len(score)):
-                gradient[row], hessian[row] = poisson_derivatives(score[row], target[row], parameter)
-        elif loss == GAMMA:
-            for row in range(len(score)):
-                gradient[row], hessian[row] = gamma_derivatives(score[row], target[row], parameter)
-        elif loss == TWEEDIE:
-            for row in range(len(score)):
-                gradient[row], hessian[row] = tweedie_derivatives(score[row], target[row], parameter)
-        elif loss == EXPONENTIAL:
-            for row in range(len(score)):
-                gradient[row], hessian[row] = exponential_derivatives(score[row], target[row], parameter)
-        elif loss == PINBALL:
-            for row in range(len(score)):
-                gradient[row], hessian[row] = pinball_derivatives(score[row], target[row], parameter)
-        else:
-            for row in range(len(score)):
-                gradient[row], hessian[row] = huber_derivatives(score[row], target[row], parameter)
-        for row in range(len(weight)):
-            gradient[row] *= weight[row]
-            hessian[row] *= weight[row]
-
-
-@compiled
-def _sampled_leaves(
-    first: int,
-    end: int,
-    leaves: np.ndarray,
-    keys: np.ndarray,
-    numbers: np.ndarray,
-    below: int,
-    sampled: np.ndarray,
-) -> None:
-    for output in range(len(leaves)):
-        key = hashing.derive(keys[output], hashing.SAMPLING)
-        own, kept = leaves[output, first:end], sampled[output, first:end]
-        for row in range(len(own)):
-            leaf = own[row]
-            number = numbers[first + row] if len(numbers) else first + row
-            kept[row] = leaf if hashing.row_hash(key, number) < below else -1
 
 
 @compiled

@@ -14,26 +14,26 @@ from typing import NamedTuple
 import numpy as np
 
 from gpugbdt.backends.cpu.cell_layout import LANES
+from gpugbdt.backends.cpu.helper_threads import leads, this_call
 from gpugbdt.backends.cpu.intrinsics import atomic_add, int64, local_array
+from gpugbdt.backends.cpu.launching import is_mine
 from gpugbdt.backends.cpu.quantize_gradients import entry_row
-from gpugbdt.backends.cpu.tasks import is_mine
-from gpugbdt.backends.cpu.team import leads, this_call
 from gpugbdt.backends.cpu.vectors import can_compress, compress, count_true, load, store
 from gpugbdt.backends.cpu.views import Record, Sparse, Trees
 from gpugbdt.compiling import inlined, kernel, subroutine
-from gpugbdt.structures.bins import NARROW, WIDE
+from gpugbdt.structures.bins import UINT8, UINT16
 
 CHUNK = 2048
 PILE = CHUNK + LANES
-TASK_ROWS = 8 * CHUNK
+PIECE_ROWS = 8 * CHUNK
 
 
 class Columns(NamedTuple):
     """A dense `BinnedTable`, as splits read it."""
 
     features: np.ndarray
-    narrow: np.ndarray
-    wide: np.ndarray
+    uint8: np.ndarray
+    uint16: np.ndarray
 
 
 @inlined
@@ -81,21 +81,21 @@ def partition_rows(
             feature, span = columns.features[parent.feature], parent.local_count
             source = lists[parent.depth & 1, output, parent.start : parent.start + span]
             target = lists[~parent.depth & 1, output, parent.start : parent.start + span]
-            for task in range(0, span if parent.depth + 1 < max_depth else 0, TASK_ROWS):
+            for piece in range(0, span if parent.depth + 1 < max_depth else 0, PIECE_ROWS):
                 if not is_mine(thread, turns):
                     continue
                 for row_bin in range(feature.bins):
                     is_left[row_bin] = goes_left(parent, feature, categories[output, number], row_bin)
-                for first in range(task, min(task + TASK_ROWS, span), CHUNK):
+                for first in range(piece, min(piece + PIECE_ROWS, span), CHUNK):
                     entries = source[first : first + CHUNK]
                     if sparse is not None:
                         for index in range(len(entries)):
                             row = int64(entry_row(entries[index]))
                             sides[index] = is_left[sparse_bin(sparse, row, parent.feature, feature.zero_bin)]
-                    elif feature.storage == NARROW:
-                        _look_up(entries, columns.narrow[feature.place], is_left, sides)
-                    elif feature.storage == WIDE:
-                        _look_up(entries, columns.wide[feature.place], is_left, sides)
+                    elif feature.storage == UINT8:
+                        _look_up(entries, columns.uint8[feature.place], is_left, sides)
+                    elif feature.storage == UINT16:
+                        _look_up(entries, columns.uint16[feature.place], is_left, sides)
                     _hand_down(entries, sides, nodes[left], nodes[left + 1], target)
 
 

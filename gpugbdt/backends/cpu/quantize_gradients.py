@@ -10,14 +10,14 @@ import numpy as np
 
 from gpugbdt.arithmetic import hashing
 from gpugbdt.arithmetic.fixed_point import MAX_NARROW_RATIO, MIN_EXPONENT, NARROW_BITS, NARROW_MAX
+from gpugbdt.backends.cpu.helper_threads import leads, this_call
 from gpugbdt.backends.cpu.intrinsics import atomic_add, int64
-from gpugbdt.backends.cpu.tasks import is_mine
-from gpugbdt.backends.cpu.team import leads, this_call
+from gpugbdt.backends.cpu.launching import is_mine
 from gpugbdt.backends.cpu.views import Sample, Trees
 from gpugbdt.backends.workspace import Rules
 from gpugbdt.compiling import inlined, kernel, subroutine
 
-TASK_ROWS = 8192
+PIECE_ROWS = 8192
 UNSAMPLED = -1
 """No entry has these bits, since a row's number is below 2^31."""
 
@@ -83,10 +83,10 @@ def quantize_gradients(
         per_narrow_hessian = 1.0 / _unit_for(scale.max_hessian, int64(NARROW_BITS))
         per_gradient = 1.0 / _unit_for(scale.max_gradient, wide_bits)
         per_hessian = 1.0 / _unit_for(scale.max_hessian, wide_bits)
-        for first in range(0, n_rows, TASK_ROWS):
+        for first in range(0, n_rows, PIECE_ROWS):
             if not is_mine(thread, turns):
                 continue
-            entries = sample.lists[0 if takes_all else 1, output, first : first + TASK_ROWS]
+            entries = sample.lists[0 if takes_all else 1, output, first : first + PIECE_ROWS]
             gradients, hessians = sample.gradients[output, first:], sample.hessians[output, first:]
             weight, numbers = weights[first:], row_numbers[first:]
             count = narrow_gradient = narrow_hessian = magnitude = square = wide_gradient = wide_hessian = 0

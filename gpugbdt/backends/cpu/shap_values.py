@@ -1,9 +1,9 @@
-"""SHAP values for tiles of rows, which are the lanes of each loop. `shap_plan.py` defines the terms."""
+"""SHAP values for tiles of rows, which are the lanes of each loop. `shap_tours.py` defines the terms."""
 
 import numpy as np
 
 from gpugbdt.backends.cpu.views import aligned_zeros
-from gpugbdt.backends.shap_plan import (
+from gpugbdt.backends.shap_tours import (
     ACTIONS,
     CROSS,
     ENTER,
@@ -14,25 +14,25 @@ from gpugbdt.backends.shap_plan import (
     TWIG,
     arrange_credits,
     credit_shape,
-    plan_tours,
+    tours_of,
 )
 from gpugbdt.compiling import inlined, kernel
 from gpugbdt.structures.forest import Forest
 from gpugbdt.threads import map_in_threads
 
 TILE = 128
-"""Enough rows to hide the cost of a step, and few enough for the busy slots to stay in the nearest cache."""
+"""Enough rows to hide the cost of a step, and few enough for the busy states to stay in the nearest cache."""
 
-SLOT_TILES = 3 * POINTS + 1
-"""A slot is one flat array, so that the compiler can see that its parts do not overlap. The reaches, means
-and slopes have a tile for each point, and the leans have one. Slot 0 holds the running reach and mean.
+STATE_TILES = 3 * POINTS + 1
+"""A state is one flat array, so that the compiler can see that its parts do not overlap. The reaches, means
+and slopes have a tile for each point, and the leans have one. State 0 holds the running reach and mean.
 """
 
 Four = tuple[float, float, float, float]
 
 
 def shap_values(forest: Forest, block: np.ndarray, interactions: bool, n_threads: int) -> np.ndarray:
-    plan = plan_tours(forest)
+    tours = tours_of(forest)
     n_outputs, width, partners, n_rows = credit_shape(forest, block, interactions)
     result = np.empty((n_rows, width, partners, n_outputs) if interactions else (n_rows, width, n_outputs))
     step = max(1, min(TILE, -(-n_rows // n_threads)))
@@ -42,10 +42,10 @@ def shap_values(forest: Forest, block: np.ndarray, interactions: bool, n_threads
         tile = block[first : first + step]
         columns = np.array(tile.T, dtype=np.float64, order="C")
         credits = np.zeros(credit_shape(forest, tile, interactions))
-        slots = aligned_zeros(plan.n_slots, SLOT_TILES * (lanes or 1)).view(np.float64)
-        arguments = plan.splits, plan.steps, plan.tours, plan.points, plan.category_words
-        _tour(*arguments, columns, slots, credits, lanes)
-        result[first : first + step] = arrange_credits(credits, plan)
+        states = aligned_zeros(tours.n_heights, STATE_TILES * (lanes or 1)).view(np.float64)
+        arguments = tours.splits, tours.steps, tours.spans, tours.points, tours.category_words
+        _tour(*arguments, columns, states, credits, lanes)
+        result[first : first + step] = arrange_credits(credits, tours)
 
     map_in_threads(explain_tile, range(0, n_rows, step), n_threads)
     return result
@@ -66,11 +66,11 @@ def _trusts_and_rates(places: Four, share: float) -> tuple[Four, Four]:
 def _tour(
     splits: np.ndarray,
     steps: np.ndarray,
-    tours: np.ndarray,
+    spans: np.ndarray,
     points: np.ndarray,
     words: np.ndarray,
     columns: np.ndarray,
-    slots: np.ndarray,
+    states: np.ndarray,
     credits: np.ndarray,
     lanes: int | None,
 ) -> None:
@@ -81,20 +81,20 @@ def _tour(
     tile, n_rows = (1, 1) if lanes is None else (TILE, min(columns.shape[1], TILE))
     reaches, means, slopes, leans = 0, POINTS * tile, 2 * POINTS * tile, 3 * POINTS * tile
     interactions = credits.shape[2] > 1
-    for tour in range(len(tours)):
-        output, rule = tours[tour, 2], points[tours[tour, 3]]
+    for tour in range(len(spans)):
+        output, rule = spans[tour, 2], points[spans[tour, 3]]
         places = rule[0, 0], rule[0, 1], rule[0, 2], rule[0, 3]
         for point in range(POINTS):
             for row in range(n_rows):
-                slots[0, reaches + point * tile + row] = rule[1, point]
-        for step in range(tours[tour, 0], tours[tour, 1]):
+                states[0, reaches + point * tile + row] = rule[1, point]
+        for step in range(spans[tour, 0], spans[tour, 1]):
             split, action = splits[steps[step] // ACTIONS], steps[step] % ACTIONS
-            slot, feature, share = split["slot"], split["feature"], split["left_share"]
+            height, feature, share = split["height"], split["feature"], split["left_share"]
             if action in (LEFT_LEAF, RIGHT_LEAF):
                 value = split["left_value"] if action == LEFT_LEAF else split["right_value"]
                 for row in range(n_rows):
                     for point in range(POINTS):
-                        slots[0, means + point * tile + row] = value
+                        states[0, means + point * tile + row] = value
                 continue
             trusts, rates = _trusts_and_rates(places, split["earlier_share"])
 
@@ -105,74 +105,74 @@ def _tour(
                     for row in range(n_rows):
                         cell = columns[feature, row]
                         lean = 1 - share if cell <= threshold else -share
-                        slots[slot, leans + row] = missing_lean if np.isnan(cell) else lean
+                        states[height, leans + row] = missing_lean if np.isnan(cell) else lean
                 else:
                     for row in range(n_rows):
                         cell = columns[feature, row]
                         code = 0 if np.isnan(cell) else int(cell)
                         lean = (np.int64(words[first_word + (code >> 5)]) >> (code & 31) & 1) - share
-                        slots[slot, leans + row] = missing_lean if np.isnan(cell) else lean
-                way, earlier = float(split["earlier_way"]), split["earlier_slot"]
+                        states[height, leans + row] = missing_lean if np.isnan(cell) else lean
+                way, earlier = float(split["earlier_way"]), split["earlier_height"]
                 if way != 0:
                     for row in range(n_rows):
-                        slots[slot, leans + row] *= 1.0 if slots[earlier, leans + row] * way > 0 else 0.0
+                        states[height, leans + row] *= 1.0 if states[earlier, leans + row] * way > 0 else 0.0
 
             if action == ENTER:
                 for row in range(n_rows):
-                    lean = slots[slot, leans + row]
+                    lean = states[height, leans + row]
                     for point in range(POINTS):
                         cell = point * tile + row
-                        reach = slots[0, reaches + cell]
-                        slots[slot, reaches + cell] = reach
-                        slots[0, reaches + cell] = reach * (share + trusts[point] * lean)
+                        reach = states[0, reaches + cell]
+                        states[height, reaches + cell] = reach
+                        states[0, reaches + cell] = reach * (share + trusts[point] * lean)
             elif action == CROSS:
                 for row in range(n_rows):
-                    lean = slots[slot, leans + row]
+                    lean = states[height, leans + row]
                     for point in range(POINTS):
                         cell = point * tile + row
-                        slots[slot, means + cell] = slots[0, means + cell]
+                        states[height, means + cell] = states[0, means + cell]
                         ratio = share + trusts[point] * lean
-                        slots[0, reaches + cell] = slots[slot, reaches + cell] * (1 - ratio)
+                        states[0, reaches + cell] = states[height, reaches + cell] * (1 - ratio)
             # The running reach is spent by now, so the last two actions leave each point's credit there.
             elif action == LEAVE:
                 for row in range(n_rows):
-                    lean = slots[slot, leans + row]
+                    lean = states[height, leans + row]
                     for point in range(POINTS):
                         cell = point * tile + row
-                        gap = slots[slot, means + cell] - slots[0, means + cell]
-                        slots[0, means + cell] += (share + trusts[point] * lean) * gap
-                        slots[0, reaches + cell] = slots[slot, reaches + cell] * lean * rates[point] * gap
+                        gap = states[height, means + cell] - states[0, means + cell]
+                        states[0, means + cell] += (share + trusts[point] * lean) * gap
+                        states[0, reaches + cell] = states[height, reaches + cell] * lean * rates[point] * gap
             else:
                 value, gap = split["right_value"], split["left_value"] - split["right_value"]
                 for row in range(n_rows):
-                    lean = slots[0, leans + row]
+                    lean = states[0, leans + row]
                     for point in range(POINTS):
                         cell = point * tile + row
-                        slots[0, means + cell] = value + (share + trusts[point] * lean) * gap
-                        slots[0, reaches + cell] *= lean * (rates[point] * gap)
+                        states[0, means + cell] = value + (share + trusts[point] * lean) * gap
+                        states[0, reaches + cell] *= lean * (rates[point] * gap)
 
             if action in (LEAVE, TWIG):
                 own = feature if interactions else 0
                 for row in range(n_rows):
                     total = 0.0
                     for point in range(POINTS):
-                        total += slots[0, reaches + point * tile + row]
+                        total += states[0, reaches + point * tile + row]
                     credits[output, feature, own, row] += total
                 ancestor = split["parent"] if interactions else -1
                 while ancestor >= 0:
-                    partner, above = splits[ancestor]["feature"], splits[ancestor]["slot"]
+                    partner, above = splits[ancestor]["feature"], splits[ancestor]["height"]
                     ancestor = splits[ancestor]["parent"]
                     for row in range(n_rows if partner != feature else 0):
                         total = 0.0
                         for point in range(POINTS):
                             cell = point * tile + row
-                            total += slots[0, reaches + cell] * slots[above, slopes + cell]
+                            total += states[0, reaches + cell] * states[above, slopes + cell]
                         credits[output, feature, partner, row] += total
             elif interactions:
                 sign, start = (1.0, 0.0) if action == ENTER else (-1.0, 1.0)
                 for row in range(n_rows):
-                    lean = slots[slot, leans + row]
+                    lean = states[height, leans + row]
                     for point in range(POINTS):
                         taken = start + sign * (share + trusts[point] * lean)
                         slope = sign * lean * rates[point] / (1.0 if taken == 0 else taken)
-                        slots[slot, slopes + point * tile + row] = slope
+                        states[height, slopes + point * tile + row] = slope

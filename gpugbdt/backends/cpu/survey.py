@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from gpugbdt.backends.cpu.helper_threads import leads, this_call
 from gpugbdt.backends.cpu.intrinsics import float_bits, local_array
-from gpugbdt.backends.cpu.tasks import is_mine, launch
-from gpugbdt.backends.cpu.team import leads, this_call
+from gpugbdt.backends.cpu.launching import is_mine, launch
 from gpugbdt.backends.cpu.views import Dense, dense_view, read_tile
 from gpugbdt.compiling import kernel
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from gpugbdt.backends.cpu import assign_leaves, expand_nodes, quantize_gradients, update_scores
+from gpugbdt.backends.cpu.helper_threads import LINE
 from gpugbdt.backends.cpu.histograms import Histograms
+from gpugbdt.backends.cpu.launching import launch
 from gpugbdt.backends.cpu.partition_rows import Columns, partition_rows
-from gpugbdt.backends.cpu.tasks import launch
-from gpugbdt.backends.cpu.team import LINE
 from gpugbdt.backends.cpu.views import Sample, Trees, frozen, sparse_view, structs
 from gpugbdt.backends.interface import FusedLoss, TreePrimitives
 from gpugbdt.backends.workspace import NODE_FIELDS, TREE_FIELDS, Workspace
@@ -182,5 +182,5 @@ class CpuTrees(TreePrimitives):
 
 def _columns(table: BinnedTable) -> Columns:
     return Columns(
-        structs(table.features.integers, FEATURE_FIELDS.integers), table.columns, table.wide_columns
+        structs(table.features.integers, FEATURE_FIELDS.integers), table.columns, table.uint16_columns
     )

@@ -4,16 +4,16 @@ import numpy as np
 
 from gpugbdt.arithmetic import formulas
 from gpugbdt.arithmetic.elementwise import maximum
+from gpugbdt.backends.cpu.helper_threads import leads, this_call
 from gpugbdt.backends.cpu.intrinsics import atomic_max, float_bits, local_array
-from gpugbdt.backends.cpu.tasks import is_mine
-from gpugbdt.backends.cpu.team import leads, this_call
+from gpugbdt.backends.cpu.launching import is_mine
 from gpugbdt.backends.interface import FusedLoss
 from gpugbdt.compiling import kernel, subroutine
 
 TILE_ROWS = 512
 """Each pass over a tile is a loop simple enough to vectorise, and finds the tile in the cache."""
 
-TASK_ROWS = 16 * TILE_ROWS
+PIECE_ROWS = 16 * TILE_ROWS
 
 NONE, SQUARED_ERROR = FusedLoss.NONE.value, FusedLoss.SQUARED_ERROR.value
 LOGISTIC, SOFTMAX = FusedLoss.LOGISTIC.value, FusedLoss.SOFTMAX.value
@@ -37,11 +37,11 @@ def update_scores(
     if leads(turns, this_call()):
         return
     n_outputs, n_rows = scores.shape
-    for task in range(0, n_rows, TASK_ROWS):
+    for piece in range(0, n_rows, PIECE_ROWS):
         if not is_mine(thread, turns):
             continue
-        end = min(task + TASK_ROWS, n_rows)
-        for first in range(task, end, TILE_ROWS):
+        end = min(piece + PIECE_ROWS, n_rows)
+        for first in range(piece, end, TILE_ROWS):
             last = min(first + TILE_ROWS, end)
             for output in range(n_outputs):
                 score, leaf, nodes = scores[output, first:last], leaves[output, first:], reals[output]
@@ -58,8 +58,8 @@ def update_scores(
             if loss == SOFTMAX:
                 _softmax(scores, targets[0, first:last], first, gradients, hessians)
         for output in range(n_outputs if loss != NONE else 0):
-            gradient, hessian = gradients[output, task:end], hessians[output, task:end]
-            weight = weights[task:end]
+            gradient, hessian = gradients[output, piece:end], hessians[output, piece:end]
+            weight = weights[piece:end]
             for row in range(len(weight)):
                 gradient[row] *= weight[row]
                 hessian[row] *= weight[row]
@@ -96,9 +96,11 @@ def measure_gradients(
     if leads(turns, this_call()):
         return
     for output in range(len(gradients)):
-        for task in range(0, gradients.shape[1], TASK_ROWS):
+        for piece in range(0, gradients.shape[1], PIECE_ROWS):
             if is_mine(thread, turns):
-                _measure(gradients[output, task : task + TASK_ROWS], hessians[output, task:], scales, output)
+                _measure(
+                    gradients[output, piece : piece + PIECE_ROWS], hessians[output, piece:], scales, output
+                )
 
 
 @subroutine

@@ -1,8 +1,8 @@
 """Raw rows as the keys that a walk compares.
 
-Each feature that the forest uses has a pair of slots, which hold a key that orders like its value, or a
-level's code plus 1. A missing value is highest in the even slot and lowest in the odd one. Spare pairs come
-first, then numeric features, then categories. Leaves read a spare slot, and what no split reads goes to one.
+Each feature that the forest uses has a pair of keys, which order like its value, or are a level's code
+plus 1. A missing value is highest in the even key and lowest in the odd one. Spare pairs come first, then
+numeric features, then categories. Leaves read a spare key, and what no split reads is written to one.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from gpugbdt.structures.forest import Forest
 LOWEST, HIGHEST, SIGN_BIT = 0, -1, -(2**63)
 """Keys are held as int64 and compared as uint64, which adds the outcome in one instruction."""
 
-RUN = 16
+GATHERED = 16
 """So many cells of a row are gathered, and then made keys in a loop of their own, which vectorises."""
 
 PREFETCHED_PAIRS = 64
@@ -33,26 +33,26 @@ Stored = tuple[np.ndarray, np.ndarray]
 """The row starts and features of a sparse block. Its values then come as a dense block of one row."""
 
 
-class Slots(NamedTuple):
+class KeyLayout(NamedTuple):
     features: np.ndarray
-    """Of each pair. The spare pairs bring them to a multiple of `RUN`."""
+    """Of each pair. The spare pairs bring them to a multiple of `GATHERED`."""
     of_feature: np.ndarray
-    """The even slot, or 0 if it is unused. The last entry stands for all further features."""
+    """The index of its even key, or 0 if it is unused. The last entry stands for all further features."""
     n_numeric: int
-    """The slots before the first category's."""
+    """The keys before the first category's."""
 
 
-def assign_slots(forest: Forest, is_categorical: np.ndarray) -> tuple[Slots, np.ndarray]:
-    """With the slot that each node reads."""
+def lay_out_keys(forest: Forest, is_categorical: np.ndarray) -> tuple[KeyLayout, np.ndarray]:
+    """With the index of the key that each node reads."""
     kinds = np.where(forest.left >= 0, is_categorical.astype(np.int64) << 32 | forest.feature, -1)
     used, pair_of_node = np.unique(kinds, return_inverse=True)
-    padding = -len(used) % RUN
+    padding = -len(used) % GATHERED
     used = np.pad(used, (padding, 0), constant_values=-1)
     features = np.maximum(used, 0) & 0xFFFFFFFF
     of_feature = np.zeros(features.max() + 2, np.uint32)
     of_feature[features[used >= 0]] = 2 * np.flatnonzero(used >= 0)
-    slots = Slots(features, of_feature, 2 * int(np.sum(used < 2**32)))
-    return slots, 2 * (padding + pair_of_node) + forest.missing_left
+    layout = KeyLayout(features, of_feature, 2 * int(np.sum(used < 2**32)))
+    return layout, 2 * (padding + pair_of_node) + forest.missing_left
 
 
 @inlined
@@ -68,34 +68,36 @@ def _keys(value: float, is_level: bool) -> tuple[int, int]:
 
 
 @inlined
-def fill_row(slots: Slots, cells: Dense, stored: Stored | None, row: int, keys: np.ndarray) -> None:
+def fill_row(layout: KeyLayout, cells: Dense, stored: Stored | None, row: int, keys: np.ndarray) -> None:
     if stored is not None:
-        for slot in range(len(keys)):
-            keys[slot] = _keys(0.0, slot >= slots.n_numeric)[0]
-        _scatter(slots, cells, stored, row, keys)
+        for index in range(len(keys)):
+            keys[index] = _keys(0.0, index >= layout.n_numeric)[0]
+        _scatter(layout, cells, stored, row, keys)
         return
-    values = local_array(RUN, np.float64)
-    for first in range(0, len(slots.features), RUN):
-        for pair in range(RUN):
-            values[pair] = read_cell(cells, row, slots.features[np.uint64(first + pair)])
-        for pair in range(RUN):
-            slot = 2 * (first + pair)
-            keys[np.uint64(slot)], keys[np.uint64(slot + 1)] = _keys(values[pair], slot >= slots.n_numeric)
+    values = local_array(GATHERED, np.float64)
+    for first in range(0, len(layout.features), GATHERED):
+        for pair in range(GATHERED):
+            values[pair] = read_cell(cells, row, layout.features[np.uint64(first + pair)])
+        for pair in range(GATHERED):
+            index = 2 * (first + pair)
+            keys[np.uint64(index)], keys[np.uint64(index + 1)] = _keys(
+                values[pair], index >= layout.n_numeric
+            )
 
 
 @inlined
 def fill_tile(
-    slots: Slots, cells: Dense, stored: Stored | None, first_row: int, n_rows: int, tile: np.ndarray
+    layout: KeyLayout, cells: Dense, stored: Stored | None, first_row: int, n_rows: int, tile: np.ndarray
 ) -> None:
-    """Up to `SWEPT_ROWS` rows of a tile of shape (slots, rows), for a forest without categories.
+    """Up to `SWEPT_ROWS` rows of a tile of shape (keys, rows), for a forest without categories.
 
     A few features are gathered together, since the lines of one feature's rows may share a cache set.
     """
     values = local_array(SWEPT_CELLS, np.float64)
-    for first in range(0, len(slots.features), LINE_CELLS):
+    for first in range(0, len(layout.features), LINE_CELLS):
         for row in range(n_rows):
             for pair in range(LINE_CELLS):
-                feature = slots.features[np.uint64(first + pair)]
+                feature = layout.features[np.uint64(first + pair)]
                 value = read_cell(cells, first_row + row, feature) if stored is None else 0.0
                 values[pair * SWEPT_ROWS + row] = value
         for pair in range(LINE_CELLS):
@@ -104,24 +106,26 @@ def fill_tile(
                 even[row], odd[row] = _keys(values[pair * SWEPT_ROWS + row], False)
     if stored is not None:
         for row in range(n_rows):
-            _scatter(slots, cells, stored, first_row + row, tile[:, row])
+            _scatter(layout, cells, stored, first_row + row, tile[:, row])
 
 
 @inlined
-def _scatter(slots: Slots, cells: Dense, stored: Stored, row: int, keys: np.ndarray) -> None:
+def _scatter(layout: KeyLayout, cells: Dense, stored: Stored, row: int, keys: np.ndarray) -> None:
     row_starts, features = stored
     for place in range(row_starts[row], row_starts[row + 1]):
-        slot = slots.of_feature[np.uint64(min(features[np.uint64(place)], len(slots.of_feature) - 1))]
-        keys[slot], keys[slot + np.uint32(1)] = _keys(read_cell(cells, 0, place), slot >= slots.n_numeric)
+        index = layout.of_feature[np.uint64(min(features[np.uint64(place)], len(layout.of_feature) - 1))]
+        keys[index], keys[index + np.uint32(1)] = _keys(read_cell(cells, 0, place), index >= layout.n_numeric)
 
 
 @inlined
-def prefetch_rows(slots: Slots, cells: Dense, first_row: int, n_rows: int, part: int, n_parts: int) -> None:
+def prefetch_rows(
+    layout: KeyLayout, cells: Dense, first_row: int, n_rows: int, part: int, n_parts: int
+) -> None:
     """Request one part of the next tile's cells. They may lie beyond the block, as a prefetch never faults.
 
     Rows take turns at the features, which reaches nearly every cache line in either order of memory.
     """
-    features = slots.features
+    features = layout.features
     if len(features) <= PREFETCHED_PAIRS:
         return
     first_pair, end_pair = len(features) * part // n_parts, len(features) * (part + 1) // n_parts

@@ -1,6 +1,6 @@
 """Sending raw rows down fitted trees.
 
-A tile of rows is first copied into slots, which `walk_keys.py` defines.
+A tile of rows is first copied into keys, which `walk_keys.py` defines.
 A step down a tree is then one comparison without a branch, and a row walks several trees at once.
 Small trees are swept instead: each split in turn is tried on a whole tile, with vector instructions.
 """
@@ -10,18 +10,18 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from gpugbdt.backends.cpu.helper_threads import leads, this_call
 from gpugbdt.backends.cpu.intrinsics import int64, local_array
-from gpugbdt.backends.cpu.tasks import is_mine, launch
-from gpugbdt.backends.cpu.team import leads, this_call
+from gpugbdt.backends.cpu.launching import is_mine, launch
 from gpugbdt.backends.cpu.views import Dense, Record, aligned_zeros, dense_view, frozen
 from gpugbdt.backends.cpu.walk_keys import (
     HIGHEST,
     SWEPT_ROWS,
-    Slots,
+    KeyLayout,
     Stored,
-    assign_slots,
     fill_row,
     fill_tile,
+    lay_out_keys,
     ordered,
     prefetch_rows,
 )
@@ -35,16 +35,16 @@ LANES = 8
 UNCHECKED_LEVELS = 8
 """Below this depth, it pays to check whether every lane has reached a leaf."""
 
-TILE_SLOTS, PIECE_ROWS = 2**15, 256
+TILE_KEYS, PIECE_ROWS = 2**15, 256
 """A thread takes a piece of the rows at a time, and walks it in tiles that stay in the cache."""
 
 SWEPT_PADDING = 8
-"""The padding keeps a row's slots out of the same cache set."""
+"""The padding keeps a row's keys out of the same cache set."""
 
 SWEPT_SPLITS_PER_LEVEL = 5
-"""Trying this many splits costs a row less than one step of a walk, given wide vectors."""
+"""Trying this many splits costs a row less than one step of a walk, given long vectors."""
 
-STEP = np.dtype([("threshold", np.int64), ("slot", np.uint32), ("left", np.uint32)], align=True)
+STEP = np.dtype([("threshold", np.int64), ("index", np.uint32), ("left", np.uint32)], align=True)
 """A leaf is its own left child, with the highest threshold."""
 
 MISSING_BIT = 30
@@ -63,22 +63,22 @@ class PackedForest(NamedTuple):
     trees: np.ndarray
     words: np.ndarray | None
     """Bits that are set for going right. A categorical step's threshold plus a key is the place of one."""
-    slots: Slots
+    layout: KeyLayout
     splits: np.ndarray
     """The nodes that split. Empty unless the forest is one to sweep."""
 
 
-_plans: WeakKeyDictionary[Forest, PackedForest] = WeakKeyDictionary()
+_packed_forests: WeakKeyDictionary[Forest, PackedForest] = WeakKeyDictionary()
 
 
-def _plan(forest: Forest) -> PackedForest:
+def _pack(forest: Forest) -> PackedForest:
     is_split, is_categorical = forest.left >= 0, np.diff(forest.category_starts) > 0
-    slots, slot_of_node = assign_slots(forest, is_categorical)
+    layout, index_of_node = lay_out_keys(forest, is_categorical)
     steps, trees = np.empty(len(is_split), STEP), np.empty(forest.n_trees, TREE)
     trees["root"], trees["output"] = forest.tree_starts[:-1], forest.output_of(np.arange(len(trees)))
     roots = np.repeat(trees["root"], np.diff(forest.tree_starts))
-    steps["slot"], steps["left"] = (
-        slot_of_node,
+    steps["index"], steps["left"] = (
+        index_of_node,
         np.where(is_split, roots + forest.left, np.arange(len(is_split))),
     )
     keys = ordered((forest.threshold + 0.0).view(np.int64))
@@ -92,7 +92,7 @@ def _plan(forest: Forest) -> PackedForest:
     trees["first_split"], trees["end_split"] = bounds[:-1], bounds[1:]
     if words is not None or len(splits) > SWEPT_SPLITS_PER_LEVEL * trees["depth"].sum():
         splits = np.empty(0, np.int64)
-    return PackedForest(steps, frozen(forest.value), trees, words, slots, splits)
+    return PackedForest(steps, frozen(forest.value), trees, words, layout, splits)
 
 
 @kernel
@@ -116,30 +116,30 @@ def walk_trees(
     leaves: np.ndarray = _NO_LEAVES,
 ) -> None:
     """Add the trees' values to `scores`, or else write each row's leaves to `leaves`."""
-    if (plan := _plans.get(forest)) is None:
-        plan = _plans[forest] = _plan(forest)
-    n_rows, n_slots = block.shape[0], 2 * len(plan.slots.features)
+    if (packed := _packed_forests.get(forest)) is None:
+        packed = _packed_forests[forest] = _pack(forest)
+    n_rows, n_keys = block.shape[0], 2 * len(packed.layout.features)
     if isinstance(block, SparseBlock):
         cells = dense_view(block.values[None])
         stored = frozen(block.row_starts, np.int64), frozen(block.features, np.int32)
     else:
         cells, stored = dense_view(block), None
-    cost, job = n_rows * (16 * len(trees) + n_slots), (trees.start, trees.stop, tuple(cells), stored, n_rows)
-    if n_rows >= SWEPT_ROWS and len(plan.splits) and len(scores):
-        tiles = aligned_zeros(n_threads, n_slots, SWEPT_ROWS + SWEPT_PADDING)
+    cost, job = n_rows * (16 * len(trees) + n_keys), (trees.start, trees.stop, tuple(cells), stored, n_rows)
+    if n_rows >= SWEPT_ROWS and len(packed.splits) and len(scores):
+        tiles = aligned_zeros(n_threads, n_keys, SWEPT_ROWS + SWEPT_PADDING)
         totals = aligned_zeros(n_threads, SWEPT_ROWS * scores.shape[1]).view(np.float64)
-        launch(_sweep, n_threads, cost, plan, *job, tiles, totals, scores)
+        launch(_sweep, n_threads, cost, packed, *job, tiles, totals, scores)
         return
     piece_rows = min(PIECE_ROWS, n_rows // n_threads) or 1
-    tiles = np.empty((n_threads, min(piece_rows, TILE_SLOTS // n_slots) or 1, n_slots), np.int64)
-    launch(_walk, n_threads, cost, *plan[:4], *plan.slots, *job, piece_rows, tiles, scores, leaves)
+    tiles = np.empty((n_threads, min(piece_rows, TILE_KEYS // n_keys) or 1, n_keys), np.int64)
+    launch(_walk, n_threads, cost, *packed[:4], *packed.layout, *job, piece_rows, tiles, scores, leaves)
 
 
 @kernel
 def _sweep(
     thread: int,
     turns: np.ndarray,
-    plan: PackedForest,
+    packed: PackedForest,
     first_tree: int,
     last_tree: int,
     block: tuple[int, int, int, int],
@@ -160,24 +160,24 @@ def _sweep(
         if not is_mine(thread, turns):
             continue
         size = min(SWEPT_ROWS, n_rows - first_row)
-        fill_tile(plan.slots, Dense(*block), stored, first_row, size, tile)
+        fill_tile(packed.layout, Dense(*block), stored, first_row, size, tile)
         own = totals[thread]
         for row in range(size):
             for output in range(scores.shape[1]):
                 own[output * SWEPT_ROWS + row] = scores[first_row + row, output]
         for number in range(first_tree, last_tree):
-            tree = plan.trees[number]
+            tree = packed.trees[number]
             for row in range(SWEPT_ROWS):
                 at[row] = tree.root
             for split in range(tree.first_split, tree.end_split):
-                node = np.uint64(plan.splits[np.uint64(split)])
-                step = plan.steps[node]
-                keys, threshold, left = tile[step.slot], np.uint64(step.threshold), np.uint64(step.left)
+                node = np.uint64(packed.splits[np.uint64(split)])
+                step = packed.steps[node]
+                keys, threshold, left = tile[step.index], np.uint64(step.threshold), np.uint64(step.left)
                 for row in range(SWEPT_ROWS):
                     child = left + np.uint64(np.uint64(keys[row]) > threshold)
                     at[row] = child if at[row] == node else at[row]
             for row in range(size):
-                own[np.uint64(tree.output * SWEPT_ROWS + row)] += plan.values[at[row]]
+                own[np.uint64(tree.output * SWEPT_ROWS + row)] += packed.values[at[row]]
         for row in range(size):
             for output in range(scores.shape[1]):
                 scores[first_row + row, output] = own[output * SWEPT_ROWS + row]
@@ -192,7 +192,7 @@ def _walk(
     trees: np.ndarray,
     words: np.ndarray | None,
     features: np.ndarray,
-    slot_of_feature: np.ndarray,
+    index_of_feature: np.ndarray,
     n_numeric: int,
     first_tree: int,
     last_tree: int,
@@ -207,7 +207,7 @@ def _walk(
     """Its arguments are plain, since Numba takes half a microsecond to recognise a named tuple."""
     if leads(turns, this_call()):
         return
-    slots, cells = Slots(features, slot_of_feature, n_numeric), Dense(*block)
+    layout, cells = KeyLayout(features, index_of_feature, n_numeric), Dense(*block)
     tile, at = tiles[thread], local_array(LANES, np.uint64)
     roots, outputs = local_array(LANES, np.uint64), local_array(LANES, np.uint64)
     n_groups, is_taken = -((first_tree - last_tree) // LANES), False
@@ -218,7 +218,7 @@ def _walk(
             continue
         size = min(len(tile), n_rows - first_row)
         for row in range(size):
-            fill_row(slots, cells, stored, first_row + row, tile[row])
+            fill_row(layout, cells, stored, first_row + row, tile[row])
         for group in range(first_tree, last_tree, LANES):
             n_lanes, depth = min(LANES, last_tree - group), 0
             for lane in range(LANES):
@@ -227,7 +227,7 @@ def _walk(
                 roots[lane], outputs[lane] = trees[tree].root, trees[tree].output
                 depth = max(depth, trees[tree].depth)
             if stored is None:
-                prefetch_rows(slots, cells, first_row + size, size, (group - first_tree) // LANES, n_groups)
+                prefetch_rows(layout, cells, first_row + size, size, (group - first_tree) // LANES, n_groups)
             for row in range(size):
                 keys, target = tile[row], np.uint64(first_row + row)
                 for lane in range(LANES):
@@ -235,7 +235,7 @@ def _walk(
                 for level in range(depth):
                     for lane in range(LANES):
                         step = steps[at[lane]]
-                        is_right = _goes_right(step, keys[step.slot], words, n_numeric)
+                        is_right = _goes_right(step, keys[step.index], words, n_numeric)
                         at[lane] = step.left + is_right
                     if level >= UNCHECKED_LEVELS and _are_leaves(steps, at):
                         break
@@ -262,7 +262,7 @@ def _goes_right(step: Record, key: int, words: np.ndarray | None, n_numeric: int
     if words is None:
         return is_above
     # A number looks its answer up too, in the first word, since a branch could not be guessed.
-    place = step.threshold + key if step.slot >= n_numeric else MISSING_BIT + 1 - int64(is_above)
+    place = step.threshold + key if step.index >= n_numeric else MISSING_BIT + 1 - int64(is_above)
     return np.uint64(words[np.uint64(place >> 5)] >> np.uint32(place & 31) & 1)
 
 

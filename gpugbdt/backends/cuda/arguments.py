@@ -7,11 +7,11 @@ import numpy as np
 from gpugbdt.arrays import Array
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.cuda.source import pack_struct
-from gpugbdt.structures.bins import NARROW, SLICE_BINS, STRIP, WIDE, BinnedTable, count_slices
+from gpugbdt.structures.bins import SLICE_BINS, STRIP, UINT8, UINT16, BinnedTable, count_slices
 from gpugbdt.structures.table import SparseBlock
 
 GROUP = 2 * STRIP
-"""The columns that one block of the histogram kernel sums."""
+"""The columns that one thread block of the histogram kernel sums."""
 
 
 class Packed(NamedTuple):
@@ -30,7 +30,7 @@ def ints(*numbers: int | np.integer | np.bool_) -> tuple[np.int32, ...]:
     return tuple(map(np.int32, numbers))
 
 
-def blocks_for(items: int, items_per_block: int) -> int:
+def divide_up(items: int, items_per_block: int) -> int:
     """At least one, since an empty grid is an error."""
     return max(1, -(-items // items_per_block))
 
@@ -61,7 +61,7 @@ def row_columns(table: BinnedTable) -> np.ndarray:
     """int32 (columns, 4): a `Column` for each byte of a stored row."""
     features, slices = table.features, count_slices(table.features)
     order = np.lexsort((features["place"], features["storage"]))
-    taken = np.where(features["storage"] == NARROW, 1, slices)[order]
+    taken = np.where(features["storage"] == UINT8, 1, slices)[order]
     feature = np.repeat(order, taken)
     first_bin = (np.arange(len(feature)) - np.repeat(np.cumsum(taken) - taken, taken)) * SLICE_BINS
     is_slice, remaining = slices[feature] > 0, features["bins"][feature] - first_bin
@@ -74,23 +74,25 @@ def row_columns(table: BinnedTable) -> np.ndarray:
 
 def pack_table(runtime: Runtime, table: BinnedTable) -> Packed:
     sparse, columns = table.sparse, row_columns(table)
-    wide = np.flatnonzero(table.features["storage"] == WIDE)
+    uint16_features = np.flatnonzero(table.features["storage"] == UINT16)
     return pack(
         runtime,
         "Table",
         features=runtime.upload(table.features.integers),
         row_columns=runtime.upload(columns),
-        wide_features=runtime.upload(wide[np.argsort(table.features["place"][wide])].astype(np.int32)),
+        uint16_features=runtime.upload(
+            uint16_features[np.argsort(table.features["place"][uint16_features])].astype(np.int32)
+        ),
         n_row_columns=len(columns),
         rows=table.rows,
         columns=table.columns,
-        wide_columns=table.wide_columns,
+        uint16_columns=table.uint16_columns,
         row_starts=sparse and sparse.row_starts,
         sparse_features=sparse and sparse.features,
         sparse_bins=sparse and sparse.values,
         n_rows=table.shape[0],
         row_bytes=table.rows.shape[1],
         n_features=table.shape[1],
-        n_narrow=table.columns.shape[0],
-        n_wide=table.wide_columns.shape[0],
+        n_uint8=table.columns.shape[0],
+        n_uint16=table.uint16_columns.shape[0],
     )

@@ -1,51 +1,23 @@
-"""Launches `survey.cu` and `assign_bins.cu`."""
+"""Launches `assign_bins.cu`."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
-from gpugbdt.arrays import Array, to_host
-from gpugbdt.backends.cuda.arguments import blocks_for, pack_block, pack_table
+from gpugbdt.arrays import Array
+from gpugbdt.backends.cuda.arguments import divide_up, pack_block, pack_table
 from gpugbdt.backends.cuda.runtime import Runtime
-from gpugbdt.backends.interface import Survey
 from gpugbdt.structures.bins import STRIP, BinnedTable
 
 THREADS = 256
-BLOCKS_PER_MULTIPROCESSOR = 8
-
-MIN_RETURNED_CELLS = 2**25
-"""From here, the memory that the pool has cached while sampling rows is worth a trip to the driver."""
-
-
-def survey(runtime: Runtime, blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:
-    xp, capacity = runtime.xp, 2 << max_distinct.bit_length()
-    # An empty slot has every bit set, which reads as NaN.
-    sets = runtime.upload(np.full((n_features, capacity), 2**64 - 1, np.uint64))
-    sizes, has_missing = xp.zeros(n_features, dtype=xp.int32), xp.zeros(n_features, dtype=xp.uint8)
-    strips, n_rows = blocks_for(n_features, STRIP), 0
-    for block in blocks:
-        n_rows += block.shape[0]
-        packed = pack_block(runtime, runtime.upload(block))
-        filling = blocks_for(BLOCKS_PER_MULTIPROCESSOR * runtime.multiprocessors, strips)
-        grid = (min(blocks_for(block.shape[0], THREADS), filling), strips)
-        arguments = (packed.struct, sets, sizes, has_missing, np.int32(capacity), np.int32(max_distinct))
-        runtime.launch("survey", grid, THREADS, arguments)
-    distinct = [
-        np.sort(values)[:size] if size <= max_distinct else None
-        for values, size in zip(to_host(sets).view(np.float64), to_host(sizes), strict=True)
-    ]
-    if n_rows * n_features >= MIN_RETURNED_CELLS:
-        with runtime.activate():
-            pass
-    return Survey(distinct, to_host(has_missing).astype(bool))
 
 
 def assign_bins(runtime: Runtime, blocks: Iterable[Array], table: BinnedTable) -> None:
     packed_table, edges = pack_table(runtime, table), runtime.upload(table.bins.edges)
-    strips = sum(-(-packed_table.members[count] // STRIP) for count in ("n_row_columns", "n_wide"))
+    strips = sum(-(-packed_table.members[count] // STRIP) for count in ("n_row_columns", "n_uint16"))
     first_row = 0
     for block in blocks:
         packed = pack_block(runtime, runtime.upload(block))
         arguments = (packed.struct, packed_table.struct, edges, np.int64(first_row))
-        runtime.launch("assign_bins", (blocks_for(block.shape[0], THREADS), strips), THREADS, arguments)
+        runtime.launch("assign_bins", (divide_up(block.shape[0], THREADS), strips), THREADS, arguments)
         first_row += block.shape[0]

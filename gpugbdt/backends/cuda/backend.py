@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 
 from gpugbdt.arrays import Array
-from gpugbdt.backends.cuda import assign_bins
+from gpugbdt.backends.cuda.assign_bins import assign_bins
 from gpugbdt.backends.cuda.losses import CudaLosses
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.cuda.shap_values import shap_values
+from gpugbdt.backends.cuda.survey import survey
 from gpugbdt.backends.cuda.trees import CudaTrees
 from gpugbdt.backends.cuda.walk_trees import TreeWalker
 from gpugbdt.backends.interface import Backend, Survey, TreePrimitives
@@ -48,10 +49,10 @@ class CudaBackend(Backend):
         return repeat
 
     def survey(self, blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:
-        return assign_bins.survey(self.runtime, blocks, n_features, max_distinct)
+        return survey(self.runtime, blocks, n_features, max_distinct)
 
     def assign_bins(self, blocks: Iterable[Array], table: BinnedTable) -> None:
-        assign_bins.assign_bins(self.runtime, blocks, table)
+        assign_bins(self.runtime, blocks, table)
 
     def tree_primitives(self, work: Workspace) -> TreePrimitives:
         return CudaTrees(work, self.runtime)

@@ -26,7 +26,7 @@ ROUND_FILES = (
         "quantize_gradients",
         "partition_rows",
     ),
-    *("expand_nodes", "plan_histograms", "update_scores", "survey", "walk_trees", "exact_sum"),
+    *("expand_nodes", "choose_built", "update_scores", "survey", "walk_trees", "exact_sum"),
 )
 """What nearly every program needs, slowest first. They compile side by side while the table is binned."""
 

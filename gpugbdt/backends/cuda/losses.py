@@ -6,7 +6,7 @@ import numpy as np
 
 from gpugbdt.arithmetic.fixed_point import wide_bits
 from gpugbdt.arrays import Array
-from gpugbdt.backends.cuda.arguments import blocks_for
+from gpugbdt.backends.cuda.arguments import divide_up
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, Function, Grouped, Pointwise, Queries
 from gpugbdt.backends.reference.losses import ReferenceLosses
@@ -25,10 +25,10 @@ class CudaLosses(ReferenceLosses):
         self.runtime, self.xp = runtime, runtime.xp
 
     def _over_rows(self, kernel: str, shape: tuple[int, int], *arguments: Array) -> None:
-        """Enough blocks to fill the card, for a kernel whose threads stride over (outputs, rows)."""
-        filling = blocks_for(self.runtime.multiprocessors * BLOCKS_PER_MULTIPROCESSOR, shape[0])
+        """Enough thread blocks to fill the card, for a kernel whose threads stride over (outputs, rows)."""
+        filling = divide_up(self.runtime.multiprocessors * BLOCKS_PER_MULTIPROCESSOR, shape[0])
         self.runtime.launch(
-            kernel, (min(blocks_for(shape[1], THREADS), filling), shape[0]), THREADS, arguments
+            kernel, (min(divide_up(shape[1], THREADS), filling), shape[0]), THREADS, arguments
         )
 
     def _rows(self, grouped: Grouped) -> tuple[Array, ...]:
@@ -88,8 +88,8 @@ class CudaLosses(ReferenceLosses):
         (n_outputs, n_rows), n_groups = grouped.values.shape, grouped.n_groups
         searches = xp.zeros((n_outputs, n_groups, SEARCH_WORDS), dtype=np.int64)
         counts = xp.zeros((n_outputs, n_groups, 2**bits), dtype=np.int64)
-        candidates = xp.empty((n_outputs, blocks_for(n_rows, WARP)), dtype=np.uint32)
-        group_grid = blocks_for(n_groups * WARP, THREADS), n_outputs
+        candidates = xp.empty((n_outputs, divide_up(n_rows, WARP)), dtype=np.uint32)
+        group_grid = divide_up(n_groups * WARP, THREADS), n_outputs
         for shift in range(64 - bits, -1, -bits):
             digit = np.int32(shift), np.int32(bits)
             self._over_rows(
@@ -108,7 +108,7 @@ class CudaLosses(ReferenceLosses):
         reducer.max(negated)
         quantiles = xp.empty(negated.shape, dtype=np.float64)
         arguments = searches, negated, np.int64(negated.size), quantiles
-        launch("quantiles.write_quantiles", (blocks_for(negated.size, THREADS),), THREADS, arguments)
+        launch("quantiles.write_quantiles", (divide_up(negated.size, THREADS),), THREADS, arguments)
         return quantiles
 
     def clipped_sums(self, grouped: Grouped, centres: Array, bounds: Array, scale: float) -> Array:
@@ -123,14 +123,14 @@ class CudaLosses(ReferenceLosses):
         rows, starts, query_at, _ = queries
         ranked = self.xp.empty_like(rows)
         arguments = self.xp.take(scores, rows), rows, starts, query_at, np.int64(rows.size), ranked
-        self.runtime.launch("rank_pairs.rank_rows", (blocks_for(rows.size, THREADS),), THREADS, arguments)
+        self.runtime.launch("rank_pairs.rank_rows", (divide_up(rows.size, THREADS),), THREADS, arguments)
         return ranked
 
     def write_pair_derivatives(self, ranked: Array, gains: Array, queries: Queries, work: Workspace) -> None:
         n_queries = queries.starts.size - 1
         self.runtime.launch(
             "rank_pairs.write_pair_derivatives",
-            (blocks_for(n_queries, QUERIES_PER_BLOCK),),
+            (divide_up(n_queries, QUERIES_PER_BLOCK),),
             QUERIES_PER_BLOCK * WARP,
             (
                 *(ranked, queries.starts, np.int64(n_queries), queries.discounts, gains, work.scores),

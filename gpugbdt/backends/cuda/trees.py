@@ -5,12 +5,12 @@ import numpy as np
 from gpugbdt.arithmetic.fixed_point import MAX_RUN
 from gpugbdt.arithmetic.formulas import CATEGORY_BUCKETS
 from gpugbdt.arrays import Array, to_host
-from gpugbdt.backends.cuda.arguments import GROUP, Packed, blocks_for, ints, pack, pack_table, row_columns
+from gpugbdt.backends.cuda.arguments import GROUP, Packed, divide_up, ints, pack, pack_table, row_columns
 from gpugbdt.backends.cuda.runtime import Runtime
+from gpugbdt.backends.histogram_pool import count_slots
 from gpugbdt.backends.interface import FusedLoss, TreePrimitives
-from gpugbdt.backends.pool import ring_slots
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.structures.bins import WIDE, BinnedTable, count_slices
+from gpugbdt.structures.bins import UINT16, BinnedTable, count_slices
 
 # The shapes that the kernels are written for.
 WARP = 32
@@ -20,7 +20,7 @@ SCORE_WARPS, LANE_BINS = 4, 8
 LEAF_THREADS, CACHED_NODE_BYTES = 640, 28
 
 MAX_WIDTH = 512
-"""Planning and ranking give each new node a thread of one block."""
+"""Planning and ranking give each new node a thread of one thread block."""
 
 MAX_POOL_BYTES = 2**31 + 2**28
 MAX_CACHED_NODES = 2047
@@ -41,7 +41,7 @@ class CudaTrees(TreePrimitives):
         cells = -(-bins // LANE_BINS) * LANE_BINS
         slot_words = int(cells.sum()) * (2 + work.counts_rows)
         entries = xp.zeros((2, n_trees, work.n_rows), dtype=xp.int64)
-        slots = ring_slots(work, 8 * slot_words, min(MAX_POOL_BYTES, runtime.free_bytes() // 2))
+        slots = count_slots(work, 8 * slot_words, min(MAX_POOL_BYTES, runtime.free_bytes() // 2))
         self.max_width = min(slots // 2, MAX_WIDTH)
         self.leaves = (
             entries.reshape(-1).view(xp.int32)[: n_trees * work.n_rows].reshape(n_trees, work.n_rows)
@@ -77,10 +77,10 @@ class CudaTrees(TreePrimitives):
 
         columns = row_columns(table)
         self.groups, self.group_bytes = -(-len(columns) // GROUP), BIN_BYTES * columns[:, 3].max(initial=0)
-        unsliced = bins[(table.features["storage"] == WIDE) & (count_slices(table.features) == 0)]
+        unsliced = bins[(table.features["storage"] == UINT16) & (count_slices(table.features) == 0)]
         self.scattered_places = np.sum(unsliced > MAX_SHARED_BINS)
         self.shared_places = len(unsliced) - self.scattered_places
-        self.wide_bytes = 16 * -(-np.max(unsliced, where=unsliced <= MAX_SHARED_BINS, initial=0) // 2)
+        self.uint16_bytes = 16 * -(-np.max(unsliced, where=unsliced <= MAX_SHARED_BINS, initial=0) // 2)
         self.scatters = bool(self.scattered_places or table.sparse)
         self.bucket_bytes = int(
             table.bins.categorical.any() * SCORE_WARPS * (CATEGORY_BUCKETS + 1) * 8 * (2 + work.counts_rows)
@@ -120,36 +120,36 @@ class CudaTrees(TreePrimitives):
     def _launch(
         self,
         kernel: str,
-        blocks: int,
+        grid_size: int,
         threads: int,
         *arguments: Array,
         shared_bytes: int = 0,
         layers: int = 1,
     ) -> None:
-        grid = (int(blocks), self.work.n_trees, layers)
+        grid = (int(grid_size), self.work.n_trees, layers)
         self.runtime.launch(kernel, grid, threads, (self._work_struct(), *arguments), int(shared_bytes))
 
     def _share(self, per_multiprocessor: int, others: int = 1) -> int:
-        """Each tree's share of the blocks that fill the device, if it has `others` times as many."""
+        """Each tree's share of the thread blocks that fill the device, if it has `others` times as many."""
         return max(1, per_multiprocessor * self.runtime.multiprocessors // (self.work.n_trees * others))
 
-    def _row_blocks(self, rows_per_block: int, per_multiprocessor: int) -> int:
-        return min(blocks_for(self.work.n_rows, rows_per_block), self._share(per_multiprocessor))
+    def _grid_over_rows(self, rows_per_block: int, per_multiprocessor: int) -> int:
+        return min(divide_up(self.work.n_rows, rows_per_block), self._share(per_multiprocessor))
 
     def update_scores(self, fused: FusedLoss) -> None:
         if fused is FusedLoss.SOFTMAX:
             # One thread takes every class of its row, so the grid has no axis for them.
-            grid = (blocks_for(self.work.n_rows, ROW_THREADS),)
+            grid = (divide_up(self.work.n_rows, ROW_THREADS),)
             self.runtime.launch("update_scores.update_softmax", grid, ROW_THREADS, (self._work_struct(),))
             self.measure_gradients()
         else:
-            self._launch("update_scores", self._row_blocks(ROW_THREADS, 8), ROW_THREADS, np.int32(fused))
+            self._launch("update_scores", self._grid_over_rows(ROW_THREADS, 8), ROW_THREADS, np.int32(fused))
 
     def measure_gradients(self) -> None:
-        self._launch("update_scores.measure_gradients", self._row_blocks(ROW_THREADS, 8), ROW_THREADS)
+        self._launch("update_scores.measure_gradients", self._grid_over_rows(ROW_THREADS, 8), ROW_THREADS)
 
     def quantize_gradients(self) -> None:
-        self._launch("quantize_gradients", self._row_blocks(TILE_ROWS, 6), ROW_THREADS)
+        self._launch("quantize_gradients", self._grid_over_rows(TILE_ROWS, 6), ROW_THREADS)
 
     def plant_roots(self) -> None:
         self._launch("quantize_gradients.plant_roots", 1, WARP)
@@ -166,26 +166,31 @@ class CudaTrees(TreePrimitives):
 
     def partition_rows(self, width: int) -> None:
         tiles = self.work.n_rows // TILE_ROWS + width
-        blocks = tiles if tiles < PHASE_TILES else blocks_for(tiles, PHASE_TILES) * PHASE_TILES
-        self._launch("partition_rows", blocks, ROW_THREADS, self.table.struct)
+        grid_size = tiles if tiles < PHASE_TILES else divide_up(tiles, PHASE_TILES) * PHASE_TILES
+        self._launch("partition_rows", grid_size, ROW_THREADS, self.table.struct)
 
     def build_histograms(self, width: int) -> None:
         work, n_new = self.work, max(1, 2 * width)
         # A small table is always wide, and has multiprocessors to spare for each pass.
         layers = 2 + work.counts_rows if work.always_wide else 1
         parts = max(1, self.groups, self.shared_places)
-        # Each run ends in a costly flush, so a multiprocessor gets one large block. If the nodes make more
-        # runs than that anyway, two half blocks let one's flush overlap the other's sums.
+        # Each run ends in a costly flush, so a multiprocessor gets one large thread block. If the nodes make
+        # more runs than that anyway, two of half the size let one's flush overlap the other's sums.
         halves = 2 if max(width, work.n_rows // MAX_RUN // 2) * parts * layers > self._share(1) else 1
         wanted_runs = self._share(halves, parts * layers)
         runs = n_new + min(wanted_runs + work.n_rows // MAX_RUN, work.n_rows // MIN_RUN) + 1
         threads = max(256, _whole_warps(n_new))
-        clearing = min(self._share(2), blocks_for(self.histograms.shape[2] * n_new, 8 * threads))
-        self._launch("plan_histograms", clearing, threads, *ints(wanted_runs, MIN_RUN, self.scatters))
+        clearing = min(self._share(2), divide_up(self.histograms.shape[2] * n_new, 8 * threads))
+        self._launch("choose_built", clearing, threads, *ints(wanted_runs, MIN_RUN, self.scatters))
         table, places = self.table.struct, ints(self.scattered_places, self.shared_places)
         for kernel, parts, arguments, shared_bytes in (
             ("build_histograms", self.groups, (table,), self.group_bytes),
-            ("build_histograms.build_wide_histograms", self.shared_places, (table, *places), self.wide_bytes),
+            (
+                "build_histograms.build_uint16_histograms",
+                self.shared_places,
+                (table, *places),
+                self.uint16_bytes,
+            ),
         ):
             if parts:
                 self._launch(
@@ -214,9 +219,9 @@ class CudaTrees(TreePrimitives):
 
     def score_splits(self, width: int) -> None:
         arguments = (self.table.struct, self.candidates)
-        blocks = blocks_for(2 * max(1, width) * self.work.table.shape[1], SCORE_WARPS)
-        kernel = "score_general" if self.is_general else "score_splits"
-        self._launch(kernel, blocks, SCORE_WARPS * WARP, *arguments, shared_bytes=self.bucket_bytes)
+        grid_size = divide_up(2 * max(1, width) * self.work.table.shape[1], SCORE_WARPS)
+        kernel = "score_splits_general" if self.is_general else "score_splits"
+        self._launch(kernel, grid_size, SCORE_WARPS * WARP, *arguments, shared_bytes=self.bucket_bytes)
         self._launch("choose_splits", max(1, 2 * width), WARP, *arguments)
 
     def assign_leaves(self) -> Array:
@@ -230,13 +235,13 @@ class CudaTrees(TreePrimitives):
 
     def _walk(self, table: Packed, leaves: Array, sums_leaves: bool) -> Array:
         cached = min(self.work.capacity, MAX_CACHED_NODES)
-        blocks = min(blocks_for(leaves.shape[1], LEAF_THREADS), self._share(2))
+        grid_size = min(divide_up(leaves.shape[1], LEAF_THREADS), self._share(2))
         arguments = (table.struct, leaves, *ints(cached, sums_leaves))
         self._launch(
-            "assign_leaves", blocks, LEAF_THREADS, *arguments, shared_bytes=cached * CACHED_NODE_BYTES
+            "assign_leaves", grid_size, LEAF_THREADS, *arguments, shared_bytes=cached * CACHED_NODE_BYTES
         )
         return leaves
 
 
 def _whole_warps(threads: int) -> int:
-    return blocks_for(threads, WARP) * WARP
+    return divide_up(threads, WARP) * WARP

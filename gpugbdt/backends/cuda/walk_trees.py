@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gpugbdt.arrays import Array
-from gpugbdt.backends.cuda.arguments import Packed, blocks_for, ints, pack, pack_block
+from gpugbdt.backends.cuda.arguments import Packed, divide_up, ints, pack, pack_block
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.lazy import cached_property
 from gpugbdt.structures.forest import Forest
@@ -105,11 +105,9 @@ class TreeWalker:
         is_small = bool(not isinstance(block, SparseBlock) and block.itemsize == 4 and self.nodes.fit_small)
         key_bytes = 4 if is_small else 8
         keys = min(MAX_STAGED_BYTES, runtime.max_shared_bytes) // key_bytes
-        # Half a block, if that stages more features; and less, if the rows would not fill the device.
+        # Half a thread block, if that stages more features; and less, if the rows would not fill the device.
         threads = MAX_THREADS if n_tested * MAX_THREADS <= keys else MAX_THREADS // 2
-        threads = min(
-            threads, 128 * blocks_for(n_rows * self.forest.n_outputs, 128 * runtime.multiprocessors)
-        )
+        threads = min(threads, 128 * divide_up(n_rows * self.forest.n_outputs, 128 * runtime.multiprocessors))
         n_staged = min(n_tested, keys // threads)
         is_plain = n_staged == n_tested and not len(self.forest.category_words)
 
@@ -117,5 +115,5 @@ class TreeWalker:
         numbers = ints(trees.start, trees.stop, n_staged, is_small, is_plain)
         forest = self._packed(is_small)
         arguments = (forest.struct, packed.struct, results.struct, *numbers)
-        grid = (blocks_for(n_rows, threads), self.forest.n_outputs)
+        grid = (divide_up(n_rows, threads), self.forest.n_outputs)
         runtime.launch("walk_trees", grid, threads, arguments, n_staged * threads * key_bytes)

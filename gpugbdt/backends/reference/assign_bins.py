@@ -5,24 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from gpugbdt.arrays import Array, pick, to_float64, to_host
-from gpugbdt.backends.interface import Survey
-from gpugbdt.structures.bins import NARROW, BinnedTable
+from gpugbdt.arrays import Array, pick, to_float64
+from gpugbdt.structures.bins import UINT8, BinnedTable
 from gpugbdt.structures.table import SparseBlock
-
-
-def survey(blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:
-    distinct: list[np.ndarray | None] = [np.empty(0)] * n_features
-    has_missing = np.zeros(n_features, bool)
-    for raw in blocks:
-        xp, block = array_namespace(raw), to_float64(raw)
-        has_missing |= to_host(xp.any(xp.isnan(block), axis=0))
-        for feature, known in enumerate(distinct):
-            if known is not None:
-                column = block[:, feature]
-                merged = np.union1d(known, to_host(xp.unique_values(column[~xp.isnan(column)])))
-                distinct[feature] = merged if len(merged) <= max_distinct else None
-    return Survey(distinct, has_missing)
 
 
 def assign_bins(blocks: Iterable[Array], table: BinnedTable) -> None:
@@ -34,10 +19,10 @@ def assign_bins(blocks: Iterable[Array], table: BinnedTable) -> None:
             column = block[:, feature]
             bins = xp.where(xp.isnan(column), edges.shape[0], xp.searchsorted(edges, column))
             place = int(table.features["place"][feature])
-            if table.features["storage"][feature] == NARROW:
+            if table.features["storage"][feature] == UINT8:
                 table.columns[place, rows] = xp.astype(bins, xp.uint8)
             else:
-                table.wide_columns[place, rows] = xp.astype(bins, xp.uint16)
+                table.uint16_columns[place, rows] = xp.astype(bins, xp.uint16)
         first = rows.stop
 
 
@@ -62,6 +47,6 @@ def bin_matrix(table: BinnedTable) -> Array:
         zero_bins = xp.asarray(table.features["zero_bin"].astype(np.uint16), device=on)[:, None]
         rows, features = xp.arange(n_rows, device=on)[None, :], xp.arange(n_features, device=on)[:, None]
         return xp.astype(sparse_cells(table.sparse, rows, features, zero_bins), xp.int64)
-    stored = xp.concat([xp.astype(table.columns, xp.int64), xp.astype(table.wide_columns, xp.int64)])
-    places = table.features["place"] + (table.features["storage"] != NARROW) * table.columns.shape[0]
+    stored = xp.concat([xp.astype(table.columns, xp.int64), xp.astype(table.uint16_columns, xp.int64)])
+    places = table.features["place"] + (table.features["storage"] != UINT8) * table.columns.shape[0]
     return xp.take(stored, xp.asarray(places, device=on), axis=0)

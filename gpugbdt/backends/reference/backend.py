@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from gpugbdt.arrays import Array, Namespace, pick
 from gpugbdt.backends.interface import Backend, Survey, TreePrimitives
 from gpugbdt.backends.loss_interface import LossPrimitives
-from gpugbdt.backends.reference import assign_bins
+from gpugbdt.backends.reference.assign_bins import assign_bins
 from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.backends.reference.shap_values import shap_values
+from gpugbdt.backends.reference.survey import survey
 from gpugbdt.backends.reference.trees import ReferenceTrees
 from gpugbdt.backends.reference.walk_trees import walk_trees
 from gpugbdt.backends.workspace import Workspace
@@ -32,10 +33,10 @@ class ReferenceBackend(Backend):
         return self.context()
 
     def survey(self, blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:
-        return assign_bins.survey(map(self.asarray, blocks), n_features, max_distinct)
+        return survey(map(self.asarray, blocks), n_features, max_distinct)
 
     def assign_bins(self, blocks: Iterable[Array], table: BinnedTable) -> None:
-        assign_bins.assign_bins(map(self.asarray, blocks), table)
+        assign_bins(map(self.asarray, blocks), table)
 
     def tree_primitives(self, work: Workspace) -> TreePrimitives:
         return ReferenceTrees(work)

@@ -15,7 +15,7 @@ from gpugbdt.backends.loss_interface import (
     Pointwise,
     Queries,
 )
-from gpugbdt.backends.reference.indexing import sum_by_key
+from gpugbdt.backends.reference.sum_by_key import sum_by_key
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.workers.reducer import Reducer
 

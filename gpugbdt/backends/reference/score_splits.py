@@ -6,7 +6,7 @@ from gpugbdt.arithmetic import formulas
 from gpugbdt.arithmetic.formulas import CATEGORY_BUCKETS
 from gpugbdt.arithmetic.hashing import is_feature_drawn
 from gpugbdt.arrays import Array, pick
-from gpugbdt.backends.reference.indexing import sum_by_key
+from gpugbdt.backends.reference.sum_by_key import sum_by_key
 from gpugbdt.backends.workspace import Workspace
 
 GRADIENT, HESSIAN, COUNT = 0, 1, 2

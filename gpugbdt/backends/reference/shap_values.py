@@ -1,4 +1,4 @@
-"""SHAP values, one step of the tour at a time. `shap_plan.py` defines the terms."""
+"""SHAP values, one step of the tour at a time. `shap_tours.py` defines the terms."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from array_api_compat import array_namespace, device
 
 from gpugbdt.arrays import Array, to_float64
-from gpugbdt.backends.shap_plan import (
+from gpugbdt.backends.shap_tours import (
     ACTIONS,
     CROSS,
     ENTER,
@@ -18,7 +18,7 @@ from gpugbdt.backends.shap_plan import (
     Tours,
     arrange_credits,
     credit_shape,
-    plan_tours,
+    tours_of,
 )
 from gpugbdt.structures.forest import Forest
 
@@ -42,35 +42,35 @@ class _Visit:
 
 
 def shap_values(forest: Forest, block: Array, interactions: bool) -> Array:
-    plan, cells = plan_tours(forest), to_float64(block)
+    tours, cells = tours_of(forest), to_float64(block)
     xp, on = array_namespace(cells), device(cells)
     credits = xp.zeros(credit_shape(forest, block, interactions), dtype=xp.float64, device=on)
-    words = xp.asarray(plan.category_words.astype(np.int64), device=on)
-    for first, last, output, points in plan.tours.tolist():
-        places, weights = (xp.asarray(part[:, None], device=on) for part in plan.points[points])
-        _tour(plan, plan.steps[first:last], places, weights, cells, words, credits[output, ...])
-    return arrange_credits(credits, plan)
+    words = xp.asarray(tours.category_words.astype(np.int64), device=on)
+    for first, last, output, points in tours.spans.tolist():
+        places, weights = (xp.asarray(part[:, None], device=on) for part in tours.points[points])
+        _tour(tours, tours.steps[first:last], places, weights, cells, words, credits[output, ...])
+    return arrange_credits(credits, tours)
 
 
 def _tour(
-    plan: Tours, steps: np.ndarray, places: Array, reach: Array, cells: Array, words: Array, credits: Array
+    tours: Tours, steps: np.ndarray, places: Array, reach: Array, cells: Array, words: Array, credits: Array
 ) -> None:
     xp, interactions = array_namespace(cells), credits.shape[1] > 1
     path: dict[int, _Visit] = {}
     mean: Array = None
     for step in steps.tolist():
         index, action = divmod(step, ACTIONS)
-        split = dict(zip(plan.splits.dtype.names or (), plan.splits[index].item(), strict=True))
-        slot, feature = split["slot"], split["feature"]
+        split = dict(zip(tours.splits.dtype.names or (), tours.splits[index].item(), strict=True))
+        height, feature = split["height"], split["feature"]
         if action in (ENTER, TWIG):
             lean = xp.astype(_goes_left(split, cells[:, feature], words), xp.float64) - split["left_share"]
             if split["earlier_way"]:
-                lean = xp.where(path[split["earlier_slot"]].lean * split["earlier_way"] > 0, lean, 0.0)
+                lean = xp.where(path[split["earlier_height"]].lean * split["earlier_way"] > 0, lean, 0.0)
             arrival = places + (1.0 - places) * split["earlier_share"]
             ratio = split["left_share"] + places / arrival * lean
-            path[slot] = _Visit(feature, reach, lean, split["earlier_share"] / arrival**2, ratio)
+            path[height] = _Visit(feature, reach, lean, split["earlier_share"] / arrival**2, ratio)
             reach = reach * ratio
-        visit = path[slot]
+        visit = path[height]
         if action in (LEFT_LEAF, TWIG):
             mean = split["left_value"]
         if action in (CROSS, TWIG):
@@ -78,7 +78,7 @@ def _tour(
         if action in (RIGHT_LEAF, TWIG):
             mean = split["right_value"]
         if action in (LEAVE, TWIG):
-            del path[slot]
+            del path[height]
             gap = visit.left_mean - mean
             mean = mean + visit.ratio * gap
             credit = visit.reach * visit.lean * visit.rate * gap

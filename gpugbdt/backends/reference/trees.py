@@ -1,4 +1,4 @@
-"""The steps of a round, with each row labelled by its node."""
+"""The steps of a round, with a node number kept for each row."""
 
 import numpy as np
 
@@ -7,8 +7,8 @@ from gpugbdt.arrays import Array, pick
 from gpugbdt.backends.interface import FusedLoss, TreePrimitives
 from gpugbdt.backends.reference import expand_nodes, quantize_gradients
 from gpugbdt.backends.reference.assign_bins import bin_matrix
-from gpugbdt.backends.reference.indexing import sum_by_key
 from gpugbdt.backends.reference.score_splits import SplitSearch
+from gpugbdt.backends.reference.sum_by_key import sum_by_key
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.structures.bins import BinnedTable
 
@@ -58,11 +58,11 @@ class ReferenceTrees(TreePrimitives):
     def build_histograms(self, width: int) -> None:
         work, xp, quantized = self.work, self.work.xp, self.quantized
         n_features, n_new = self.bins.shape[0], max(1, 2 * width)
-        slot = self.node_of_row - work.trees["first_new"][:, None]
+        place = self.node_of_row - work.trees["first_new"][:, None]
         outputs = xp.arange(work.n_trees, device=work.device)[:, None]
         features = xp.arange(n_features, device=work.device)[:, None]
         bins = xp.where(self.bins == self.value_bins[:, None], self.n_bins - 1, self.bins)
-        keys = ((outputs * n_new + slot)[:, None, :] * n_features + features) * self.n_bins + bins
+        keys = ((outputs * n_new + place)[:, None, :] * n_features + features) * self.n_bins + bins
         is_wide = work.trees["wide"][:, None] == 1
         channels = [
             xp.where(is_wide, quantized.wide_gradient, quantized.narrow_gradient)[:, None, :],
@@ -70,7 +70,7 @@ class ReferenceTrees(TreePrimitives):
             quantized.rows[:, None, :],
         ]
         shape = (work.n_trees, n_new, n_features, self.n_bins)
-        sums = sum_by_key(xp.where(slot[:, None, :] >= 0, keys, -1), channels, int(np.prod(shape)))
+        sums = sum_by_key(xp.where(place[:, None, :] >= 0, keys, -1), channels, int(np.prod(shape)))
         self.histograms = xp.reshape(sums, (len(channels), *shape))
         counts = xp.sum(self.histograms[2, :, :, 0, :], axis=-1)
         self._write_new_nodes({"count": counts, "local_count": counts})
@@ -98,13 +98,13 @@ class ReferenceTrees(TreePrimitives):
     def _write_new_nodes(self, fields: dict[str, Array], category_words: Array | None = None) -> None:
         work, xp = self.work, self.work.xp
         ids = xp.arange(work.capacity, device=work.device)[None, :]
-        slot = ids - work.trees["first_new"][:, None]
-        is_new = (slot >= 0) & (ids < work.trees["size"][:, None])
+        place = ids - work.trees["first_new"][:, None]
+        is_new = (place >= 0) & (ids < work.trees["size"][:, None])
         for name, values in fields.items():
-            work.nodes[name] = xp.where(is_new, pick(values, slot), work.nodes[name])
+            work.nodes[name] = xp.where(is_new, pick(values, place), work.nodes[name])
         if category_words is not None:
             for word in range(category_words.shape[-1]):
-                words = pick(category_words[..., word], slot)
+                words = pick(category_words[..., word], place)
                 work.categories[..., word] = xp.where(is_new, words, work.categories[..., word])
 
     def _walk(self, bins: Array) -> Array:

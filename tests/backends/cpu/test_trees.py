@@ -9,7 +9,7 @@ from scipy import sparse
 
 from gpugbdt import GBDTClassifier, GBDTRegressor
 from gpugbdt.arithmetic.fixed_point import MAX_RUN
-from gpugbdt.backends.cpu import histograms, tasks
+from gpugbdt.backends.cpu import histograms, launching
 from gpugbdt.backends.cpu.backend import CpuBackend
 from gpugbdt.backends.interface import FusedLoss
 from gpugbdt.backends.workspace import Workspace
@@ -41,7 +41,7 @@ def fit(X, y, estimator=GBDTRegressor, **parameters):
 VARIANTS = {
     "plain": {},
     "counts": {"min_samples_leaf": 9, "subsample": 0.7},
-    "wide bins": {"max_bin": 400},
+    "uint16 bins": {"max_bin": 400},
     "categories": {"categorical_features": [1]},
     "best first": {"max_depth": None, "max_leaf_nodes": 25},
     "sparse": {},
@@ -50,9 +50,9 @@ VARIANTS = {
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_threads_do_not_change_the_model(variant, precision, monkeypatch):
-    """The table has three blocks of features, and its large nodes take several runs and several tasks."""
-    monkeypatch.setattr(tasks, "JOIN_COST", 1)
-    monkeypatch.setattr(tasks, "WAKE_COST", 1)
+    """The table has three bands of features, and its large nodes take several runs and several pieces."""
+    monkeypatch.setattr(launching, "JOIN_COST", 1)
+    monkeypatch.setattr(launching, "WAKE_COST", 1)
     X, y = table(20_000, 67)
     X, classes = sparse.csr_array(X) if variant == "sparse" else X, np.digitize(y, [-1, 1])
     alone, shared = (fit(X, classes, GBDTClassifier, n_jobs=n_jobs, **VARIANTS[variant]) for n_jobs in (1, 5))
@@ -71,7 +71,7 @@ def test_a_small_pool_gives_the_same_model(variant, precision, monkeypatch):
         assert_same_model(roomy, fit(X, y, **VARIANTS[variant]))
 
 
-def test_several_blocks_of_features_match_the_reference(precision):
+def test_several_bands_of_features_match_the_reference(precision):
     X, y = table(300, 131)
     assert_same_model(*(fit(X, y, max_depth=3, max_bin=16, kernels=kind) for kind in ("reference", "tuned")))
 

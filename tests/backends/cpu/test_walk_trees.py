@@ -77,7 +77,7 @@ def test_small_trees_of_many_classes_match_the_reference(container, n_rows):
 
 @pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize(("depth", "categorical"), [(2, ()), (7, ()), (7, tuple(range(0, 300, 3)))])
-def test_wide_forests_match_the_reference(container, depth, categorical):
+def test_forests_of_many_features_match_the_reference(container, depth, categorical):
     """Rows come in several tiles and pieces, and the last columns are beyond any that a tree uses."""
     forest = draw_forest(depth, 300, depth, n_trees=19, categorical=categorical)
     rows = np.pad(draw_rows(depth, 777, 300, categorical), ((0, 0), (0, 5)), constant_values=1)

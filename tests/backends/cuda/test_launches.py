@@ -99,7 +99,7 @@ def test_evicted_histograms_are_rebuilt(monkeypatch, cuda, precision, growth):
 
 
 @pytest.mark.parametrize("max_bin", [300, 700, 2000, 9000])
-def test_each_way_of_summing_wide_features(cuda, precision, max_bin):
+def test_each_way_of_summing_uint16_features(cuda, precision, max_bin):
     """Two slices, three slices, a shared table of its own, and global memory."""
     X, y = table(10_000, 3)
     X[:, 2], X[::7, 0] = np.round(X[:, 2]), np.nan

@@ -1,6 +1,6 @@
 // score_splits.cu for a fit with counts, bounds, sparse features or categories, which needs twice the registers.
-#include "split_search.cuh"
+#include "score_splits.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS, 2) score_general(Work work, Table table, Candidate* candidates) {
+extern "C" __global__ void __launch_bounds__(THREADS, 2) score_splits_general(Work work, Table table, Candidate* candidates) {
   score_feature<true>(work, table, candidates);
 }

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from numba import njit
 
+from gpugbdt.backends.cpu.helper_threads import RETIRED, leads, team_of, this_call
 from gpugbdt.backends.cpu.intrinsics import atomic_add, atomic_read
-from gpugbdt.backends.cpu.tasks import is_mine, launch
-from gpugbdt.backends.cpu.team import RETIRED, leads, team_of, this_call
+from gpugbdt.backends.cpu.launching import is_mine, launch
 
 MUCH_WORK = 1e12
 

@@ -13,7 +13,7 @@ from gpugbdt.backends.workspace import Workspace
 MIN_SLOTS = 4
 
 
-def ring_slots(work: Workspace, slot_bytes: int, budget_bytes: int) -> int:
+def count_slots(work: Workspace, slot_bytes: int, budget_bytes: int) -> int:
     """An even number of slots a tree, the same on every worker. A step expands at most half as many nodes."""
     rules = work.rules
     # Batches expand about twice as many nodes as best-first growth keeps.

@@ -10,8 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpugbdt.backends.cpu.intrinsics import atomic_add
-from gpugbdt.backends.cpu.team import (
+from gpugbdt.backends.cpu.helper_threads import (
     CLAIMED,
     FAILED,
     FIRST_THREAD,
@@ -21,6 +20,7 @@ from gpugbdt.backends.cpu.team import (
     new_board,
     team_of,
 )
+from gpugbdt.backends.cpu.intrinsics import atomic_add
 from gpugbdt.compiling import inlined
 
 JOIN_COST, WAKE_COST = 8_000, 30_000

@@ -5,7 +5,7 @@
 #include "histogram.cuh"
 
 extern "C" __global__ void __launch_bounds__(1024)
-    plan_histograms(Work work, int wanted_runs, int min_run, int clears_all) {
+    choose_built(Work work, int wanted_runs, int min_run, int clears_all) {
   __shared__ int slots_to_clear[1024];
   const Tree& tree = own_tree(work);
   Node* nodes = own_nodes(work);

@@ -49,9 +49,9 @@ SPLIT = np.dtype(
         ("feature", np.int32),
         ("parent", np.int32),
         # Where a tour keeps the split's state: its height above the twigs, so the lowest are the busiest.
-        ("slot", np.int32),
+        ("height", np.int32),
         # The nearest earlier split of the same feature, and the way taken there: 1 left, -1 right, 0 none.
-        ("earlier_slot", np.int32),
+        ("earlier_height", np.int32),
         ("first_word", np.int32),
         ("earlier_way", np.int16),
         ("missing_left", np.int16),
@@ -64,7 +64,7 @@ class Tours(NamedTuple):
     """`SPLIT` records. `parent` is -1 at a root, and `first_word` is -1 unless categories are split."""
     steps: np.ndarray
     """int64: split * ACTIONS + action."""
-    tours: np.ndarray
+    spans: np.ndarray
     """int64 (tours, 4): the first step, the step after the last, the output and the row of `points`."""
     points: np.ndarray
     """float64 (rows, 2, POINTS): values of t, and their weights."""
@@ -73,20 +73,20 @@ class Tours(NamedTuple):
     """The mean score of each output, by cover."""
     largest_score: float
     """The sum of every tree's largest |value|."""
-    n_slots: int
+    n_heights: int
 
 
-_plans: WeakKeyDictionary[Forest, Tours] = WeakKeyDictionary()
+_known_tours: WeakKeyDictionary[Forest, Tours] = WeakKeyDictionary()
 
 
-def plan_tours(forest: Forest) -> Tours:
+def tours_of(forest: Forest) -> Tours:
     """Kept as long as the forest is, since a table arrives a chunk at a time."""
-    if forest not in _plans:
-        _plans[forest] = _new_plan(forest)
-    return _plans[forest]
+    if forest not in _known_tours:
+        _known_tours[forest] = _new_tours(forest)
+    return _known_tours[forest]
 
 
-def _new_plan(forest: Forest) -> Tours:
+def _new_tours(forest: Forest) -> Tours:
     nodes = np.flatnonzero(forest.left >= 0)
     roots = np.repeat(forest.tree_starts[:-1], np.diff(forest.tree_starts))
     left = (roots + forest.left)[nodes]
@@ -116,17 +116,17 @@ def _new_plan(forest: Forest) -> Tours:
         points.append(np.stack([places.reshape(count, -1) + 1, weights.reshape(count, -1)], axis=1) / 2)
     tree = np.repeat(np.arange(forest.n_trees), n_tours)
     turn = np.arange(len(tree)) - (np.cumsum(n_tours) - n_tours)[tree]
-    tours = [step_starts[tree], step_starts[tree + 1], forest.output_of(tree), first_points[tree] + turn]
+    spans = [step_starts[tree], step_starts[tree + 1], forest.output_of(tree), first_points[tree] + turn]
     leaf_values = np.where(forest.left < 0, forest.value, 0.0)
     return Tours(
         splits,
         steps,
-        np.stack(tours, axis=1),
+        np.stack(spans, axis=1),
         np.concatenate(points),
         np.append(forest.category_words, np.uint32(0)),
         means.reshape(-1, forest.n_outputs).sum(axis=0),
         float(np.maximum.reduceat(np.abs(leaf_values), forest.tree_starts[:-1]).sum()),
-        int(splits["slot"].max(initial=0)) + 1,
+        int(splits["height"].max(initial=0)) + 1,
     )
 
 
@@ -145,7 +145,7 @@ def _order_steps(
         for child in (left, right):
             if child >= 0:
                 splits[child]["parent"] = index
-                split["slot"] = max(split["slot"], splits[child]["slot"] + 1)
+                split["height"] = max(split["height"], splits[child]["height"] + 1)
         left_mean = split["left_value"] if left < 0 else split_means[left]
         right_mean = split["right_value"] if right < 0 else split_means[right]
         split_means[index] = right_mean + split["left_share"] * (left_mean - right_mean)
@@ -171,8 +171,8 @@ def _order_steps(
                     before, went_left = splits[earlier[index]], visits[earlier[index]] == 1
                     share = before["left_share"] if went_left else 1 - before["left_share"]
                     split["earlier_share"] = before["earlier_share"] * share
-                    split["earlier_slot"], split["earlier_way"] = before["slot"], 1 if went_left else -1
-            action = TWIG if split["slot"] == 0 else (ENTER, CROSS, LEAVE)[visit]
+                    split["earlier_height"], split["earlier_way"] = before["height"], 1 if went_left else -1
+            action = TWIG if split["height"] == 0 else (ENTER, CROSS, LEAVE)[visit]
             steps[n_steps] = index * ACTIONS + action
             n_steps += 1
             visits[index] += 1
@@ -198,10 +198,10 @@ def credit_shape(forest: Forest, block: Array, interactions: bool) -> tuple[int,
     return forest.n_outputs, n_features + 1, n_features + 1 if interactions else 1, n_rows
 
 
-def arrange_credits(credits: Array, plan: Tours) -> Array:
+def arrange_credits(credits: Array, tours: Tours) -> Array:
     """As (rows, features + 1, outputs), with the middle axis twice for interactions. It spoils `credits`."""
     xp, on = array_namespace(credits), device(credits)
-    credits[:, -1, -1, :] = xp.asarray(plan.expected, device=on)[:, None]
+    credits[:, -1, -1, :] = xp.asarray(tours.expected, device=on)[:, None]
     if credits.shape[2] == 1:
         return xp.permute_dims(credits[:, :, 0, :], (2, 1, 0))
     is_own = xp.eye(credits.shape[1], dtype=xp.bool, device=on)[None, :, :, None]

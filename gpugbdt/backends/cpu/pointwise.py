@@ -1,0 +1,111 @@
+"""Losses row by row. A function with `first` and `end` takes that span of the rows."""
+
+import numpy as np
+
+from gpugbdt.arithmetic import hashing
+from gpugbdt.arithmetic.formulas import exp, sigmoid
+from gpugbdt.arithmetic.loss_formulas import (
+    exponential_derivatives,
+    gamma_derivatives,
+    huber_derivatives,
+    log,
+    pinball_derivatives,
+    poisson_derivatives,
+    tweedie_derivatives,
+)
+from gpugbdt.backends.loss_interface import Function, Pointwise
+from gpugbdt.compiling import compiled
+
+EXP, LOG, SIGMOID = map(int, Function)
+POISSON, GAMMA, TWEEDIE, EXPONENTIAL, PINBALL, HUBER = map(int, Pointwise)
+
+
+@compiled
+def softmax(values: np.ndarray) -> None:
+    for row in range(values.shape[1]):
+        highest, total = -np.inf, 0.0
+        for output in range(len(values)):
+            highest = max(highest, values[output, row])
+        for output in range(len(values)):
+            values[output, row] = exp(values[output, row] - highest)
+            total += values[output, row]
+        for output in range(len(values)):
+            values[output, row] *= 1.0 / total
+
+
+@compiled
+def apply(first: int, end: int, function: int, values: np.ndarray, results: np.ndarray) -> None:
+    """Each function has a loop of its own, so that it vectorises."""
+    values, results = values[first:end], results[first:end]
+    if function == EXP:
+        for place in range(len(values)):
+            results[place] = exp(values[place])
+    elif function == LOG:
+        for place in range(len(values)):
+            results[place] = log(values[place])
+    else:
+        for place in range(len(values)):
+            results[place] = sigmoid(values[place])
+
+
+@compiled
+def write_derivatives(
+    first: int,
+    end: int,
+    loss: int,
+    parameters: np.ndarray,
+    scores: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    gradients: np.ndarray,
+    hessians: np.ndarray,
+) -> None:
+    """Each loss has a loop of its own, so that it vectorises."""
+    weight = weights[first:end]
+    for output in range(len(scores)):
+        score, target = scores[output, first:end], targets[min(output, len(targets) - 1), first:end]
+        gradient, hessian, parameter = (
+            gradients[output, first:end],
+            hessians[output, first:end],
+            parameters[output],
+        )
+        if loss == POISSON:
+            for row in range(len(score)):
+                gradient[row], hessian[row] = poisson_derivatives(score[row], target[row], parameter)
+        elif loss == GAMMA:
+            for row in range(len(score)):
+                gradient[row], hessian[row] = gamma_derivatives(score[row], target[row], parameter)
+        elif loss == TWEEDIE:
+            for row in range(len(score)):
+                gradient[row], hessian[row] = tweedie_derivatives(score[row], target[row], parameter)
+        elif loss == EXPONENTIAL:
+            for row in range(len(score)):
+                gradient[row], hessian[row] = exponential_derivatives(score[row], target[row], parameter)
+        elif loss == PINBALL:
+            for row in range(len(score)):
+                gradient[row], hessian[row] = pinball_derivatives(score[row], target[row], parameter)
+        else:
+            for row in range(len(score)):
+                gradient[row], hessian[row] = huber_derivatives(score[row], target[row], parameter)
+        for row in range(len(weight)):
+            gradient[row] *= weight[row]
+            hessian[row] *= weight[row]
+
+
+@compiled
+def sampled_leaves(
+    first: int,
+    end: int,
+    leaves: np.ndarray,
+    keys: np.ndarray,
+    numbers: np.ndarray,
+    below: int,
+    sampled: np.ndarray,
+) -> None:
+    for output in range(len(leaves)):
+        key = hashing.derive(keys[output], hashing.SAMPLING)
+        own, kept = leaves[output, first:end], sampled[output, first:end]
+        for row in range(len(own)):
+            leaf = own[row]
+            number = numbers[first + row] if len(numbers) else first + row
+            kept[row] = leaf if hashing.row_hash(key, number) < below else -1
