@@ -6,7 +6,7 @@ Bin b holds the values in (edges[b - 1], edges[b]], and the last edge is +inf.
 import numpy as np
 
 from gpugbdt.compiling import compiled
-from gpugbdt.structures.thresholds import threshold_between
+from gpugbdt.structures.thresholds import FLOAT32_MAX, threshold_between
 
 GAP_SHARE = 8
 """Isolated values get at most one bin in this many."""
@@ -21,6 +21,7 @@ def choose_edges(ordered: np.ndarray, masses: np.ndarray, max_bins: int) -> np.n
     values = np.empty(len(ordered))
     mass = np.zeros(len(ordered))
     n_values = 0
+    total_mass = float(masses.sum() if len(masses) else len(ordered))
     for index in range(len(ordered)):
         if index == 0 or ordered[index] != ordered[index - 1]:
             values[n_values] = ordered[index]
@@ -28,12 +29,12 @@ def choose_edges(ordered: np.ndarray, masses: np.ndarray, max_bins: int) -> np.n
         mass[n_values - 1] += masses[index] if len(masses) else 1
 
     if n_values > max_bins:
-        n_values = _join_within_float32(values[:n_values], mass[:n_values], max_bins)
+        n_values = _join_within_float32(values[:n_values], mass[:n_values], total_mass, max_bins)
     cut_after = np.ones(n_values, np.bool_)
     if n_values > max_bins:
         cut_after[:] = False
         gaps = _cut_at_gaps(values[:n_values], cut_after, max_bins // GAP_SHARE)
-        _cut_by_mass(mass[:n_values], cut_after, max_bins - gaps)
+        _cut_by_mass(mass[:n_values], total_mass, cut_after, max_bins - gaps)
 
     edges = np.empty(max_bins)
     n_edges = 0
@@ -46,26 +47,29 @@ def choose_edges(ordered: np.ndarray, masses: np.ndarray, max_bins: int) -> np.n
 
 
 @compiled
-def _join_within_float32(values: np.ndarray, mass: np.ndarray, max_bins: int) -> int:
+def _join_within_float32(values: np.ndarray, mass: np.ndarray, total_mass: float, max_bins: int) -> int:
     """Join, in place, each run of values that round to one float32, and return how many values are left.
 
-    No float32-safe edge could part such a run. One that would fill several bins is left as it is.
+    No float32-safe edge could part such a run. One that would fill several bins, or that lies beyond
+    the range of float32, is left as it is.
     """
-    max_length, max_mass = -(-len(values) // max_bins), 2 * mass.sum() / max_bins
-    n_kept = start = 0
-    while start < len(values):
-        rounded, end, run_mass = np.float32(values[start]), start + 1, mass[start]
-        while end < len(values) and np.float32(values[end]) == rounded:
+    max_length, max_mass = -(-len(values) // max_bins), 2 * total_mass / max_bins
+    n_kept = index = 0
+    while index < len(values):
+        value, run_mass, end = values[index], mass[index], index + 1
+        while end < len(values) and np.float32(values[end]) == np.float32(value):
             run_mass += mass[end]
             end += 1
-        if end - start <= max_length and run_mass <= max_mass:
-            values[n_kept], mass[n_kept] = values[start], run_mass
+        if end == index + 1 or (
+            end - index <= max_length and run_mass <= max_mass and abs(value) < FLOAT32_MAX
+        ):
+            values[n_kept], mass[n_kept] = value, run_mass
             n_kept += 1
         else:
-            for index in range(start, end):
-                values[n_kept], mass[n_kept] = values[index], mass[index]
+            for member in range(index, end):
+                values[n_kept], mass[n_kept] = values[member], mass[member]
                 n_kept += 1
-        start = end
+        index = end
     return n_kept
 
 
@@ -87,17 +91,18 @@ def _cut_at_gaps(values: np.ndarray, cut_after: np.ndarray, max_cuts: int) -> in
 
 
 @compiled
-def _cut_by_mass(mass: np.ndarray, cut_after: np.ndarray, n_bins: int) -> None:
+def _cut_by_mass(mass: np.ndarray, total_mass: float, cut_after: np.ndarray, n_bins: int) -> None:
     """A value heavier than a bin's fair share gets one bin, and the others share the rest equally."""
-    share, n_heavy, light_mass = np.inf, -1, 0.0
+    share, n_heavy, light_mass = total_mass / n_bins, 0, total_mass
     while True:
-        counted, light_mass = 0, 0.0
+        counted = 0
         for value_mass in mass:
             counted += value_mass > share
-            light_mass += 0.0 if value_mass > share else value_mass
         if counted == n_heavy:
             break
-        n_heavy = counted
+        n_heavy, light_mass = counted, 0.0
+        for value_mass in mass:
+            light_mass += 0.0 if value_mass > share else value_mass
         share = light_mass / (n_bins - n_heavy)
 
     spare = n_bins - 1
