@@ -83,6 +83,9 @@ class EmulatedRuntime:
     def free_bytes(self):
         return self._free_bytes
 
+    def can_allocate(self, n_bytes):
+        return n_bytes <= self.free_bytes()
+
     def record(self, work):
         """NumPy's part of `work` cannot be deferred, so each replay runs it again and must launch alike."""
         first = None

@@ -17,6 +17,7 @@ from gpugbdt.model import inspection
 from gpugbdt.model.model import Model
 from gpugbdt.structures.table import Table, numbered_blocks
 from gpugbdt.tables.array_table import ArrayTable
+from gpugbdt.tables.other_gpus import within_reach
 from gpugbdt.tables.vectors import as_array
 
 MIN_GPU_ROWS = 10_000
@@ -45,11 +46,8 @@ class FittedEstimator(Parameters):
 
     @property
     def device_(self) -> str:
-        """Looking for a GPU starts its driver, after which a forked server cannot use it, so that waits."""
-        try:
-            return selection.select_backend(self._saved_device, "reference", 1).name
-        except (RuntimeError, ValueError):
-            return "cpu"
+        """Found on demand, not on loading: a server that has started CUDA cannot fork GPU workers."""
+        return selection.usable_device(self._saved_device)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -89,21 +87,23 @@ class FittedEstimator(Parameters):
             return _beside(X, leaves)
 
     def _read(self, X: Any) -> tuple[Table, Backend]:
-        table = self._model.reader.read(X)
+        """The table, and the backend that predicts it."""
         if _is_on_gpu(X):
-            device = "cuda"
-        elif table.shape[0] < MIN_GPU_ROWS or self.device == "cpu" or self.device_ == "cpu":
+            device = "cpu" if selection.usable_device("cuda", X) == "cpu" else "cuda"
+            backend = selection.select_backend(device, self.kernels, self.n_jobs, X)
+            with backend.activate():
+                return self._model.reader.read(within_reach(X)), backend
+        table = self._model.reader.read(X)
+        device = "cpu" if table.shape[0] < MIN_GPU_ROWS or self.device == "cpu" else self.device_
+        if device == "cpu":
             if type(table) is ArrayTable:
                 table = ArrayTable(table.array, table.coders, is_read_on_host=True)
             if self.kernels == "tuned":
                 return table, _cpu_backend(self.n_jobs)
-            device = "cpu"
-        else:
-            device = self.device_
         return table, selection.select_backend(device, self.kernels, self.n_jobs, X)
 
     def _predictions(self, X: Any, rounds: int | None, raw: bool, offset: Any) -> Array:
-        """As (rows, outputs)."""
+        """The raw scores or their link, as (rows, outputs)."""
         model, (table, backend) = self._model, self._read(X)
         n_rounds = model.forest.n_rounds
         if rounds is not None and (
@@ -111,14 +111,14 @@ class FittedEstimator(Parameters):
         ):
             raise ValueError(f"rounds must be an integer from 1 to {n_rounds}, not {rounds!r}")
         with backend.activate():
-            scores = model.raw_scores(table, offset, backend, int(rounds or n_rounds))
+            scores = model.raw_scores(table, within_reach(offset), backend, int(rounds or n_rounds))
             return _beside(X, scores if raw else model.linked(scores, backend))
 
     def _stages(self, X: Any, raw: bool, offset: Any) -> Iterator[Array]:
         """`_predictions` after each round."""
         model, (table, backend) = self._model, self._read(X)
         with backend.activate():
-            scores = model.starting_scores(table.shape[0], offset, backend)
+            scores = model.starting_scores(table.shape[0], within_reach(offset), backend)
         for done in range(model.forest.n_rounds):
             with backend.activate():
                 model.add_rounds(done, done + 1, table, scores, backend)
@@ -129,7 +129,7 @@ class FittedEstimator(Parameters):
 
 @cache
 def _cpu_backend(n_jobs: int | None) -> Backend:
-    """Kept, since counting the cores takes longer than predicting a row."""
+    """The backend is kept, since counting the cores takes longer than predicting a row."""
     return selection.select_backend("cpu", "tuned", n_jobs)
 
 
@@ -142,10 +142,10 @@ def _is_on_gpu(X: Any) -> bool:
 
 
 def _beside(X: Any, result: Array) -> Array:
-    """CuPy for a table on a GPU; otherwise NumPy."""
+    """The result where X lies: CuPy's array for a table on a GPU, and otherwise NumPy's."""
     return result if type(result) is np.ndarray or _is_on_gpu(X) else to_host(result)
 
 
 def on_host(values: Any) -> np.ndarray | None:
-    """For scikit-learn's scores."""
+    """A vector as a NumPy array, which scikit-learn's metrics need."""
     return None if values is None else to_host(as_array(values))

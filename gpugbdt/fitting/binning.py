@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Hashable
-from functools import partial
 
 from gpugbdt.binning.passes import apply_bins, bin_like, choose_bins
 from gpugbdt.boosting.training import BinnedRows
@@ -19,6 +18,7 @@ def binned(examples: Examples, max_bin: int) -> BinnedRows:
 
     def make() -> BinnedTable:
         bins = choose_bins(table, examples.schema.level_counts, weights, max_bin, backend, examples.numbering)
+        require_room_to_bin(examples, bins, is_trained_on=True)
         return apply_bins(table, bins, backend)
 
     is_large = table.shape[0] >= MIN_RETURNED_ROWS
@@ -33,15 +33,14 @@ def binned(examples: Examples, max_bin: int) -> BinnedRows:
 def binned_like(examples: Examples, bins: Bins) -> BinnedRows:
     """By the edges of the training rows."""
     edges = hashlib.blake2b(bins.edges.tobytes() + bins.value_bins.tobytes()).digest()
-    return _cached(examples, edges, partial(bin_like, examples.table, bins, examples.backend))
+
+    def make() -> BinnedTable:
+        require_room_to_bin(examples, bins, is_trained_on=False)
+        return bin_like(examples.table, bins, examples.backend)
+
+    return _cached(examples, edges, make)
 
 
 def _cached(examples: Examples, edges: Hashable, make: Callable[[], BinnedTable]) -> BinnedRows:
-    def make_if_it_fits() -> BinnedTable:
-        require_room_to_bin(examples)
-        return make()
-
     key = examples.schema, examples.class_weights, examples.numbering.total, edges
-    return BinnedRows(
-        examples.cache.table(examples.backend, key, make_if_it_fits), examples.outcomes, examples.table
-    )
+    return BinnedRows(examples.cache.table(examples.backend, key, make), examples.outcomes, examples.table)

@@ -42,7 +42,7 @@ def _fit_together(
                 runs.append(set_up(task, trained.weighted(class_weights), {HELD_OUT: held_out}))
             stack.enter_context(closing(runs[-1].training))
             if number == 0:
-                require_room_for_folds(runs[0].training.plan, runs[0].parameters, trained, held_out, n_folds)
+                require_room_for_folds(runs[0].training, runs[0].parameters, trained, held_out, n_folds)
         lockstep = Lockstep([run.training for run in runs])
         with bar.stage(lockstep, "folds" if len(runs) > 1 else f"fold {number}"):
             boost(lockstep, [bar])

@@ -28,7 +28,7 @@ class Footprint(NamedTuple):
     has_bins: bool
 
     def bin_bytes(self, bin_counts: np.ndarray, by_row: bool) -> int:
-        """Of `BinnedTable.allocate`, for features with these numbers of bins."""
+        """What `BinnedTable.allocate` takes for features with these numbers of bins."""
         n_rows = self.table.shape[0]
         if self.table.is_sparse:
             return 8 * n_rows + 6 * self.n_stored
@@ -39,23 +39,24 @@ class Footprint(NamedTuple):
         padding = STRIP if row_bytes <= STRIP else 2 * STRIP
         return n_rows * (len(bin_counts) + int(is_uint16.sum()) + -(-row_bytes // padding) * padding)
 
-    def bin_counts(self, max_bin: int) -> np.ndarray:
-        """The bins of each feature, if every numeric column has enough distinct values."""
-        levels = self.schema.level_counts
-        return np.where(levels > 0, levels, 0 if self.table.is_sparse else min(max_bin, self.table.shape[0]))
+    @property
+    def least_bin_counts(self) -> np.ndarray:
+        """For the time before binning, when a numeric column may yet turn out to hold a single value."""
+        return np.maximum(self.schema.level_counts, 1)
 
-    def training_bytes(self, n_outputs: int, max_bin: int) -> int:
+    def training_bytes(self, n_outputs: int, bin_counts: np.ndarray, n_slots: int = MIN_SLOTS) -> int:
         """Apart from bins, targets and weights. The histogram pool shrinks to what memory is left."""
-        histograms = MIN_SLOTS * CELL_BYTES * int(self.bin_counts(max_bin).sum())
-        return n_outputs * (TRAINING_BYTES * self.table.shape[0] + histograms)
+        return n_outputs * (
+            TRAINING_BYTES * self.table.shape[0] + n_slots * CELL_BYTES * int(bin_counts.sum())
+        )
 
     def watching_bytes(self, n_outputs: int) -> int:
         return WATCHING_BYTES * n_outputs * self.table.shape[0]
 
     def least_bytes(self, by_row: bool) -> int:
-        """What any fit needs, whatever its parameters: one target, one output and one byte a cell."""
-        bins = 0 if self.has_bins else self.bin_bytes(self.bin_counts(max_bin=2), by_row)
-        return bins + self.training_bytes(1, max_bin=2) + 8 * self.table.shape[0]
+        """What any fit needs, whatever its parameters: one target, one output and the narrowest bins."""
+        bins = 0 if self.has_bins else self.bin_bytes(self.least_bin_counts, by_row)
+        return bins + self.training_bytes(1, self.least_bin_counts) + 8 * self.table.shape[0]
 
     def describe(self) -> str:
         return "{:,} rows by {:,} columns".format(*self.table.shape)

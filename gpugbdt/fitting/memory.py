@@ -4,19 +4,25 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
+from gpugbdt.backends.histogram_pool import MIN_SLOTS
 from gpugbdt.backends.host_memory import require_host_memory
 from gpugbdt.boosting.plan import Plan
+from gpugbdt.boosting.training import Training
 from gpugbdt.fitting.examples import Examples
+from gpugbdt.structures.bins import Bins
 
 NODE_BYTES = 53
-"""Of a node in the arrays of a `Forest`."""
+"""The size of a node in the arrays of a `Forest`."""
 
 
 def require_room_to_fit(
     plan: Plan, parameters: dict[str, Any], examples: Examples, eval_sets: Iterable[Examples]
 ) -> None:
-    subject = _describe(examples)
-    examples.backend.require_memory(_working_bytes(parameters, examples, eval_sets), subject)
+    """Before binning, by the least that the fit could need."""
+    subject, counts = _describe(examples), examples.footprint.least_bin_counts
+    examples.backend.require_memory(_working_bytes(examples, eval_sets, counts), subject)
     # The trees are held twice while they are joined into one forest.
     require_host_memory(
         2 * _model_bytes(plan, parameters, examples),
@@ -26,12 +32,15 @@ def require_room_to_fit(
 
 
 def require_room_for_folds(
-    plan: Plan, parameters: dict[str, Any], trained: Examples, held_out: Examples, n_folds: int
+    first: Training, parameters: dict[str, Any], trained: Examples, held_out: Examples, n_folds: int
 ) -> None:
     """Once the first fold is set up, judge the others by it. Under early stopping they all train at once."""
-    subject = f"{n_folds:,} folds of {_describe(trained)}"
+    plan, subject = first.plan, f"{n_folds:,} folds of {_describe(trained)}"
     if plan.patience:
-        needed = (n_folds - 1) * _working_bytes(parameters, trained, [held_out])
+        counts, n_slots = first.booster.work.table.features["bins"], 2 * first.booster.primitives.max_width
+        # On a GPU the pools of later folds shrink to what memory is left, but on the host they do not.
+        n_slots = n_slots if trained.backend.free_bytes() is None else MIN_SLOTS
+        needed = (n_folds - 1) * _working_bytes(trained, [held_out], counts, n_slots)
         trained.backend.require_memory(needed, f"{subject}, which early stopping trains at once,")
     require_host_memory(
         n_folds * _model_bytes(plan, parameters, trained),
@@ -40,10 +49,18 @@ def require_room_for_folds(
     )
 
 
-def require_room_to_bin(examples: Examples) -> None:
-    """For a `Dataset` whose kept bins turn out not to serve this fit."""
-    rows, backend = examples.footprint, examples.backend
-    backend.require_memory(rows.bin_bytes(rows.bin_counts(max_bin=2), backend.reads_rows), rows.describe())
+def require_room_for_splits(n_folds: int, n_rows: int) -> None:
+    """Each fold keeps two masks of the rows."""
+    require_host_memory(
+        2 * n_folds * n_rows, f"Marking {n_folds:,} folds of {n_rows:,} rows", "Use fewer folds"
+    )
+
+
+def require_room_to_bin(examples: Examples, bins: Bins, is_trained_on: bool) -> None:
+    """Once the edges are chosen, and with them the width of each feature's bins and histogram."""
+    rows, counts, backend = examples.footprint, bins.value_bins + bins.has_missing, examples.backend
+    training = rows.training_bytes(examples.goal.loss.n_outputs, counts) if is_trained_on else 0
+    backend.require_memory(rows.bin_bytes(counts, backend.reads_rows) + training, _describe(examples))
 
 
 def _describe(examples: Examples) -> str:
@@ -53,15 +70,15 @@ def _describe(examples: Examples) -> str:
     return examples.footprint.describe() + (outputs if loss.n_outputs > 1 else "")
 
 
-def _working_bytes(parameters: dict[str, Any], examples: Examples, eval_sets: Iterable[Examples]) -> int:
+def _working_bytes(
+    examples: Examples, eval_sets: Iterable[Examples], bin_counts: np.ndarray, n_slots: int = MIN_SLOTS
+) -> int:
     """What a training holds on the backend, beyond the targets and weights of its rows."""
     rows, watched = examples.footprint, [own.footprint for own in eval_sets]
-    n_outputs, max_bin = examples.goal.loss.n_outputs, parameters["max_bin"]
-    counts, by_row = rows.bin_counts(max_bin), examples.backend.reads_rows
-    bins = sum(own.bin_bytes(counts, by_row) for own in (rows, *watched) if not own.has_bins)
-    return (
-        bins + rows.training_bytes(n_outputs, max_bin) + sum(own.watching_bytes(n_outputs) for own in watched)
-    )
+    n_outputs, by_row = examples.goal.loss.n_outputs, examples.backend.reads_rows
+    bins = sum(own.bin_bytes(bin_counts, by_row) for own in (rows, *watched) if not own.has_bins)
+    watching = sum(own.watching_bytes(n_outputs) for own in watched)
+    return bins + watching + rows.training_bytes(n_outputs, bin_counts, n_slots)
 
 
 def _model_bytes(plan: Plan, parameters: dict[str, Any], examples: Examples) -> int:

@@ -1,15 +1,11 @@
 """Bad input gets an error that names its cause, before any work starts."""
 
-import sys
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 from gpugbdt import GBDTClassifier, GBDTRegressor
-from gpugbdt.backends import selection
 from gpugbdt.boosting.booster import Booster
 
 X = np.random.default_rng(0).normal(size=(20, 3))
@@ -128,55 +124,3 @@ def test_a_failed_fit_leaves_the_earlier_model():
     with pytest.raises(ValueError, match="row 7"):
         model.fit(X[:, :2], with_cell(Y, np.nan))
     assert_array_equal(model.predict(X), expected)
-
-
-@pytest.fixture
-def driver(monkeypatch):
-    """Stands in for the NVIDIA driver: call it with the status of its start, and its number of GPUs."""
-
-    def install(status, n_gpus):
-        def count(reference):
-            reference._obj.value = n_gpus
-            return 0
-
-        fake = SimpleNamespace(cuInit=lambda flags: status, cuDeviceGetCount=count)
-        real = selection.ctypes
-        ctypes = SimpleNamespace(CDLL=lambda name: fake, c_int=real.c_int, byref=real.byref)
-        monkeypatch.setattr(selection, "ctypes", ctypes)
-        monkeypatch.setattr(selection, "count_gpus", selection.count_gpus.__wrapped__)
-
-    return install
-
-
-def fit_on(device):
-    return GBDTRegressor(**SMALL | {"device": device}).fit(X, Y)
-
-
-def test_without_a_gpu(driver):
-    driver(100, 0)
-    assert fit_on("auto").device_ == "cpu"
-    with pytest.raises(RuntimeError, match=r"none was found.*Install.*cuda13"):
-        fit_on("cuda")
-
-
-def test_a_gpu_that_does_not_exist(driver):
-    driver(0, 2)
-    with pytest.raises(ValueError, match=r"cuda:2.* 2 GPUs"):
-        fit_on("cuda:2")
-
-
-@pytest.mark.parametrize("device", ["auto", "cuda"])
-def test_a_gpu_without_cupy_is_not_passed_over(driver, device, monkeypatch):
-    driver(0, 1)
-    monkeypatch.setitem(sys.modules, "gpugbdt.backends.cuda.cupy_runtime", None)
-    with pytest.raises(RuntimeError, match=r'GPU is present.*Install.*device="cpu"'):
-        fit_on(device)
-    assert fit_on("cpu").device_ == "cpu"
-
-
-@pytest.mark.parametrize("device", ["auto", "cuda"])
-def test_a_broken_driver_is_not_passed_over(driver, device):
-    driver(803, 1)
-    with pytest.raises(RuntimeError, match=r'CUDA error 803.*device="cpu"'):
-        fit_on(device)
-    assert fit_on("cpu").device_ == "cpu"

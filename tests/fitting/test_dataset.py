@@ -104,6 +104,7 @@ def test_a_table_too_large_for_the_card_is_refused_before_binning(cuda, monkeypa
     for free, needed in ((10**6, r"1,3\d\d,\d\d\d"), (4 * 10**6, r"4,4\d\d,\d\d\d")):
         with monkeypatch.context() as patch:
             patch.setattr(cuda, "free_bytes", lambda free=free: free)
+            patch.setattr(cuda, "can_allocate", lambda n_bytes: False)
             with pytest.raises(
                 MemoryError, match=f"at least {needed} more bytes on .*, but {free:,} are free"
             ):

@@ -18,6 +18,9 @@ from gpugbdt.structures.bins import BinnedTable
 from gpugbdt.structures.forest import Forest
 from gpugbdt.structures.table import SparseBlock
 
+MAX_CAPTURES = 3
+"""After this many failed captures, kernels are launched one by one, which only costs time."""
+
 
 class CudaBackend(Backend):
     reads_rows = True
@@ -32,6 +35,11 @@ class CudaBackend(Backend):
     def free_bytes(self) -> int:
         return self.runtime.free_bytes()
 
+    def require_memory(self, needed: int, rows: str) -> None:
+        # The driver counts as used what a pool such as RMM's holds free, so the allocator has the last word.
+        if needed > self.free_bytes() and not self.runtime.can_allocate(needed):
+            super().require_memory(needed, rows)
+
     def asarray(self, array: Array) -> Array:
         return self.runtime.upload(array)
 
@@ -42,8 +50,8 @@ class CudaBackend(Backend):
         def repeat() -> None:
             nonlocal calls, replay
             calls += 1
-            if calls == 2:
-                replay = self.runtime.record(work)
+            if replay is work and 2 <= calls <= 1 + MAX_CAPTURES:
+                replay = self.runtime.record(work) or work
             replay()
 
         return repeat

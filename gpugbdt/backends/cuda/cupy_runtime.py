@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 
 import array_api_compat.cupy
@@ -16,6 +16,8 @@ from gpugbdt.threads import thread_count
 MIN_CAPABILITY = 75
 """Older cards lack the 64 KB of shared memory that a block of the histogram kernel takes."""
 
+CAPTURE_INVALIDATED = 901
+"""CUDA's error after another thread has waited for the whole device during a capture, as PyTorch may."""
 
 ROUND_FILES = (
     *(
@@ -28,7 +30,7 @@ ROUND_FILES = (
     ),
     *("expand_nodes", "choose_built", "update_scores", "survey", "walk_trees", "exact_sum"),
 )
-"""What nearly every program needs, slowest first. They compile side by side while the table is binned."""
+"""The usual kernels, slowest to compile first. Threads compile them while the table is binned."""
 
 
 class CupyRuntime:
@@ -37,9 +39,8 @@ class CupyRuntime:
         self.number, self.name = number, f"cuda:{number}"
         device = cupy.cuda.Device(number)
         if int(device.compute_capability) < MIN_CAPABILITY:
-            raise RuntimeError(
-                f"its compute capability is {device.compute_capability}, below {MIN_CAPABILITY}"
-            )
+            found, least = int(device.compute_capability) / 10, MIN_CAPABILITY / 10
+            raise RuntimeError(f"its compute capability is {found}, and the kernels need {least} or later")
         self.multiprocessors = device.attributes["MultiProcessorCount"]
         self.max_shared_bytes = device.attributes["MaxSharedMemoryPerBlockOptin"]
         self.kernels: dict[str, cupy.RawKernel] = {}
@@ -90,17 +91,34 @@ class CupyRuntime:
     def free_bytes(self) -> int:
         return cupy.cuda.Device(self.number).mem_info[0] + cupy.get_default_memory_pool().free_bytes()
 
-    def record(self, work: Callable[[], None]) -> Callable[[], None]:
+    def can_allocate(self, n_bytes: int) -> bool:
+        try:
+            cupy.cuda.alloc(n_bytes)
+        except MemoryError:
+            return False
+        return True
+
+    def record(self, work: Callable[[], None]) -> Callable[[], None] | None:
         # The first call's temporaries would otherwise be held twice.
         cupy.get_default_memory_pool().free_all_blocks()
         # The graph writes to its temporaries on every replay, so nothing else may be given their memory.
         pool, stream = cupy.cuda.MemoryPool(), cupy.cuda.Stream(non_blocking=True)
-        with stream, cupy.cuda.using_allocator(pool.malloc):
-            stream.begin_capture()
-            try:
-                work()
-            finally:
+        try:
+            with stream, cupy.cuda.using_allocator(pool.malloc):
+                stream.begin_capture()
+                try:
+                    work()
+                except BaseException:
+                    # The capture must end, but its own error would hide the one that came first.
+                    with suppress(RuntimeError):
+                        stream.end_capture()
+                    raise
                 graph = stream.end_capture()
+        except (MemoryError, RuntimeError) as error:
+            # RMM's pool may hold nearly all of the card, and leave none for the graph's.
+            if isinstance(error, MemoryError) or getattr(error, "status", None) == CAPTURE_INVALIDATED:
+                return None
+            raise
 
         def replay(_: object = (pool, stream)) -> None:
             graph.launch()

@@ -1,4 +1,4 @@
-"""The seam under the kernel launchers: all that they ask of a GPU."""
+"""All that the code which launches kernels asks of a GPU."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -39,12 +39,16 @@ class Runtime(Protocol):
         """The array on this device, copied only if it is elsewhere."""
 
     def free_bytes(self) -> int:
-        """Device memory that can still be allocated."""
+        """Device memory that can still be allocated, apart from what another library's pool holds free."""
 
-    def record(self, work: Callable[[], None]) -> Callable[[], None]:
+    def can_allocate(self, n_bytes: int) -> bool:
+        """Whether the allocator in use, whichever it is, grants this many bytes now."""
+
+    def record(self, work: Callable[[], None]) -> Callable[[], None] | None:
         """Capture the launches of `work` without running them, and return their replay.
 
-        `work` must not wait for the device, and its scalar arguments are frozen.
+        `work` must not wait for the device, and its scalar arguments are frozen. The result is None if the
+        capture failed through no fault of `work`: another thread spoiled it, or memory ran out.
         """
 
     def activate(self) -> AbstractContextManager[object]:
