@@ -27,12 +27,42 @@ class FusedLoss(IntEnum):
     SOFTMAX = 3
 
 
+END_VALUES = 16
+"""Of a column with many distinct values, a survey keeps this many at each end."""
+
+
 class Survey(NamedTuple):
     """What a pass over every row finds out about each column."""
 
-    distinct_values: list[np.ndarray | None]
-    """float64 and ascending, or None for a column with more than the limit."""
+    values: list[np.ndarray]
+    """float64, distinct and ascending: all of a complete column's, or else those at its two ends."""
+    is_complete: np.ndarray
+    """Whether the column has no more distinct values than the limit."""
     has_missing: np.ndarray
+
+    @classmethod
+    def of_sets(
+        cls, sets: np.ndarray, ends: np.ndarray, is_complete: np.ndarray, has_missing: np.ndarray
+    ) -> "Survey":
+        """From a kernel's float64 arrays, whose empty places hold NaN.
+
+        `sets` is (features, places). `ends` is (features, 2, `END_VALUES`): the lowest values, and the lowest
+        negated values.
+        """
+        ends = np.sort(np.hstack([ends[:, 0], -ends[:, 1]]))
+        # The two ends overlap in a column of few values.
+        is_kept = ~np.isnan(ends)
+        is_kept[:, 1:] &= ends[:, 1:] != ends[:, :-1]
+        values = [
+            np.sort(own[~np.isnan(own)]) if is_complete[feature] else ends[feature, is_kept[feature]]
+            for feature, own in enumerate(sets)
+        ]
+        return cls(values, is_complete, has_missing)
+
+
+def end_values(distinct: np.ndarray) -> np.ndarray:
+    """The lowest and the highest `END_VALUES` of ascending values."""
+    return np.delete(distinct, slice(END_VALUES, -END_VALUES))
 
 
 class TreePrimitives(ABC):
@@ -156,8 +186,8 @@ class Backend(ABC):
         return work
 
     @abstractmethod
-    def survey(self, blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:
-        """Read every block, from whichever device it is on."""
+    def survey(self, blocks: Iterable[Array], n_features: int, max_distinct: int, finds_ends: bool) -> Survey:
+        """Read every block, wherever it lies. Without `finds_ends`, an incomplete column gets no values."""
 
     @abstractmethod
     def assign_bins(self, blocks: Iterable[Array], table: BinnedTable) -> None:

@@ -1,4 +1,8 @@
-"""From a table to its bins, in two passes: one to choose the edges, and one to apply them."""
+"""From a table to its bins, in two passes: one to choose the edges, and one to apply them.
+
+The first pass surveys every row and keeps a sample. Edges come from the survey's values where they are few,
+and otherwise from the sample. A rare marker such as 99999 may miss the sample, but not the survey's ends.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,7 +13,7 @@ from array_api_compat import array_namespace
 
 from gpugbdt.arithmetic.hashing import HASH_RANGE, row_hash
 from gpugbdt.arrays import Array, to_host
-from gpugbdt.backends.interface import Backend, Survey
+from gpugbdt.backends.interface import Backend, Survey, end_values
 from gpugbdt.binning.edges import choose_edges
 from gpugbdt.binning.sparse import SparseSample, assign_sparse_bins, survey_sparse
 from gpugbdt.compiling import compiled
@@ -40,7 +44,8 @@ def choose_bins(
     """The same on every worker, given the `numbering` of their rows."""
     numbering = numbering or Numbering.agree([0], table.shape[:1], ALONE)
     n_rows, n_features, reducer = numbering.total, table.shape[1], numbering.reducer
-    rows = numbering.own_rows(sample_rows(n_rows, max(MIN_SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * max_bin)))
+    sample_size = max(MIN_SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * max_bin)
+    rows = numbering.own_rows(sample_rows(n_rows, sample_size))
     pieces: list[Any] = []
 
     def sampled_blocks() -> Iterator[Array]:
@@ -55,7 +60,8 @@ def choose_bins(
     # A host array can be read again column by column. Of any other table, the sample must be kept.
     array: Any = table.array if isinstance(table, ArrayTable) else None
     is_at_hand = type(array) is np.ndarray and not reducer.is_distributed
-    survey = _survey(table.blocks() if is_at_hand else sampled_blocks(), table, min(max_bin, n_rows), backend)
+    blocks, is_sampled = table.blocks() if is_at_hand else sampled_blocks(), n_rows > sample_size
+    survey = _survey(blocks, table, backend, min(max_bin, n_rows), finds_ends=is_sampled)
     if reducer.is_distributed:
         survey = _joined(reducer.gather(survey))
         pieces = [piece for own in reducer.gather(pieces) for piece in own]
@@ -74,12 +80,15 @@ def choose_bins(
         if level_counts[feature]:
             return np.append(np.arange(level_counts[feature] - 1) + 0.5, np.inf)
         max_bins = max_bin - int(survey.has_missing[feature])
-        distinct = survey.distinct_values[feature]
-        if distinct is not None and len(distinct) <= max_bins:
-            return choose_edges(distinct, _EQUAL_MASSES, max_bins)
-        if sparse_sample is not None:
-            return sampled_edges(*sparse_sample.column(feature), max_bins)
-        return sampled_edges(sample_of(feature), masses, max_bins)
+        surveyed = survey.values[feature]
+        if survey.is_complete[feature] and len(surveyed) <= max_bins:
+            return choose_edges(surveyed, _EQUAL_MASSES, max_bins)
+        sample, own_masses = sparse_sample.column(feature) if sparse_sample else (sample_of(feature), masses)
+        ordered, own_masses = _in_order(sample, own_masses)
+        edges = choose_edges(ordered, own_masses, max_bins)
+        if not is_sampled or not _hides_a_far_value(edges, ordered, end_values(surveyed)):
+            return edges
+        return choose_edges(*_with_values(ordered, own_masses, end_values(surveyed)), max_bins)
 
     # A sparse column's sample is so short that handing it to a thread would cost more than its edges.
     edges = map_in_threads(edges_of, range(n_features), 1 if table.is_sparse else backend.n_threads)
@@ -97,30 +106,52 @@ def _host_piece(block: Array | SparseBlock) -> np.ndarray | SparseBlock:
 
 
 def _joined(surveys: list[Survey]) -> Survey:
-    by_feature: Any = zip(*(survey.distinct_values for survey in surveys), strict=True)
-    return Survey(
-        [
-            None if any(own is None for own in found) else np.unique(np.concatenate(found))
-            for found in by_feature
-        ],
-        np.any([survey.has_missing for survey in surveys], axis=0),
-    )
+    """The survey of all workers' rows. The ends of a column are among the ends of its parts."""
+    values, is_complete, has_missing = zip(*surveys, strict=True)
+    joined = [np.unique(np.concatenate(parts)) for parts in zip(*values, strict=True)]
+    return Survey(joined, np.all(is_complete, axis=0), np.any(has_missing, axis=0))
 
 
-def _survey(blocks: Iterator[Array], table: Table, max_distinct: int, backend: Backend) -> Survey:
+def _survey(
+    blocks: Iterator[Array], table: Table, backend: Backend, max_distinct: int, finds_ends: bool
+) -> Survey:
     if table.is_sparse:
         return survey_sparse(blocks, table.shape[1], max_distinct, backend)
-    return backend.survey(blocks, table.shape[1], max_distinct)
+    return backend.survey(blocks, table.shape[1], max_distinct, finds_ends)
 
 
-def sampled_edges(sample: np.ndarray, masses: np.ndarray | None, max_bins: int) -> np.ndarray:
+def _in_order(sample: np.ndarray, masses: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """The values that are not missing, ascending and as float64, with their masses."""
     if masses is None:
         ordered, masses = np.sort(sample), _EQUAL_MASSES
     else:
         order = np.argsort(sample)
         ordered, masses = sample[order], masses[order]
     present = np.searchsorted(ordered, ordered.dtype.type(np.nan))
-    return choose_edges(ordered[:present].astype(np.float64), masses[:present], max_bins)
+    return ordered[:present].astype(np.float64), masses[:present]
+
+
+def _hides_a_far_value(edges: np.ndarray, ordered: np.ndarray, ends: np.ndarray) -> bool:
+    """Whether the sample's edges leave a value at an end of the column in one bin with a far neighbour.
+
+    Far means a gap larger than the neighbour's distance from the middle edge. Other columns keep their edges.
+    """
+    if len(edges) <= 2:
+        return True
+    known = np.unique(np.concatenate([ends, ordered[:1], ordered[-1:]]))
+    with np.errstate(over="ignore", invalid="ignore"):
+        distances = np.abs(known - edges[len(edges) // 2 - 1])
+        is_far = np.diff(known) > np.minimum(distances[:-1], distances[1:])
+    return bool(np.any(is_far & (np.diff(np.searchsorted(edges, known)) == 0)))
+
+
+def _with_values(ordered: np.ndarray, masses: np.ndarray, added: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A sample in order, with more values. They get the least mass, so that the other edges barely move."""
+    places, masses = (
+        np.searchsorted(ordered, added),
+        masses if len(masses) else np.ones(len(ordered), np.int64),
+    )
+    return np.insert(ordered, places, added), np.insert(masses, places, 1)
 
 
 def sample_rows(n_rows: int, size: int) -> np.ndarray:
@@ -152,5 +183,5 @@ def apply_bins(table: Table, bins: Bins, backend: Backend) -> BinnedTable:
 
 def bin_like(table: Table, bins: Bins, backend: Backend) -> BinnedTable:
     """Bin a table by another's edges. It may have gaps where the other had none."""
-    survey = _survey(table.blocks(), table, 1, backend)
+    survey = _survey(table.blocks(), table, backend, max_distinct=1, finds_ends=False)
     return apply_bins(table, replace(bins, has_missing=survey.has_missing), backend)

@@ -1,12 +1,13 @@
 """The survey and the bins of a sparse table, in array code whose work follows the stored values."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 from array_api_compat import array_namespace
 
 from gpugbdt.arrays import Array, to_float64, to_host
-from gpugbdt.backends.interface import Backend, Survey
+from gpugbdt.backends.interface import END_VALUES, Backend, Survey
 from gpugbdt.structures.bins import Bins
 from gpugbdt.structures.table import SparseBlock
 
@@ -17,27 +18,35 @@ SEARCHED_VALUES = 2**20
 def survey_sparse(
     blocks: Iterable[SparseBlock], n_features: int, max_distinct: int, backend: Backend
 ) -> Survey:
-    """What `Backend.survey` finds in the dense form."""
+    """What `Backend.survey` finds in the dense form. The ends cost next to nothing here."""
     xp, on = backend.xp, backend.device
     every_feature = xp.arange(n_features, device=on)
     has_missing = xp.zeros(n_features, dtype=xp.bool, device=on)
-    is_few = ~has_missing
+    is_complete = ~has_missing
     features, values = every_feature[:0], xp.zeros(0, dtype=xp.float64, device=on)
+    # Values between these two lie at neither end of their column.
+    low, high = xp.full(n_features, np.inf, device=on), xp.full(n_features, -np.inf, device=on)
     for block in map(backend.asblock, blocks):
         stored, cells = xp.astype(block.features, xp.int64), to_float64(block.values)
         has_missing[stored[xp.isnan(cells)]] = True
-        is_counted = is_few[stored] & ~xp.isnan(cells)
-        with_zeros = every_feature[is_few & (_counts(stored, n_features) < block.shape[0])]
+        is_counted = (cells <= low[stored]) | (cells >= high[stored])
+        with_zeros = every_feature[_counts(stored, n_features) < block.shape[0]]
         features, values = _distinct_pairs(
             xp.concat([features, stored[is_counted], with_zeros]),
             xp.concat([values, cells[is_counted], xp.zeros_like(with_zeros, dtype=xp.float64)]),
         )
-        is_few &= _counts(features, n_features) <= max_distinct
-        features, values = features[is_few[features]], values[is_few[features]]
-
-    ends, distinct = np.cumsum(to_host(_counts(features, n_features))).tolist(), to_host(values)
-    spans = zip([0, *ends[:-1]], ends, to_host(is_few).tolist(), strict=True)
-    return Survey([distinct[start:end] if few else None for start, end, few in spans], to_host(has_missing))
+        counts = _counts(features, n_features)
+        is_complete &= counts <= max_distinct
+        is_trimmed = ~is_complete & (counts > 2 * END_VALUES)
+        ends = xp.cumulative_sum(counts)[is_trimmed]
+        low[is_trimmed] = values[ends - counts[is_trimmed] + (END_VALUES - 1)]
+        high[is_trimmed] = values[ends - END_VALUES]
+        is_kept = (values <= low[features]) | (values >= high[features])
+        features, values = features[is_kept], values[is_kept]
+    bounds, kept = [0, *np.cumsum(to_host(_counts(features, n_features))).tolist()], to_host(values)
+    return Survey(
+        [kept[start:end] for start, end in pairwise(bounds)], to_host(is_complete), to_host(has_missing)
+    )
 
 
 def _counts(features: Array, n_features: int) -> Array:
@@ -66,11 +75,11 @@ class SparseSample:
 
     def __init__(self, pieces: list[SparseBlock], masses: np.ndarray | None) -> None:
         firsts = np.cumsum([0, *(piece.shape[0] for piece in pieces)])
-        rows = [to_host(piece.stored_rows()) + first for piece, first in zip(pieces, firsts, strict=False)]
-        features = np.concatenate([to_host(piece.features) for piece in pieces])
+        rows = [piece.stored_rows() + first for piece, first in zip(pieces, firsts, strict=False)]
+        features = np.concatenate([piece.features for piece in pieces])
         order = np.argsort(features)
         self.starts = np.searchsorted(features[order], np.arange(pieces[0].shape[1] + 1)).tolist()
-        self.values = np.concatenate([to_host(piece.values) for piece in pieces])[order]
+        self.values = np.concatenate([piece.values for piece in pieces])[order]
         masses = np.ones(firsts[-1], np.int64) if masses is None else masses
         self.masses, self.total = masses[np.concatenate(rows)[order]], masses.sum()
 

@@ -30,8 +30,8 @@ class CpuBackend(Backend):
     def asarray(self, array: Array) -> np.ndarray:
         return array if type(array) is np.ndarray else to_host(array)
 
-    def survey(self, blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:
-        return Survey(*survey(map(self.asarray, blocks), n_features, max_distinct, self.n_threads))
+    def survey(self, blocks: Iterable[Array], n_features: int, max_distinct: int, finds_ends: bool) -> Survey:
+        return survey(map(self.asarray, blocks), n_features, max_distinct, finds_ends, self.n_threads)
 
     def assign_bins(self, blocks: Iterable[Array], table: BinnedTable) -> None:
         assign_bins(map(self.asarray, blocks), table, self.n_threads)

@@ -56,8 +56,8 @@ class CudaBackend(Backend):
 
         return repeat
 
-    def survey(self, blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:
-        return survey(self.runtime, blocks, n_features, max_distinct)
+    def survey(self, blocks: Iterable[Array], n_features: int, max_distinct: int, finds_ends: bool) -> Survey:
+        return survey(self.runtime, blocks, n_features, max_distinct, finds_ends)
 
     def assign_bins(self, blocks: Iterable[Array], table: BinnedTable) -> None:
         assign_bins(self.runtime, blocks, table)

@@ -32,8 +32,8 @@ class ReferenceBackend(Backend):
     def activate(self) -> AbstractContextManager[object]:
         return self.context()
 
-    def survey(self, blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:
-        return survey(map(self.asarray, blocks), n_features, max_distinct)
+    def survey(self, blocks: Iterable[Array], n_features: int, max_distinct: int, finds_ends: bool) -> Survey:
+        return survey(map(self.asarray, blocks), n_features, max_distinct, finds_ends)
 
     def assign_bins(self, blocks: Iterable[Array], table: BinnedTable) -> None:
         assign_bins(map(self.asarray, blocks), table)

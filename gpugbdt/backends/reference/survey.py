@@ -1,4 +1,4 @@
-"""Each column's missing values, and its distinct values while they are few."""
+"""Each column's missing values and its distinct values, or only those at its ends if they are many."""
 
 from collections.abc import Iterable
 
@@ -6,18 +6,22 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from gpugbdt.arrays import Array, to_float64, to_host
-from gpugbdt.backends.interface import Survey
+from gpugbdt.backends.interface import Survey, end_values
 
 
-def survey(blocks: Iterable[Array], n_features: int, max_distinct: int) -> Survey:
-    distinct: list[np.ndarray | None] = [np.empty(0)] * n_features
-    has_missing = np.zeros(n_features, bool)
+def survey(blocks: Iterable[Array], n_features: int, max_distinct: int, finds_ends: bool) -> Survey:
+    values = [np.empty(0)] * n_features
+    is_complete, has_missing = np.ones(n_features, bool), np.zeros(n_features, bool)
     for raw in blocks:
         xp, block = array_namespace(raw), to_float64(raw)
         has_missing |= to_host(xp.any(xp.isnan(block), axis=0))
-        for feature, known in enumerate(distinct):
-            if known is not None:
-                column = block[:, feature]
-                merged = np.union1d(known, to_host(xp.unique_values(column[~xp.isnan(column)])))
-                distinct[feature] = merged if len(merged) <= max_distinct else None
-    return Survey(distinct, has_missing)
+        for feature, known in enumerate(values):
+            if not is_complete[feature] and not finds_ends:
+                continue
+            column = block[:, feature]
+            merged = np.union1d(known, to_host(xp.unique_values(column[~xp.isnan(column)])))
+            is_complete[feature] &= len(merged) <= max_distinct
+            values[feature] = (
+                merged if is_complete[feature] else end_values(merged) if finds_ends else merged[:0]
+            )
+    return Survey(values, is_complete, has_missing)

@@ -12,6 +12,7 @@ from gpugbdt.backends import selection
 from gpugbdt.backends.cuda import trees
 from gpugbdt.backends.cuda.source import kernel_source, struct_fields
 from gpugbdt.backends.cuda.walk_trees import MAX_STAGED_BYTES
+from gpugbdt.backends.interface import END_VALUES
 from gpugbdt.backends.workspace import NODE_FIELDS, TREE_FIELDS
 from gpugbdt.structures.bins import FEATURE_FIELDS, STRIP
 from gpugbdt.trees import history
@@ -57,6 +58,7 @@ def test_structs_match_the_records(struct, names):
         ("score_splits", "CATEGORY_BUCKETS", formulas.CATEGORY_BUCKETS),
         ("expand_nodes", "MAX_NEW_NODES", 2 * trees.MAX_WIDTH),
         ("assign_bins", "STRIP", STRIP),
+        ("survey", "END_VALUES", END_VALUES),
         ("quantize_gradients", "NARROW_BITS", fixed_point.NARROW_BITS),
         ("quantize_gradients", "FIRST_TOTAL", TREE_FIELDS.integers.index("rows")),
     ],
