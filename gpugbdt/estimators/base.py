@@ -12,6 +12,7 @@ from gpugbdt.estimators.persistence import Persistence
 from gpugbdt.fitting.dataset import Input, eval_inputs
 from gpugbdt.fitting.fit import Fitted, Run, read_all, set_up, train
 from gpugbdt.fitting.tasks import Task
+from gpugbdt.fitting.warm_start import widened
 from gpugbdt.workers.reducer import ALONE, Reducer
 
 
@@ -38,6 +39,9 @@ class GBDTEstimator(Explaining, Persistence):
         watchers = [partial(self._call_back, callback) for callback in self.callbacks or ()]
         # No name here holds the run, since the device gets back only what is free when its context ends.
         with backend.activate():
+            if earlier:
+                model = widened(earlier.model, earlier.parameters, given, reducer)
+                earlier = earlier._replace(model=model)
             train(
                 set_up(task, *read_all(given, eval_sets, task, backend, reducer, model), earlier),
                 bar,

@@ -104,10 +104,14 @@ def _estimator_from(document: Any) -> Any:
             f"{parameter} must be {allowed[parameter].description}, not {value!r:.80}",
         )
         setattr(estimator, parameter, value)
+    # A warm start needs every record, so one that the file lacks gets what a plain fit would have left.
+    given = {field.name: getattr(estimator, field.name) for field in fields(estimator)}
+    records: dict[str, Any] = {"parameters_": {}, "evals_result_": {}, "best_iteration_": None}
     for record, plain in member(document, "fit", dict).items():
-        value = from_plain(plain)
+        value = records[record] = from_plain(plain)
         expect(type(value) in RECORDS_OF_FIT.get(record, ()), f'"fit" cannot have {record} = {value!r:.80}')
-        setattr(estimator, record, value)
+    records["parameters_"] = given | records["parameters_"]
+    vars(estimator).update(records)
     estimator.model_, estimator._saved_device = model, member(document, "device", str)
     return estimator
 

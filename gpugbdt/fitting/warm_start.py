@@ -4,15 +4,30 @@ from typing import Any
 
 import numpy as np
 
+from gpugbdt.fitting.dataset import Input
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.tree_rules import monotone_directions
 from gpugbdt.model.model import Model
+from gpugbdt.model.recoding import with_wider_schema
+from gpugbdt.tables.widening import widen
+from gpugbdt.workers.reducer import Reducer
+
+
+def widened(model: Model, parameters: dict[str, Any], given: Input, reducer: Reducer) -> Model:
+    """An earlier model, fitted with these parameters, with room for what is new in the given rows.
+
+    That is new levels, and values in a column that was empty. Its trees predict as before.
+    """
+    source, _, weights, *_ = given.opened(reducer).rows
+    split_features = set(np.unique(model.forest.feature).tolist())
+    listed = parameters["categorical_features"]
+    return with_wider_schema(model, widen(model.schema, split_features, source, listed, weights, reducer))
 
 
 def check_continuation(
     parameters: dict[str, Any], examples: Examples, model: Model, earlier: dict[str, Any]
 ) -> None:
-    """Refuse a warm start that `model`, which was fitted with the `earlier` parameters, would make void."""
+    """Refuse parameters that the trees of `model`, fitted with the `earlier` ones, would contradict."""
     loss, n_rounds, schema = examples.goal.loss, parameters["n_estimators"], model.schema
     if loss != model.loss:
         raise ValueError(f"warm_start cannot go on from a model of {model.loss} with {loss}")

@@ -28,7 +28,7 @@ class Model:
 
     @cached_property
     def reader(self) -> TableReader:
-        return TableReader(self.schema)
+        return TableReader(self.schema, warns_of_unknown=True)
 
     def first_rounds(self, n_rounds: int) -> Self:
         return replace(self, forest=self.forest.first_rounds(n_rounds))

@@ -1,6 +1,7 @@
 """A model as plain data and arrays: the one state behind files and pickles."""
 
 import re
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -11,14 +12,18 @@ from gpugbdt.losses.registry import describe_loss, loss_from
 from gpugbdt.model.model import Model
 from gpugbdt.model.saving_json import ModelFileError, array_member, expect, from_plain, member, to_plain
 from gpugbdt.model.saving_trees import describe_forest, forest_from
+from gpugbdt.structures.forest import Forest
 from gpugbdt.tables.cells import KINDS, MAX_ORIGIN, Level, as_level
-from gpugbdt.tables.schema import Schema
+from gpugbdt.tables.schema import ColumnType, Schema
 from gpugbdt.tables.tally import MAX_LEVELS, level_order
 
 FORMAT, VERSION = "gpugbdt", 2
 
 MAX_LABEL_CHARACTERS = 2**26
-"""Of all labels, each padded to the longest, as NumPy holds them."""
+"""The most characters in a file's class labels, each padded to the longest as NumPy holds them."""
+
+MIN_ROWS_PER_LEVEL = 4
+"""A version 1 category with fewer training rows for each level may be an identifier."""
 
 _LABEL_DTYPE = re.compile(
     r"bool|u?int(8|16|32|64)|float(16|32|64)|str|object|datetime64\[([YMWDhms]|[mun]s)\]"
@@ -27,7 +32,7 @@ _SCALARS = {str, int, float, bool}
 
 
 def describe_model(model: Model) -> dict[str, Any]:
-    """`classes` is left as the array that it is. A file spells it with `describe_classes`."""
+    """The model as plain data. `classes` stays an array, which `describe_classes` spells for a file."""
     schema = model.schema
     return {
         "format": FORMAT,
@@ -39,6 +44,7 @@ def describe_model(model: Model) -> dict[str, Any]:
                 "levels": None if levels is None else to_plain(list(levels)),
             }
             | ({"origin": str(origin)} if (origin := schema.origin_of(feature)) else {})
+            | ({"recurring": True} if feature in schema.recurring else {})
             for feature, levels in enumerate(schema.levels)
         ],
         "loss": describe_loss(model.loss),
@@ -50,7 +56,7 @@ def describe_model(model: Model) -> dict[str, Any]:
 
 
 def model_from(document: Any) -> Model:
-    """Raises ModelFileError unless the document is a model that is safe to walk."""
+    """The model that a document describes. Raises ModelFileError unless its trees are safe to walk."""
     expect(isinstance(document, dict) and document.get("format") == FORMAT, f"it is not a {FORMAT} model")
     version = member(document, "version", int)
     expect(
@@ -77,6 +83,7 @@ def model_from(document: Any) -> Model:
         f'"classes" does not suit the {loss.name} loss with {loss.n_outputs} output(s)',
     )
     forest = forest_from(member(document, "trees", dict), schema, loss.n_outputs)
+    schema = _with_recurring_guessed(schema, forest) if version == 1 else schema
     return Model(schema, loss, base_scores, forest, classes, member(document, "needs_offset", bool))
 
 
@@ -88,14 +95,29 @@ def _schema_from(columns: list[Any]) -> Schema:
         not has_names or (None not in names and len(set(names)) == len(names)),
         "every column must have its own name, or none may have one",
     )
-    kinds = tuple(member(column, "kind", str) for column in columns)
-    expect(set(kinds) <= set(KINDS), f'"kind" must be one of {", ".join(KINDS)}')
-    levels = tuple(_levels_from(member(column, "levels", list, type(None))) for column in columns)
-    return Schema.of(names if has_names else None, levels, kinds, list(map(_origin_from, columns)))
+    return Schema.of(names if has_names else None, list(map(_column_from, columns)))
+
+
+def _column_from(column: dict[str, Any]) -> ColumnType:
+    kind, levels = member(column, "kind", str), _levels_from(member(column, "levels", list, type(None)))
+    expect(kind in KINDS, f'"kind" must be one of {", ".join(KINDS)}')
+    is_recurring = "recurring" in column and member(column, "recurring", bool)
+    expect(levels or not is_recurring, '"recurring" is for a column with levels')
+    return ColumnType(kind, levels, _origin_from(column), is_recurring)
+
+
+def _with_recurring_guessed(schema: Schema, forest: Forest) -> Schema:
+    """Version 1 did not record whose levels recur. Trees seldom split a category whose levels do not."""
+    recurring = (
+        feature
+        for feature in np.unique(forest.feature[forest.left >= 0]).tolist()
+        if 0 < MIN_ROWS_PER_LEVEL * len(schema.levels[feature] or ()) <= forest.count[0]
+    )
+    return replace(schema, recurring=frozenset(recurring))
 
 
 def _origin_from(column: dict[str, Any]) -> int:
-    """It is written as text, since many readers of JSON would round it."""
+    """An origin is written as text, since many readers of JSON would round it."""
     if "origin" not in column:
         return 0
     digits = member(column, "origin", str)

@@ -44,7 +44,7 @@ class Unsaved:
 
 
 def to_plain(value: Any) -> Any:
-    """In JSON's types. Every object that this makes has one key, which says what it holds."""
+    """A value in JSON's types. What JSON lacks becomes an object whose one key says what it holds."""
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, bool | int | str):
@@ -86,7 +86,7 @@ def from_plain(plain: Any, depth: int = 0) -> Any:
 
 
 def _listed(array: np.ndarray) -> list[Any]:
-    """In an array of floats, NaN is null and the infinities are text."""
+    """An array as a JSON list, with NaN as null and the infinities as text."""
     items = array.tolist()
     if array.dtype.kind == "f":
         for place in np.flatnonzero(~np.isfinite(array)).tolist():
@@ -95,7 +95,7 @@ def _listed(array: np.ndarray) -> list[Any]:
 
 
 def array_member(parent: Any, key: str, dtype: type) -> np.ndarray:
-    """A new vector, from a list or, in a pickle, an array."""
+    """A member of an object as a new vector. A file holds it as a list, and a pickle as an array."""
     items, kind = member(parent, key), np.dtype(dtype).kind
     problem = f'"{key}" must be a list of {np.dtype(dtype).name} values'
     if isinstance(items, np.ndarray):
@@ -113,7 +113,7 @@ def array_member(parent: Any, key: str, dtype: type) -> np.ndarray:
 
 
 def write_json(document: dict[str, Any], path: str | os.PathLike[str]) -> None:
-    """Each member of the top object has its own line."""
+    """Write the whole file or none of it, with each member of the document on its own line."""
     lines = (
         f'"{key}":'
         + json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_listed)

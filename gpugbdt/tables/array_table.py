@@ -12,16 +12,16 @@ from gpugbdt.structures.table import float_type, row_spans
 from gpugbdt.tables.coding import Coder
 
 CACHED_CELLS = 2**20
-"""A converted block of this size is still in the processor's cache when it is read."""
+"""Blocks that must be converted to floats have this many cells, so they stay in the processor's cache."""
 
 GPU_BLOCK_ROWS = 2**24
-"""Floats that already lie on a GPU need neither, and long blocks fill its grids."""
+"""Floats that already lie on a GPU are not copied, so their blocks can be long enough to keep it busy."""
 
 FEW_ROWS = 16
-"""Up to here, reading cell by cell in Python is quicker than an array call for each column."""
+"""For up to this many rows, reading cell by cell in Python is quicker than an array call for each column."""
 
 VERY_FEW_ROWS = 4
-"""Likewise, where a call costs less than to open a frame's column."""
+"""For up to this many rows, reading cell by cell beats even the cheapest call for each column."""
 
 
 @dataclass(slots=True)

@@ -43,7 +43,7 @@ class Partitions(NamedTuple):
 
 
 def comes_in_batches(given: Batch) -> bool:
-    """A frame whose own columns are named as vectors counts as one batch."""
+    """Whether X is read in batches. A frame counts as one if y or another vector names a column of it."""
     X = given.X
     if isinstance(X, Iterator):
         raise TypeError("X is an iterator, which can be read only once. Pass a function that makes it anew")
@@ -52,7 +52,7 @@ def comes_in_batches(given: Batch) -> bool:
 
 
 def _is_arrow_dataset(X: Any) -> bool:
-    """Asked of the type, since pandas shows columns as attributes."""
+    """This looks at the type, since a pandas frame with a column "scanner" has that attribute too."""
     return hasattr(type(X), "scanner")
 
 
@@ -94,7 +94,7 @@ def _batches(given: Batch) -> Iterator[Batch]:
 
 
 def _mark(batch: Batch, source: Source) -> tuple[int, str]:
-    """What shows that a later pass has met the same batch."""
+    """A batch's size and first targets, by which a later pass checks that it has met the same batch."""
     first_targets = None if batch.y is None else to_host(as_array(batch.y)[:PROBED_TARGETS]).tolist()
     return source.shape[0], repr(first_targets)
 
@@ -157,7 +157,7 @@ def open_batches(given: Batch, reducer: Reducer) -> Batch:
 
 
 def _joined(name: str, pieces: list[np.ndarray], n_batches: int, reducer: Reducer) -> np.ndarray | None:
-    """With one dtype and shape on every worker, also on one without rows."""
+    """The batches' pieces of one vector, joined. Every worker gets one dtype, even a worker without rows."""
     blanks = [blank for own in reducer.gather([piece[:0] for piece in pieces]) for blank in own]
     if not blanks:
         return None

@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Real
@@ -22,18 +23,22 @@ KINDS = {
     DURATION: "durations",
     TIME: "times of day",
 }
-"""All but the first are read as seconds: since 1970, in length, or since midnight."""
+"""How messages name each kind. Times are read as seconds: since 1970, in length, or since midnight."""
 
 MISSING_MARKS = frozenset(
     ["", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"]
 )
-"""In lower case. They mean a gap in a column of numbers, and are levels like any other in a category."""
+"""In lower case. They mean a gap among numbers or times. In a category, all but the blank are levels."""
+
+TRUTHS = {"false": 0, "true": 1}
+"""In lower case. CSV readers that know types read them as booleans."""
 
 MAX_ORIGIN = 2**128
-"""Beyond the widest integers of any frame."""
+"""No origin is this large: the widest integers of any frame have 128 bits."""
 
 _EPOCH = dt.datetime(1970, 1, 1)
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_ISO_START = re.compile(r"\s*(\d{4}-\d\d-\d\d|\d\d:\d\d)")
 _NANOSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})")
 
 
@@ -104,10 +109,11 @@ def is_mark_of_missing(text: str) -> bool:
 
 def parse(text: str, kind: str, origin: int = 0) -> float:
     """A number, or an ISO 8601 date or time. Raises ValueError for other text."""
-    if is_mark_of_missing(text):
+    word = text.strip().lower()
+    if word in MISSING_MARKS:
         return math.nan
     if kind == NUMBER and "_" not in text:
-        number = float(text)
+        number = float(TRUTHS.get(word, word))
         return _distance(Decimal(text) if origin and 1 < abs(number) < MAX_ORIGIN else number, origin)
     if kind in (DATETIME, INSTANT, TIME):
         moment = (dt.time if kind == TIME else dt.datetime).fromisoformat(text.strip())
@@ -117,6 +123,43 @@ def parse(text: str, kind: str, origin: int = 0) -> float:
             finer = _NANOSECONDS.search(text) if origin else None
             return float(value) + (float(f"0.{finer[1]}e-6") if finer else 0.0)
     raise ValueError(text)
+
+
+def time_kind_of(text: str) -> str | None:
+    """The kind of an ISO 8601 date, timestamp or time of day, or None for other text."""
+    if not (start := _ISO_START.match(text)):
+        return None
+    try:
+        if ":" in start[1]:
+            return TIME if dt.time.fromisoformat(text.strip()).tzinfo is None else None
+        return DATETIME if dt.datetime.fromisoformat(text.strip()).tzinfo is None else INSTANT
+    except ValueError:
+        return None
+
+
+def time_kind(texts: Sequence[str]) -> str | None:
+    """The one kind of time that all these texts spell, leaving out marks of a gap, or None."""
+    kinds = (time_kind_of(text) for text in texts if not is_mark_of_missing(text))
+    first = next(kinds, None)
+    return first if first and all(kind == first for kind in kinds) else None
+
+
+def nanoseconds_of(cell: Any) -> int | None:
+    """Since 1970, for a timestamp as an object or as ISO 8601 text. None for any other cell."""
+    if isinstance(cell, str) and time_kind_of(cell) in (DATETIME, INSTANT):
+        finer = _NANOSECONDS.search(cell)
+        cell, beyond = dt.datetime.fromisoformat(cell.strip()), int(finer[1].ljust(3, "0")) if finer else 0
+    elif isinstance(cell, dt.datetime) and not is_missing(cell):
+        beyond = getattr(cell, "nanosecond", 0)
+    else:
+        return None
+    span = cell - _EPOCH.replace(tzinfo=cell.tzinfo and dt.UTC)
+    return ((span.days * 86_400 + span.seconds) * 10**6 + span.microseconds) * 1000 + beyond
+
+
+def has_nanoseconds(text: str) -> bool:
+    """Whether an ISO 8601 timestamp has digits beyond microseconds."""
+    return bool(_NANOSECONDS.search(text))
 
 
 def _distance(number: float | Decimal, origin: int) -> float:

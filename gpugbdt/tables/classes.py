@@ -7,7 +7,8 @@ import numpy as np
 from array_api_compat import array_namespace, device
 
 from gpugbdt.arrays import Array, any_true, to_host
-from gpugbdt.tables.vectors import holds_numbers, is_absent, require
+from gpugbdt.tables.spelling import number_in, spellings
+from gpugbdt.tables.vectors import holds_numbers, holds_objects, is_absent, require, with_numbers_as_text
 from gpugbdt.workers.reducer import Reducer
 
 MAX_CLASSES = 10_000
@@ -20,8 +21,8 @@ def check_labels(y: Array) -> None:
     if holds_numbers(y) and xp.isdtype(y.dtype, "real floating"):
         require(xp.isfinite(y), y, "y", "a class label (no NaN or infinity)")
         require(y == xp.floor(y), y, "Unknown label type: continuous. y", "a class label")
-    elif y.dtype == object and is_absent(_distinct_objects(y)).any():
-        require(~is_absent(y), y, "y", "a class label (no NaN or null)")
+    elif holds_objects(y) and is_absent(_distinct_objects(y)).any():
+        require(~is_absent(y), y, "y", "a class label (no NaN, null or blank)")
     elif isinstance(y.dtype, np.dtype) and y.dtype.kind in "mM":
         require(y == y, y, "y", "a class label (no NaT)")
 
@@ -33,7 +34,7 @@ def find_classes(labels: Array, reducer: Reducer) -> np.ndarray:
     else:
         distinct = _distinct_objects(labels) if labels.dtype == object else np.unique(labels)
     try:
-        classes = np.unique(np.concatenate(reducer.gather(distinct)))
+        classes = np.unique(with_numbers_as_text(np.concatenate(reducer.gather(distinct))))
     except TypeError as error:
         raise ValueError(f"y mixes labels that cannot be ordered: {error}") from error
     if any(isinstance(label, float) and not label.is_integer() for label in classes.tolist()):
@@ -56,11 +57,17 @@ def encode_labels(y: Array, classes: np.ndarray) -> Array:
         places = xp.minimum(xp.searchsorted(known, y), len(classes) - 1)
         return xp.where(xp.take(known, places) == y, xp.astype(places, xp.float64), -1.0)
     code_of = {label: code for code, label in enumerate(classes.tolist())}
-    return np.array([code_of.get(label, -1) for label in to_host(y).tolist()], np.float64)
+    # A reader may have given these labels as numbers and the classes as text, or the reverse.
+    spelled = spellings([label for label in code_of if isinstance(label, str)])
+    code_of = {number: code_of[text] for number, text in spelled.items()} | code_of
+    labels = to_host(y).tolist()
+    if holds_numbers(classes):
+        code_of |= {text: code_of.get(number_in(text), -1) for text in set(labels) if isinstance(text, str)}
+    return np.array([code_of.get(label, -1) for label in labels], np.float64)
 
 
 def listed_class_weights(class_weight: Mapping[Any, float], classes: np.ndarray) -> np.ndarray:
-    """A class that is not listed has weight 1. A key that is no class is a slip, unless all are listed."""
+    """Each class's weight, or 1 if it is not listed. A stray key is an error, unless all are listed."""
     labels = classes.tolist()
     strays = [label for label in class_weight if label not in labels]
     if strays and len(class_weight) - len(strays) < len(labels):
@@ -69,7 +76,7 @@ def listed_class_weights(class_weight: Mapping[Any, float], classes: np.ndarray)
 
 
 def _distinct_numbers(labels: Array) -> np.ndarray:
-    """Two classes, the common case, are found without a sort."""
+    """The distinct labels. Two classes, the common case, are found without a sort."""
     xp = array_namespace(labels)
     if not labels.shape[0]:
         return to_host(labels)
@@ -81,7 +88,7 @@ def _distinct_numbers(labels: Array) -> np.ndarray:
 
 
 def _distinct_objects(labels: np.ndarray) -> np.ndarray:
-    """By hashing, which is many times faster than sorting Python objects."""
+    """The distinct labels, by hashing, which is many times faster than sorting Python objects."""
     try:
         return np.fromiter(set(labels.tolist()), object)
     except TypeError as error:

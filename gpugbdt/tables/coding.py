@@ -1,6 +1,7 @@
 """From the values of a categorical column to the codes of its levels. Any other value becomes NaN."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,27 @@ from array_api_compat import array_namespace, device
 
 from gpugbdt.arrays import Array
 from gpugbdt.compiling import compiled
-from gpugbdt.tables.cells import KINDS, NUMBER, Level, interpret, is_missing, parse
+from gpugbdt.lazy import cached_property
+from gpugbdt.tables.cells import KINDS, NUMBER, Level, interpret, is_missing, parse, time_kind_of
+from gpugbdt.tables.spelling import has_leading_zero, number_in, sole_texts, spellings
+from gpugbdt.tables.tally import as_written
 
 _KEY_TYPES: dict[str, Any] = {"f": np.float64, "i": np.int64, "u": np.uint64}
 
 
 class Coder:
+    """Finds a value's level exactly, or else the only level that is the same value written another way."""
+
     def __init__(self, levels: tuple[Level, ...], kind: str) -> None:
         self.levels, self.kind = levels, kind
-        self.codes = {level: float(code) for code, level in enumerate(levels)}
-        self.has_text = bool(levels) and isinstance(levels[-1], str)
-        self.has_numbers = bool(levels) and not isinstance(levels[0], str)
-        self.has_fine_integers = any(isinstance(level, int) and not _is_float(level) for level in levels)
+        self._texts = [level for level in levels if isinstance(level, str)]
+        exact = {level: float(code) for code, level in enumerate(levels)}
+        numbers = {number: exact[text] for number, text in spellings(self._texts).items()}
+        numbers |= {level: code for level, code in exact.items() if not isinstance(level, str)}
+        self.codes: dict[Any, float] = (_float32_twins(numbers) if kind == NUMBER else {}) | numbers | exact
+        """The code of each level, and of each other number that stands for one."""
+        self.has_numbers = bool(numbers)
+        self.has_fine_integers = any(isinstance(number, int) and not _is_float(number) for number in numbers)
         self._own_types = (str, int, float) if kind == NUMBER else (str,)
         self._keys: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
@@ -29,24 +39,47 @@ class Coder:
         if is_missing(value):
             return math.nan
         plain, kind = interpret(value)
-        if isinstance(plain, str) and self.kind != NUMBER:
-            plain, kind = parse(plain, self.kind), self.kind
+        if isinstance(plain, str):
+            return self._code_of_text(plain)
         self.check(kind, repr(value))
         return self.codes.get(plain, math.nan)
 
+    def _code_of_text(self, text: str) -> float:
+        if text in self.codes:
+            return self.codes[text]
+        if not (text := text.strip()):
+            return math.nan
+        for key_of, levels in self._loose_levels:
+            if (key := key_of(text)) in levels:
+                return self.codes.get(levels[key], math.nan)
+        if self.kind != NUMBER:
+            if kind := time_kind_of(text):
+                self.check(kind, repr(text))
+            return self.codes.get(parse(text, kind), math.nan) if kind else math.nan
+        code = self.codes.get(number_in(text), math.nan)
+        # Where a reader kept both as text, "0501" and "501" are different codes.
+        is_text = code >= 0 and isinstance(level := self.levels[int(code)], str)
+        return math.nan if is_text and (has_leading_zero(text) or has_leading_zero(str(level))) else code
+
+    @cached_property
+    def _loose_levels(self) -> list[tuple[Callable[[str], str], dict[str, str | None]]]:
+        """The levels by their text without surrounding spaces, and then without case too."""
+        keys: list[Callable[[str], str]] = [str.strip, lambda text: text.strip().casefold()]
+        return [(key_of, sole_texts(self._texts, key_of)) for key_of in keys]
+
     def check(self, kind: str | None, found: str) -> None:
-        """A number given for text may be a code or that text, so it is refused, as is the reverse."""
-        if self.levels and not (self.has_text if kind is None else self.has_numbers and kind == self.kind):
-            expected = KINDS[self.kind] if self.has_numbers else "text"
+        """Refuse values of another kind than the levels: a number given for text is most likely its code."""
+        if self.levels and not (self.has_numbers and kind == self.kind):
+            expected = "text" if isinstance(self.levels[0], str) else KINDS[self.kind]
             raise ValueError(
                 f"its levels are {expected}, such as {self.levels[0]!r}, but it holds {found}. "
-                "Pass the values that the model was fitted on, not their codes or another spelling"
+                "Pass the values that the model was fitted on, not their codes"
             )
 
     def keys(self, key_type: str) -> tuple[np.ndarray, np.ndarray]:
-        """The levels that a type holds exactly, ascending, and their codes. One more pair ends a search."""
+        """The known numbers that a dtype holds, ascending, and their codes. A last pair ends a search."""
         if key_type not in self._keys:
-            numbers = [level for level in self.levels if not isinstance(level, str)]
+            numbers = sorted(number for number in self.codes if not isinstance(number, str))
             if key_type == "f":
                 held = [level for level in numbers if abs(level) == math.inf or _is_float(level)]
             else:
@@ -72,6 +105,21 @@ class Coder:
             xp.searchsorted(keys[:-1], wide) if keys.shape[0] > 1 else xp.zeros_like(wide, dtype=xp.int64)
         )
         return xp.where(xp.take(keys, places) == wide, xp.take(codes, places), codes[-1])
+
+
+def _float32_twins(codes: dict[Any, float]) -> dict[float, float]:
+    """Each fractional level as float32 rounds it, and as that prints, unless two levels round alike."""
+    fractions = [number for number in codes if isinstance(number, float) and math.isfinite(number)]
+    if not fractions:
+        return {}
+    narrow, first, counts = np.unique(np.array(fractions, np.float32), return_index=True, return_counts=True)
+    twins = {}
+    for place, rounded, written, count in zip(
+        first, narrow.tolist(), as_written(narrow).tolist(), counts, strict=True
+    ):
+        if count == 1 and not rounded.is_integer():
+            twins[rounded] = twins[written] = codes[fractions[place]]
+    return twins
 
 
 def _is_float(number: float) -> bool:

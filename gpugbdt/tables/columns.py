@@ -1,7 +1,7 @@
 """The two forms that a column of any container takes, and a table made of such columns."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -17,14 +17,14 @@ from gpugbdt.tables.tally import Tally, tally
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
-    """In their own dtype, which is usually a view of the user's memory."""
+    """A column of numbers or times in its own dtype, usually as a view of the user's memory."""
 
     values: Array
     is_missing: Array | None = None
-    """Beside NaN, which is always missing."""
+    """Marks missing cells. NaN is missing whether marked or not."""
     kind: str = NUMBER
     unit: str | None = None
-    """That of the integer ticks of a kind of time."""
+    """For times, the length of the ticks that `values` counts, such as "ms"."""
     time_zone: Callable[[], str] | None = None
     """Names the zone of timestamps that have one. Only a fit asks."""
 
@@ -48,7 +48,7 @@ class Numbers:
         return tally(self.plain(), self.is_missing, masses)
 
     def check(self, kind: str, coder: Coder | None) -> None:
-        """Readers give any type to a column with nothing in it, so that one always passes."""
+        """Refuse values of the wrong kind. An empty column passes, since readers give it any type."""
         try:
             if coder is not None:
                 coder.check(self.kind, KINDS[self.kind])
@@ -77,7 +77,7 @@ class Factorized:
     """Integers, and -1 where missing."""
     distinct: Sequence[Any]
     is_category: bool = False
-    """Whether the container says so."""
+    """Whether the column has a categorical dtype."""
     orders: Callable[[], list[Sequence[Any]]] = list
     """Lists an ordered category's values from lowest to highest, once for each chunk. Only a fit asks."""
 
@@ -91,17 +91,24 @@ class Factorized:
             places.append(-1 if is_missing(cell) else known.setdefault(cell, len(known)))
         return cls(np.array(places, np.int32), list(known))
 
-    def tally(self, masses: Array | None) -> tuple[Tally, set[str | None]]:
-        """With the kinds of the values that it counted."""
+    def counted_cells(self, masses: Array | None) -> tuple[Tally, list[Any]]:
+        """The distinct cells of the rows that have mass, after a tally of their places."""
         counted = tally(self.places + 1, None, masses)
-        places, totals = counted.values[counted.values > 0] - 1, counted.masses[counted.values > 0]
-        cells = [self.distinct[place] for place in places.tolist()]
+        counted = counted.where(counted.values > 0)
+        return counted, [self.distinct[place - 1] for place in counted.values.tolist()]
+
+    def tally(self, masses: Array | None) -> tuple[Tally, set[str | None]]:
+        """The column's tally, and the kinds of its values: None for text."""
+        counted, cells = self.counted_cells(masses)
         if set(map(type, cells)) == {str}:
-            return Tally(np.array(cells, object), totals), {None}
-        is_present = np.array([not is_missing(cell) for cell in cells], bool)
-        meanings = [interpret(cell) for cell in cells if not is_missing(cell)]
-        levels = np.array([as_level(value) for value, _ in meanings], object)
-        return Tally.join([Tally(levels, totals[is_present])]), {kind for _, kind in meanings}
+            return replace(counted, values=np.array(cells, object)), {None}
+        meanings = {
+            place: interpret(cell)
+            for place, cell in zip(counted.values.tolist(), cells, strict=True)
+            if not is_missing(cell)
+        }
+        levels = {place: as_level(value) for place, (value, _) in meanings.items()}
+        return counted.renamed(levels.get), {kind for _, kind in meanings.values()}
 
     def reader(self, kind: str, coder: Coder | None, origin: int = 0) -> "ColumnReader":
         xp = array_namespace(self.places)
@@ -117,7 +124,7 @@ Column: TypeAlias = Numbers | Factorized
 
 
 def column_of_cells(cells: Iterable[Any]) -> Column:
-    """Plain numbers go straight into an array, unless that could round an integer."""
+    """A column of Python objects. Plain numbers become an array, unless that could round an integer."""
     cells = list(cells)
     types = set(map(type, cells))
     if float in types and types <= {float, type(None)}:
@@ -128,7 +135,7 @@ def column_of_cells(cells: Iterable[Any]) -> Column:
 
 
 def column_of(values: np.ndarray) -> Column:
-    """Of a NumPy vector of any dtype, masked or not."""
+    """The column that a NumPy vector of any dtype holds, masked or not."""
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     if values.dtype.kind not in "biufmM":
@@ -149,7 +156,7 @@ class ColumnReader:
 
 @dataclass(frozen=True, eq=False)
 class JointReader:
-    """Of features that a frame hands over in one call, as floats of shape (rows, features)."""
+    """Reads several numeric columns of a frame in one call, as floats of shape (rows, features)."""
 
     features: Sequence[int]
     read: Callable[[slice], np.ndarray]
@@ -158,11 +165,11 @@ class JointReader:
 
 @dataclass(frozen=True, eq=False)
 class ColumnTable:
-    """Fills one column-major block at a time."""
+    """A table that is read column by column, into one column-major block at a time."""
 
     readers: Mapping[int, ColumnReader]
     joint: JointReader | None
-    """For the features that have no reader of their own."""
+    """Reads the features that `readers` leaves out."""
     shape: tuple[int, int]
     is_sparse = False
 

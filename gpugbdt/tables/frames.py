@@ -17,10 +17,14 @@ from gpugbdt.tables.zones import UTC, zone_named, zone_of
 
 PLAIN_TYPES = ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
 
-MIN_JOINT_COLUMNS, MAX_COPIED_CELLS = 4, 2**22
-"""Picking columns out of a frame takes as long as reading a few of them, and copies them once more."""
+MIN_JOINT_COLUMNS = 4
+"""Picking columns out of a frame takes as long as opening this many one by one."""
+
+MAX_COPIED_CELLS, MAX_COPIED_ROWS = 2**22, 2**14
+"""Picking columns out copies them once more, which costs more than opening each if both are exceeded."""
 
 MAX_LISTED_ROWS = 1000
+"""Up to here a polars column is quicker to read as a Python list than through an expression."""
 _IMPORTING_PROCESS = os.getpid()
 
 
@@ -39,19 +43,43 @@ def cells_by_row(frame: Any) -> list[Any]:
     return frame.to_native().to_numpy(object).tolist() if frame.implementation.is_pandas() else frame.rows()
 
 
+def _dtypes(frame: Any) -> list[Any]:
+    """For each column of a frame on the host, a key of `_sample_values`. narwhals' own dtypes are slower."""
+    native, library = frame.to_native(), frame.implementation
+    if library.is_pyarrow():
+        return [dtype.id for dtype in native.schema.types]
+    return list(map(type, native.dtypes))
+
+
+@cache
+def _sample_values(library: nw.Implementation) -> dict[Any, np.ndarray]:
+    """For each of a library's dtypes of plain numbers, an empty NumPy array of that type."""
+    module, samples = library.to_native_namespace(), [np.empty(0, name) for name in PLAIN_TYPES]
+    if not (library.is_pandas() or library.is_polars() or library.is_pyarrow()):
+        return {}
+    if library.is_pyarrow():
+        return {module.array(values).type.id: values for values in samples}
+    return {type(module.Series(values).dtype): values for values in samples}
+
+
+def plain_columns(frame: Any) -> set[int]:
+    """The positions of the numeric columns whose dtype float64 holds exactly."""
+    samples = _sample_values(frame.implementation)
+    exact = {key for key, values in samples.items() if values.dtype not in (np.int64, np.uint64)}
+    return {position for position, key in enumerate(_dtypes(frame)) if key in exact}
+
+
 def read_jointly(frame: Any, features: Sequence[int], positions: Sequence[int]) -> JointReader | None:
-    """Those of the features that are plain numbers, if that is quicker than to open each of their columns."""
+    """A reader of the features that are plain numbers, or None if it is quicker to open each column."""
     native, library, (n_rows, n_columns) = frame.to_native(), frame.implementation, frame.shape
-    is_pandas = library.is_pandas()
-    if not (is_pandas or library.is_polars()):
-        return None
-    float_types, types = _float_types(library), list(map(type, native.dtypes))
-    features = [feature for feature in features if types[positions[feature]] in float_types]
+    samples, types = _sample_values(library), _dtypes(frame)
+    features = [feature for feature in features if types[positions[feature]] in samples]
     places = [positions[feature] for feature in features]
     found, is_whole = {types[place] for place in places}, places == list(range(n_columns))
-    if not is_whole and (len(places) < MIN_JOINT_COLUMNS or n_rows * len(places) > MAX_COPIED_CELLS):
+    is_long = n_rows > MAX_COPIED_ROWS and n_rows * len(places) > MAX_COPIED_CELLS
+    if not is_whole and (len(places) < MIN_JOINT_COLUMNS or is_long):
         return None
-    fits_float32 = all(float_types[own] is np.float32 for own in found)
+    fits_float32 = all(float_type(samples[own]) is np.float32 for own in found)
     dtype = np.float32 if fits_float32 else np.float64
 
     def read_pandas(rows: slice) -> np.ndarray:
@@ -66,19 +94,16 @@ def read_jointly(frame: Any, features: Sequence[int], positions: Sequence[int]) 
         ]
         return np.array([part.to_numpy() for part in parts], dtype).T
 
-    return JointReader(features, read_pandas if is_pandas else read_polars, fits_float32)
+    def read_arrow(rows: slice) -> np.ndarray:
+        columns = (native if rows.stop - rows.start == n_rows else native[rows]).columns
+        return np.array([columns[place].to_numpy() for place in places], dtype).T
 
-
-@cache
-def _float_types(library: nw.Implementation) -> dict[type, Any]:
-    """For the class of each dtype of plain numbers, the floats that it is read as."""
-    series = library.to_native_namespace().Series
-    samples = [np.empty(0, name) for name in PLAIN_TYPES]
-    return {type(series(values).dtype): float_type(values) for values in samples}
+    read = read_pandas if library.is_pandas() else read_polars if library.is_polars() else read_arrow
+    return JointReader(features, read, fits_float32)
 
 
 def read_vector(values: Any) -> Column:
-    """A series of any of the libraries, or a list."""
+    """The column that a list, or a series of any frame library, holds."""
     series = nw.from_native(values, series_only=True, pass_through=True)
     return read_column(series) if isinstance(series, nw.Series) else column_of_cells(values)
 
@@ -132,7 +157,7 @@ def _array(series: Any) -> Array:
 
 
 def _numbers(series: Any) -> Numbers:
-    """Gaps go in a mask, since NaN in their place would turn integers into floats."""
+    """A numeric column. Gaps go in a mask, since NaN in their place would turn integers into floats."""
     is_plain_pandas = series.implementation.is_pandas() and isinstance(series.to_native().dtype, np.dtype)
     if is_plain_pandas:
         return Numbers(series.to_native().to_numpy())
@@ -159,7 +184,7 @@ def _ticks(series: Any, kind: str) -> Numbers:
 
 
 def _labels(series: Any) -> Factorized:
-    """Each library's own hash table finds the distinct values. Its category codes are never trusted."""
+    """Factorize a column with its library's hash table. The library's category codes are never used."""
     native, library = series.to_native(), series.implementation
     is_category = series.dtype in (nw.Categorical, nw.Enum)
     if library.is_pandas_like():
@@ -180,7 +205,8 @@ def _labels(series: Any) -> Factorized:
         )
     if series.dtype == nw.Object or series.null_count() == len(series):
         return Factorized.of(series.to_list())
-    if _is_read_as_list(series):
+    # polars 1.20 cannot look decimals up.
+    if _is_read_as_list(series) or series.dtype == nw.Decimal:
         return replace(Factorized.of(series.to_list()), is_category=is_category)
     distinct = native.drop_nulls().unique()
     places = native.replace_strict(distinct, np.arange(len(distinct), dtype=np.int32), default=-1)

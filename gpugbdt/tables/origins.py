@@ -1,6 +1,6 @@
 """Integers and timestamps that float64 would run together are counted from the least of their column."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,18 +15,21 @@ MAX_EXACT = 2**53
 MAX_SPAN = 2**52
 """Up to here float64 holds every distance from the origin, and the midpoints too. It is 52 days of ns."""
 
+MIN_DISTINCT_SHARE = 0.9
+"""A column that keeps less of its distinct values as float64 gets a warning."""
+
 _HALF_WORD = 2**32
 _WIDEST_GAP = 2**12
 """Two 64-bit integers that round to one float64 are closer than this."""
 
 
 class Extent(NamedTuple):
-    """Of integers, or of times in nanoseconds."""
+    """The least and the greatest of a column's integers, or of its times in nanoseconds."""
 
     low: int
     high: int
     is_fine: bool
-    """Whether one has more digits than float64 keeps."""
+    """Whether any value has more digits than float64 keeps."""
 
     @classmethod
     def of_integers(cls, low: int, high: int) -> "Extent":
@@ -34,7 +37,7 @@ class Extent(NamedTuple):
 
     @property
     def is_far_and_short(self) -> bool:
-        """If a part of a column is not, neither is the whole."""
+        """Whether the values lie far from 0 and close together, so that an origin would help."""
         return self.high - self.low <= MAX_SPAN <= max(self.low, -self.high)
 
 
@@ -46,7 +49,7 @@ def joined(extents: Iterable[Extent | None]) -> Extent | None:
 
 
 def origin_of(extent: Extent | None, kind: str) -> int:
-    """A whole number, of seconds for a time. It is 0 unless it is needed and enough."""
+    """What to subtract from a column, in seconds for times. 0 unless float64 needs it and it suffices."""
     if not (extent and extent.is_fine and extent.is_far_and_short and abs(extent.low) < MAX_ORIGIN):
         return 0
     return extent.low if kind == NUMBER else extent.low // TICKS_PER_SECOND["ns"]
@@ -55,7 +58,10 @@ def origin_of(extent: Extent | None, kind: str) -> int:
 def measure(
     values: Array, is_missing: Array | None, masses: Array | None, unit: str | None
 ) -> tuple[Extent | None, bool]:
-    """The extent of 64-bit integers, or of enough of them to rule out an origin, and if they run together."""
+    """The extent of 64-bit integers, and whether float64 runs many of them together.
+
+    Where a sample already rules out an origin, the extent is that of the sample.
+    """
 
     def present(step: int) -> Array:
         own = values[::step]
@@ -74,7 +80,18 @@ def measure(
     rounded = np.unique(exact.astype(np.float64) if unit is None else seconds(exact, unit))
     if extent is None or extent.is_far_and_short:
         extent = _extent(present(1), unit)
-    return extent, len(rounded) < 0.9 * len(exact)
+    return extent, len(rounded) < MIN_DISTINCT_SHARE * len(exact)
+
+
+def measure_exact(values: Sequence[int], kind: str) -> tuple[Extent | None, bool]:
+    """`measure` for distinct Python integers, which are nanoseconds unless the kind is NUMBER."""
+    if not values:
+        return None, False
+    extent, scale = Extent.of_integers(min(values), max(values)), 1
+    if kind != NUMBER:
+        extent, scale = extent._replace(is_fine=any(value % 1000 for value in values)), TICKS_PER_SECOND["ns"]
+    far = {value for value in values if MAX_SPAN < abs(value) < 2**1023}
+    return extent, len({value / scale for value in far}) < MIN_DISTINCT_SHARE * len(far)
 
 
 def _extent(values: Array, unit: str | None) -> Extent | None:
@@ -89,7 +106,7 @@ def _extent(values: Array, unit: str | None) -> Extent | None:
 
 
 def distances(values: Array, origin: int) -> Array:
-    """As float64, rounded once. Integers go in halves, since their difference could overflow."""
+    """The values less the origin, rounded once. Integers go in halves, so that nothing overflows."""
     xp = array_namespace(values)
     if values.dtype not in (xp.int64, xp.uint64):
         return xp.astype(values, xp.float64) - float(origin) - float(origin - int(float(origin)))
@@ -113,7 +130,7 @@ def exact_array(values: Any) -> np.ndarray:
 
 
 def far_integers(matrix: Any, masses: Array | None) -> np.ndarray:
-    """The distinct ones that a CSR matrix stores, as rows of feature, nearest float64 and last bits."""
+    """A CSR matrix's distinct integers beyond 2^53, as rows of feature, nearest float64 and last bits."""
     values, xp = matrix.data[: matrix.nnz], array_namespace(matrix.data)
     if values.dtype not in (xp.int64, xp.uint64):
         return np.empty((0, 3))
@@ -128,7 +145,7 @@ def far_integers(matrix: Any, masses: Array | None) -> np.ndarray:
 
 
 def merged_features(parts: Iterable[np.ndarray]) -> set[int]:
-    """Those in which float64 runs two of the `far_integers` of a table's parts together."""
+    """The features in which float64 runs two of the `far_integers` of a table's parts together."""
     found = np.unique(np.concatenate([np.empty((0, 3)), *parts]), axis=0)
     is_merged = (found[1:, :2] == found[:-1, :2]).all(axis=1)
     return set(map(int, found[1:, 0][is_merged]))

@@ -51,7 +51,7 @@ def arrow_tables(dataset: Any) -> Iterator[Any]:
 
 
 def _scanners(dataset: Any, options: dict[str, Any]) -> Iterator[Any]:
-    """One for each row group, since a scan decodes whole files ahead of a slow reader whatever it is told."""
+    """A scanner for each row group, since one for a whole file decodes all of it ahead of a slow reader."""
     try:
         fragments = dataset.get_fragments()
     except ValueError:  # A filtered dataset does not show them.

@@ -13,11 +13,13 @@ from gpugbdt.tables.array_table import FEW_ROWS, VERY_FEW_ROWS, ArrayTable
 from gpugbdt.tables.batches import Batches, BatchTable
 from gpugbdt.tables.cells import NUMBER, as_number
 from gpugbdt.tables.coding import Coder
-from gpugbdt.tables.columns import ColumnTable
+from gpugbdt.tables.columns import ColumnTable, Numbers
 from gpugbdt.tables.frames import cells_by_row, read_jointly
 from gpugbdt.tables.schema import Schema
 from gpugbdt.tables.sources import Source, open_source
-from gpugbdt.tables.sparse import SparseTable, as_csr, is_sparse
+from gpugbdt.tables.sparse import SparseTable, as_csr, dense_column, is_sparse
+from gpugbdt.tables.text import warn_of_columns
+from gpugbdt.tables.unknown import MIN_UNKNOWN_ROWS, note_on_cells, note_on_column, probed
 
 MAX_QUICK_RECORDS = 1024
 """Up to this many dicts are read cell by cell, and more by column."""
@@ -25,7 +27,11 @@ MAX_QUICK_RECORDS = 1024
 
 @dataclass(frozen=True, eq=False)
 class TableReader:
+    """Turns any container into blocks of floats: codes for categories, and seconds for times."""
+
     schema: Schema
+    warns_of_unknown: bool = False
+    """Whether to warn when most of a category's cells are new levels. Training rows have no need of it."""
 
     @cached_property
     def _has_fine_integers(self) -> bool:
@@ -35,9 +41,11 @@ class TableReader:
     def read(self, X: Any, own_codes: Container[int] = ()) -> Table:
         """`own_codes` are the columns whose values are known to equal their levels' codes."""
         if type(X) is np.ndarray and X.dtype.kind in "biuf" and self._takes_numbers(X.shape):
+            self._check_matrix_levels(X)
             return ArrayTable(X, self._coders)
         if is_sparse(X) and self._takes_numbers(X.shape):
-            return SparseTable(as_csr(X), self._coders, {})
+            self._check_matrix_levels(matrix := as_csr(X))
+            return SparseTable(matrix, self._coders, {})
         if type(X) is dict or (type(X) is list and 0 < len(X) <= MAX_QUICK_RECORDS and type(X[0]) is dict):
             block = self._read_cells([X] if type(X) is dict else X, self.schema.keys)
             if block is not None:
@@ -51,6 +59,7 @@ class TableReader:
         for feature in self._not_numbers:
             with self.schema.about(feature):
                 source.column(feature).reader(self.schema.kind_of(feature), self._coders.get(feature))
+        self._check_matrix_levels(source.matrix)
         coders = {f: coder for f, coder in self._coders.items() if f not in own_codes}
         if not is_sparse(source.matrix):
             return ArrayTable(source.matrix, coders)
@@ -69,14 +78,35 @@ class TableReader:
             return ColumnTable({}, joint, shape)
         if is_few and (block := self._read_cells(cells_by_row(frame), positions)) is not None:
             return ArrayTable(block)
-        readers = {}
+        readers, notes = {}, []
         for feature in sorted(set(range(self.schema.n_features)).difference(joint.features if joint else ())):
             with self.schema.about(feature):
                 column, coder = source.column(positions[feature]), self._coders.get(feature)
                 readers[feature] = column.reader(
                     self.schema.kind_of(feature), coder, self.schema.origin_of(feature)
                 )
+            if coder and shape[0] >= MIN_UNKNOWN_ROWS and feature in self._watched:
+                notes += note_on_column(self.schema.name_of(feature), column, coder)
+        if notes:
+            warn_of_columns(notes)
         return ColumnTable(readers, joint, shape)
+
+    @cached_property
+    def _watched(self) -> dict[int, Coder]:
+        """The categories in which many unknown levels are worth a warning."""
+        recurring = sorted(self.schema.recurring) if self.warns_of_unknown else []
+        return {feature: self._coders[feature] for feature in recurring}
+
+    def _check_matrix_levels(self, matrix: Any) -> None:
+        """Warn of unknown levels in an array or a CSR matrix."""
+        if matrix.shape[0] < MIN_UNKNOWN_ROWS or not self._watched:
+            return
+        probe, notes = probed(matrix), []
+        for feature, coder in self._watched.items():
+            values = dense_column(probe, feature) if is_sparse(probe) else probe[:, feature]
+            notes += note_on_column(self.schema.name_of(feature), Numbers(values), coder)
+        if notes:
+            warn_of_columns(notes)
 
     @cached_property
     def _coders(self) -> dict[int, Coder]:
@@ -94,7 +124,7 @@ class TableReader:
 
     @cached_property
     def _plain_features(self) -> list[int]:
-        """Those whose numbers are taken as they are."""
+        """The numeric columns that need no conversion but to float."""
         numeric = (feature for feature, levels in enumerate(self.schema.levels) if levels is None)
         return [f for f in numeric if self.schema.kind_of(f) == NUMBER and not self.schema.origin_of(f)]
 
@@ -115,17 +145,28 @@ class TableReader:
         ]
 
     def _read_cells(self, rows: Any, keys: Sequence[Any]) -> np.ndarray | None:
-        """The quick way for serving. None leaves them to the general way, which also words any error."""
+        """Read a few rows cell by cell. On any fault this gives None, so that reading by column names it."""
         try:
             cells = [
                 cell if type(cell := row[key]) in plain else read(cell)
                 for row in rows
                 for key, (plain, read) in zip(keys, self._cell_readers, strict=True)
             ]
-            return np.array(cells, np.float64).reshape(len(rows), -1)
+            block = np.array(cells, np.float64).reshape(len(rows), -1)
         except (KeyError, TypeError, ValueError, OverflowError):
             return None
+        if len(rows) >= MIN_UNKNOWN_ROWS and self._watched:
+            n_gaps = np.isnan(block).sum(axis=0).tolist()
+            warn_of_columns(
+                note
+                for feature, coder in self._watched.items()
+                if n_gaps[feature] >= MIN_UNKNOWN_ROWS
+                for note in note_on_cells(
+                    self.schema.name_of(feature), (row[keys[feature]] for row in rows), coder
+                )
+            )
+        return block
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without the caches."""
-        return type(self), (self.schema,)
+        """Pickles leave out the cached coders."""
+        return type(self), (self.schema, self.warns_of_unknown)

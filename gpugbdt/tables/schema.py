@@ -2,15 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gpugbdt.lazy import cached_property
 from gpugbdt.tables.cells import NUMBER, Level
 from gpugbdt.tables.sources import Source
+
+
+class ColumnType(NamedTuple):
+    """One column's entries in a `Schema`."""
+
+    kind: str = NUMBER
+    levels: tuple[Level, ...] | None = None
+    origin: int = 0
+    is_recurring: bool = False
 
 
 @dataclass(frozen=True)
@@ -22,17 +31,19 @@ class Schema:
     """For each column, one of `cells.KINDS`. None if none holds dates, times or durations."""
     origins: tuple[int, ...] | None = None
     """For each column, what is subtracted from its values so that float64 tells them apart. None if all 0."""
+    recurring: frozenset[int] = field(default=frozenset(), compare=False)
+    """The categories whose training rows mostly shared their levels, so new rows should have them too."""
 
     @classmethod
-    def of(
-        cls,
-        names: tuple[str, ...] | None,
-        levels: Sequence[Any],
-        kinds: Sequence[str],
-        origins: Sequence[int],
-    ) -> Self:
-        own_kinds = None if set(kinds) == {NUMBER} else tuple(kinds)
-        return cls(names, tuple(levels), own_kinds, tuple(origins) if any(origins) else None)
+    def of(cls, names: tuple[str, ...] | None, columns: Sequence[ColumnType]) -> Self:
+        kinds, levels, origins, are_recurring = zip(*columns, strict=True)
+        recurring = frozenset(feature for feature, is_recurring in enumerate(are_recurring) if is_recurring)
+        own_kinds = None if set(kinds) == {NUMBER} else kinds
+        return cls(names, levels, own_kinds, origins if any(origins) else None, recurring)
+
+    def column(self, feature: int) -> ColumnType:
+        kind, origin = self.kind_of(feature), self.origin_of(feature)
+        return ColumnType(kind, self.levels[feature], origin, feature in self.recurring)
 
     @property
     def n_features(self) -> int:
@@ -40,7 +51,7 @@ class Schema:
 
     @property
     def level_counts(self) -> np.ndarray:
-        """0 for a numeric column."""
+        """For each column, the codes that its splits have room for: 0 if numeric, and else at least 1."""
         return np.array([0 if levels is None else max(1, len(levels)) for levels in self.levels])
 
     def name_of(self, feature: int) -> str:
@@ -54,12 +65,11 @@ class Schema:
 
     def position_of(self, feature: Any, parameter: str) -> int:
         """The column that a parameter gives by name or by position."""
-        names = self.names or ()
-        if isinstance(feature, str) and feature in names:
-            return names.index(feature)
+        if isinstance(feature, str) and feature in self._positions:
+            return self._positions[feature]
         if isinstance(feature, Integral) and not isinstance(feature, bool):
             position = int(feature)
-            if str(position) in names and names.index(str(position)) != position:
+            if self._positions.get(str(position), position) != position:
                 raise ValueError(
                     f"{parameter} lists {position}, which could be a position or the column of that name. "
                     f"Give names as text, such as '{position}'"
@@ -71,12 +81,16 @@ class Schema:
         )
 
     @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names or ())}
+
+    @cached_property
     def keys(self) -> tuple[str, ...]:
         """What each column is called in a dict."""
         return tuple(map(self.name_of, range(self.n_features)))
 
     def positions_in(self, source: Source) -> Sequence[int]:
-        """By name where both sides have names, and otherwise by position."""
+        """Where each of the model's columns lies in a table: by name if both have names, else by position."""
         if source.names == self.keys:
             return range(self.n_features)
         labels = source.names or map(str, source.labels or ())

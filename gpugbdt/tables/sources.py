@@ -11,7 +11,7 @@ from array_api_compat import array_namespace, is_array_api_obj, is_cupy_array, i
 from gpugbdt.arrays import HOST_LIBRARIES, gpu_number, library_of
 from gpugbdt.lazy import cached_property
 from gpugbdt.tables.columns import Column, Factorized, Numbers, column_of, column_of_cells
-from gpugbdt.tables.frames import open_frame, read_column, read_vector
+from gpugbdt.tables.frames import open_frame, plain_columns, read_column, read_vector
 from gpugbdt.tables.origins import exact_array
 from gpugbdt.tables.sparse import as_csr, dense_column, is_sparse
 
@@ -23,13 +23,13 @@ class Header(NamedTuple):
     n_features: int
     is_sparse: bool
     n_stored: int
-    """The cells of a sparse table."""
+    """How many cells a sparse table stores."""
     is_plain: bool
-    """Whether its dtype shows that every column holds numbers that float64 tells apart."""
+    """Whether its dtypes show that every column holds numbers that float64 tells apart."""
 
     @staticmethod
     def join(headers: Sequence["Header"]) -> "Header":
-        """Of the batches of one table, whose named columns may come in any order."""
+        """The header of a whole table, from those of its batches, whose named columns may be in any order."""
         first = headers[0]
         for other in headers[1:]:
             differing = sorted(set(first.names or ()) ^ set(other.names or ()))
@@ -50,7 +50,7 @@ class Header(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Opening one reads no cells. A column of text is factorized once, however often it is asked for."""
+    """An opened table, whose cells are read on demand. Each column of text is factorized only once."""
 
     shape: tuple[int, int]
     labels: Sequence[Any] | None
@@ -65,7 +65,7 @@ class Source:
 
     @cached_property
     def names(self) -> tuple[str, ...] | None:
-        """The labels 0, 1, 2 and so on are positions, not names."""
+        """The columns' names, or None if they have no labels or just the positions 0, 1, 2 and so on."""
         if self.labels is None or list(self.labels) == list(range(self.shape[1])):
             return None
         names = tuple(map(str, self.labels))
@@ -74,18 +74,23 @@ class Source:
             raise ValueError(f"Columns are matched by name, but X has more than one called {repeated!r}")
         return names
 
+    @cached_property
+    def plain_columns(self) -> set[int]:
+        """The positions of a frame's columns whose dtype is one of numbers that float64 tells apart."""
+        return set() if self.host_frame is None else plain_columns(self.host_frame)
+
     @property
     def header(self) -> Header:
         matrix = self.matrix
         values, n_stored = (matrix.data, int(matrix.nnz)) if is_sparse(matrix) else (matrix, 0)
-        is_plain = values is not None and values.dtype not in (
-            (xp := array_namespace(values)).int64,
-            xp.uint64,
-        )
+        if values is None:
+            is_plain = len(self.plain_columns) == self.shape[1]
+        else:
+            is_plain = values.dtype not in ((xp := array_namespace(values)).int64, xp.uint64)
         return Header(self.names, self.shape[1], is_sparse(matrix), n_stored, is_plain)
 
     def parts(self) -> Iterable["Source"]:
-        """As `Batches` gives them."""
+        """The table as its only batch, so that callers can treat it like `Batches`."""
         return [self]
 
     def column(self, position: int) -> Column:
@@ -125,7 +130,7 @@ def _is_vector(values: Any) -> bool:
 
 
 def open_source(X: Any, keeps_integers: bool = True) -> Source:
-    """Unless it `keeps_integers`, a list of rows with floats among them is read as floats."""
+    """Open any table. Without `keeps_integers`, a list of rows may round its integers to float64."""
     if isinstance(X, Source):
         return X
     source = _open(X if library_of(X) in HOST_LIBRARIES else adopt(X), keeps_integers)

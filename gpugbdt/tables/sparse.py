@@ -13,7 +13,7 @@ from gpugbdt.tables.coding import Coder
 from gpugbdt.tables.origins import distances
 
 BLOCK_STORED = 2**22
-"""About as many stored values make a block."""
+"""A block holds about this many stored values."""
 
 
 def is_sparse(X: Any) -> bool:
@@ -21,7 +21,7 @@ def is_sparse(X: Any) -> bool:
 
 
 def as_csr(X: Any) -> Any:
-    """With each row's features ascending and none twice. The user's matrix is never changed."""
+    """X as CSR, with each row's features ascending and none twice. The user's matrix is never changed."""
     if X.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but the dtype of X is {X.dtype}")
     matrix = X.tocsr()
@@ -53,7 +53,7 @@ class SparseTable:
     matrix: Any
     coders: Mapping[int, Coder]
     origins: Mapping[int, int]
-    """Of the features that have one."""
+    """The origins of the features that have one."""
     is_sparse = True
 
     @property

@@ -1,8 +1,8 @@
 """Counting a column's distinct values where it lies, and choosing its levels from the counts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from array_api_compat import array_namespace, device
@@ -13,10 +13,10 @@ from gpugbdt.compiling import compiled
 from gpugbdt.tables.cells import Level, as_level
 
 MAX_LEVELS = 65_534
-"""With the missing bin, they fit uint16."""
+"""The codes of a column's levels and its bin for missing values must fit uint16."""
 
 MANY_LEVELS = 1024
-"""Beyond this, levels of a single row are left out, so that a column of identifiers costs nothing."""
+"""A column with more levels drops those of a single row, so that identifiers cost nothing."""
 
 MASS_BITS = 30
 CHUNK_ROWS = 2**25
@@ -33,19 +33,21 @@ def as_masses(weights: Array, largest: Array) -> Array:
 
 @dataclass(frozen=True)
 class Tally:
-    """Tallies of parts of a column join in any order, if their masses share one unit."""
+    """A column's distinct values and their counts. Its parts' tallies may be joined in any order."""
 
     values: np.ndarray
     """Distinct numbers, or objects that are levels."""
     masses: np.ndarray
-    """int64 and positive: rows, or their weight."""
+    """int64 and positive: each value's rows, or their weight in a unit that all parts share."""
+    rows: np.ndarray
+    """int64: each value's rows of positive weight."""
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         parts = [part for part in parts if len(part.values)] or parts[:1]
         if len({part.values.dtype for part in parts}) > 1:
             # A common dtype could round large integers.
-            parts = [cls(np.array(list(map(as_level, p.values.tolist())), object), p.masses) for p in parts]
+            parts = [part._with(np.array(part._plain(), object)) for part in parts]
         values = np.concatenate([part.values for part in parts])
         if values.dtype == object:
             places: dict[Level, int] = {}
@@ -53,16 +55,44 @@ class Tally:
             distinct = np.array(list(places), object)
         else:
             distinct, positions = np.unique(values, return_inverse=True)
-        masses = np.zeros(len(distinct), np.int64)
+        masses, rows = np.zeros((2, len(distinct)), np.int64)
         np.add.at(masses, positions, np.concatenate([part.masses for part in parts]))
-        return cls(distinct, masses)
+        np.add.at(rows, positions, np.concatenate([part.rows for part in parts]))
+        return cls(distinct, masses, rows)
 
-    def levels(self, lightest_row: int) -> tuple[Level, ...]:
-        """Numbers ascending, then text. Equally rare values stay or go together, whatever their order."""
-        cutoff = lightest_row if len(self.values) > MANY_LEVELS else 0
-        if len(self.values) > MAX_LEVELS:
-            cutoff = max(cutoff, np.partition(self.masses, -MAX_LEVELS - 1)[-MAX_LEVELS - 1])
-        return tuple(sorted(map(as_level, self.values[self.masses > cutoff].tolist()), key=level_order))
+    def where(self, is_kept: np.ndarray) -> Self:
+        return type(self)(self.values[is_kept], self.masses[is_kept], self.rows[is_kept])
+
+    def renamed(self, rename: Callable[[Any], Level | None]) -> Self:
+        """Values that get the same name are counted together, and those that get None are dropped."""
+        names = np.array(list(map(rename, self._plain())), object)
+        return self.join([self._with(names).where(np.array([name is not None for name in names], bool))])
+
+    def kept(self, lightest_row: int, n_known: int = 0, n_seen: int = 0) -> Self:
+        """The values that become levels. Equally rare ones stay or go together, whatever their order.
+
+        In a warm start the column has `n_known` levels already, and these are the new among `n_seen` values.
+        """
+        has_many = max(n_seen, n_known + len(self.values)) > MANY_LEVELS
+        cutoff, room = lightest_row if has_many else 0, MAX_LEVELS - n_known
+        if len(self.values) > room:
+            cutoff = max(cutoff, np.partition(self.masses, -room - 1)[-room - 1])
+        return self.where(self.masses > cutoff)
+
+    def levels(self) -> tuple[Level, ...]:
+        """The values in the order of their codes: numbers ascending, then text."""
+        return tuple(sorted(self._plain(), key=level_order))
+
+    def recurring_share(self, lightest_row: int) -> float:
+        """The share of rows whose value is kept as a level, and is in another row too."""
+        rows = self.kept(lightest_row).rows
+        return float(rows[rows > 1].sum() / max(1, self.rows.sum()))
+
+    def _plain(self) -> list[Level]:
+        return list(map(as_level, self.values.tolist()))
+
+    def _with(self, values: np.ndarray) -> Self:
+        return type(self)(values, self.masses, self.rows)
 
 
 def level_order(level: Level) -> tuple[bool, Level]:
@@ -70,7 +100,7 @@ def level_order(level: Level) -> tuple[bool, Level]:
 
 
 def tally(values: Array, is_missing: Array | None, masses: Array | None) -> Tally:
-    """Only the distinct values cross to the host."""
+    """Count an array on its own device, so that only its distinct values cross to the host."""
     xp = array_namespace(values)
     if masses is not None and array_namespace(masses) is not xp:
         masses = to_host(masses)
@@ -83,10 +113,21 @@ def tally(values: Array, is_missing: Array | None, masses: Array | None) -> Tall
             if is_missing is not None:
                 chunk, mass = chunk[~is_missing[rows]], None if mass is None else mass[~is_missing[rows]]
             distinct, totals = _count(chunk, mass)
-            yield Tally(distinct[totals > 0], totals[totals > 0])
+            has_mass = totals > 0
+            n_rows = totals[has_mass] if mass is None else _count(chunk[mass > 0], None)[1]
+            yield Tally(as_written(distinct[has_mass]), totals[has_mass], n_rows)
 
-    found = list(parts()) or [Tally(np.empty(0), _EQUAL_MASSES)]
+    found = list(parts()) or [Tally(np.empty(0), _EQUAL_MASSES, _EQUAL_MASSES)]
     return found[0] if len(found) == 1 else Tally.join(found)
+
+
+def as_written(values: np.ndarray) -> np.ndarray:
+    """Each float32 fraction as the float64 of its shortest decimal, so 0.1 is one level in both types."""
+    if values.dtype != np.float32:
+        return values
+    wide, is_fraction = values.astype(np.float64), values != np.floor(values)
+    wide[is_fraction] = values[is_fraction].astype(str).astype(np.float64)
+    return wide
 
 
 def _count(values: Array, masses: Array | None) -> tuple[np.ndarray, np.ndarray]:

@@ -5,11 +5,13 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import islice
 
-from gpugbdt.tables.cells import DATETIME, INSTANT, NUMBER, is_mark_of_missing, parse
+from gpugbdt.tables.cells import NUMBER, TRUTHS, is_mark_of_missing, parse, time_kind, time_kind_of
+from gpugbdt.tables.spelling import has_leading_zero
 
 MAX_MARKS = 5
-"""With more distinct words than this, a column is a category that has some numbers among its levels."""
+"""A column with more distinct words than this is a category, whatever numbers or dates it also has."""
 
 MAX_NUMBERED_LEVELS = 32
 """Up to this many numbers beside a word ("2", "3", "4", "5more") may well be a category."""
@@ -21,7 +23,6 @@ _LOOKALIKES = {
     "dates": re.compile(r"(\d{1,4}[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]|[A-Za-z]{3,9} \d\d?,? )\d{1,4}([ T].*)?"),
     "amounts": re.compile(r"[-+(\u2212]?[$€£¥₹]? ?-?\d[\d,. ]*[$€£¥₹%]?[-)]?"),
 }
-_ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 
 
 class ColumnWarning(UserWarning):
@@ -35,7 +36,7 @@ _held_warnings: ContextVar[list[Note] | None] = ContextVar("held_warnings", defa
 
 
 def warn_of_columns(notes: Iterable[Note]) -> None:
-    """Columns with the same finding share one warning."""
+    """Give one ColumnWarning for each finding, which names all the columns that share it."""
     if (held := _held_warnings.get()) is not None:
         held.extend(notes)
         return
@@ -58,12 +59,12 @@ def holding_warnings() -> Iterator[list[Note]]:
         _held_warnings.reset(token)
 
 
-def _parses(text: str, kind: str) -> bool:
+def _is_number(text: str) -> bool:
     try:
-        parse(text, kind)
+        parse(text, NUMBER)
     except ValueError:
         return False
-    return True
+    return text.lower() not in TRUTHS
 
 
 def _listed(marks: Sequence[str]) -> str:
@@ -71,10 +72,13 @@ def _listed(marks: Sequence[str]) -> str:
 
 
 def _warn_of_lookalikes(texts: Sequence[str], name: str) -> None:
-    """As a category they lose their order, but their format cannot be known."""
+    """Warn of amounts or dates in an unknown format, which lose their order as levels of a category."""
+    if _warn_of_words_among_times(texts, name):
+        return
     for what, pattern in _LOOKALIKES.items():
         if all(pattern.fullmatch(text.strip()) or is_mark_of_missing(text) for text in texts):
-            finding = f"seems to hold {what}, such as {_listed(texts[:2])}. Convert them to keep their order."
+            examples = _listed(sorted(texts)[:2])
+            finding = f"seems to hold {what}, such as {examples}. Convert them to keep their order."
             _warn(name, f"is read as a category, but it {finding}")
             return
 
@@ -83,12 +87,37 @@ def _warn(name: str, finding: str) -> None:
     warn_of_columns([(name, f"{finding} {_OTHERWISE}")])
 
 
+def warn_of_single_rows(example: str, name: str) -> None:
+    """Warn of a category in which most rows have a level of their own, from which trees learn nothing."""
+    finding = (
+        "teaches the model next to nothing: it is read as a category, and most of its cells, such as "
+        f"{example!r:.60}, are the only one of their level. If it stands for numbers or dates, convert it. "
+        "If it is an identifier or free text, drop it or turn it into features."
+    )
+    _warn(name, finding)
+
+
+def _warn_of_words_among_times(texts: Sequence[str], name: str) -> bool:
+    """Warn if only a few texts keep a column from being ISO 8601 times. Returns whether it did."""
+    others = (text for text in texts if not time_kind_of(text) and not is_mark_of_missing(text))
+    words = list(islice(others, MAX_MARKS + 1))
+    if len(words) > MAX_MARKS or sum(bool(time_kind_of(text)) for text in texts) <= len(words):
+        return False
+    finding = f"holds dates or times but for {_listed(words)}. Replace those with times or with gaps."
+    if not words:
+        finding = "mixes kinds of time, such as with and without a time zone. Write them all alike."
+    _warn(name, f"is read as a category, but it {finding}")
+    return True
+
+
 def kind_of_text(texts: Sequence[str], n_numbers: int, name: str) -> str | None:
-    """The kind of a column with these distinct texts and `n_numbers` other values. None is a category."""
-    if not n_numbers and any(_ISO_DATE.match(text) for text in texts[: 2 * MAX_MARKS]):
-        for kind in (DATETIME, INSTANT):
-            if all(is_mark_of_missing(t) or (_ISO_DATE.match(t) and _parses(t, kind)) for t in texts):
-                return kind
+    """The kind of a column with these distinct texts and `n_numbers` numbers. None is a category."""
+    if not n_numbers and (kind := time_kind(texts)):
+        return kind
+    if all(text.lower() in TRUTHS or is_mark_of_missing(text) for text in texts) and any(
+        text.lower() in TRUTHS for text in texts
+    ):
+        return NUMBER
 
     gaps: list[str] = []
     numbers: list[str] = []
@@ -97,7 +126,7 @@ def kind_of_text(texts: Sequence[str], n_numbers: int, name: str) -> str | None:
     for text in texts:
         if is_mark_of_missing(text):
             gaps.append(text)
-        elif _parses(text, NUMBER):
+        elif _is_number(text):
             numbers.append(text)
         else:
             (commas if _COMMA_NUMBER.fullmatch(text) else words).append(text)
@@ -106,9 +135,10 @@ def kind_of_text(texts: Sequence[str], n_numbers: int, name: str) -> str | None:
                 return None
     count = n_numbers + len(numbers) + len(commas)
     if count <= len(words):
+        if not n_numbers:
+            _warn_of_words_among_times(texts, name)
         return None
-    # Digits alone that someone kept as text are codes, like postcodes.
-    if not (n_numbers or gaps or commas or words) and all(text.isdigit() for text in numbers):
+    if not commas and any(map(has_leading_zero, numbers)):
         return None
 
     if commas:

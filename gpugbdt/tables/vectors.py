@@ -6,8 +6,10 @@ import numpy as np
 from array_api_compat import array_namespace, is_array_api_obj
 
 from gpugbdt.arrays import Array, any_true, to_host
+from gpugbdt.tables.cells import as_level
 from gpugbdt.tables.origins import exact_array
 from gpugbdt.tables.sources import adopt
+from gpugbdt.tables.spelling import spellings
 from gpugbdt.workers.reducer import Reducer
 
 MAX_TARGET = 1e60
@@ -16,7 +18,7 @@ MIN_WEIGHT, MAX_WEIGHT = 1e-30, 1e30
 
 
 def as_array(values: Any) -> Array:
-    """Arrays stay on their device."""
+    """Any vector as an array. One that is already an array stays on its device."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
     values = adopt(values)
@@ -35,7 +37,7 @@ def as_array(values: Any) -> Array:
 
 
 def holds_numbers(array: Array) -> bool:
-    """Whether every device can hold the array."""
+    """Whether the array holds real numbers of at most 64 bits, which every device can hold."""
     dtype = array.dtype
     return not isinstance(dtype, np.dtype) or (dtype.kind in "biuf" and dtype.itemsize <= 8)
 
@@ -54,7 +56,8 @@ def require(is_valid: Array, values: Array, name: str, requirement: str) -> None
     if any_true(~is_valid):
         position = tuple(np.argwhere(~to_host(is_valid))[0])
         place = "".join(f"{axis} {index}" for axis, index in zip(("row", ", column"), position, strict=False))
-        raise ValueError(f"{name} must be {requirement}, but {place or 'it'} is {to_host(values)[position]}")
+        found = str(to_host(values)[position]).strip() or "blank"
+        raise ValueError(f"{name} must be {requirement}, but {place or 'it'} is {found}")
 
 
 def as_reals(array: Array, name: str) -> Array:
@@ -64,8 +67,8 @@ def as_reals(array: Array, name: str) -> Array:
         raise ValueError(f"Complex data not supported in {name}")
     if kind in "mM":
         raise ValueError(f"{name} must hold numbers, not {array.dtype}: convert it to the unit that you want")
-    if kind == "O":
-        require(~is_absent(array), array, name, "finite (no NaN or infinity)")
+    if holds_objects(array):
+        require(~is_absent(array), array, name, "finite (no NaN, infinity or blank)")
     try:
         reals = xp.astype(array, xp.float64, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
@@ -77,13 +80,31 @@ def as_reals(array: Array, name: str) -> Array:
     return reals
 
 
-def is_absent(objects: np.ndarray) -> np.ndarray:
-    """None, NaN and pandas' NA, which is the one whose comparisons are not booleans."""
+def is_absent(cells: np.ndarray) -> np.ndarray:
+    """Which of an array's objects or texts are None, NaN, pandas' NA, or blank."""
     absent = [
-        cell is None or not isinstance(same := cell == cell, bool | np.bool_) or not same
-        for cell in objects.flat
+        not cell.strip()
+        if isinstance(cell, str | bytes)
+        else cell is None or not isinstance(same := cell == cell, bool | np.bool_) or not same
+        for cell in cells.ravel().tolist()
     ]
-    return np.array(absent, bool).reshape(objects.shape)
+    return np.array(absent, bool).reshape(cells.shape)
+
+
+def holds_objects(array: Array) -> bool:
+    """Whether the array holds text or other Python objects."""
+    return isinstance(array.dtype, np.dtype) and array.dtype.kind in "OUST"
+
+
+def with_numbers_as_text(cells: np.ndarray) -> np.ndarray:
+    """Labels or ids, all as text if some are text: a reader of chunks may have made numbers of the others."""
+    if cells.dtype != object or len({isinstance(cell, str) for cell in set(cells.flat)}) < 2:
+        return cells
+    known: dict[Any, str] = spellings([cell for cell in set(cells.flat) if isinstance(cell, str)])
+    spelled = [
+        known.get(c, str(as_level(c))) if isinstance(c, int | float) and c == c else c for c in cells.flat
+    ]
+    return np.fromiter(spelled, object, cells.size).reshape(cells.shape)
 
 
 def as_weights(values: Any, n_rows: int, reducer: Reducer) -> Array:
@@ -113,13 +134,12 @@ def as_offsets(values: Any, n_rows: int, n_outputs: int) -> Array:
 
 
 def as_query_ids(values: Any, n_rows: int) -> Array:
-    """Numbers that are equal where the ids are, and in their order."""
+    """The query ids as numbers, which are equal where the ids are and keep their order."""
     ids = per_row(values, "qid", n_rows)
-    is_objects = not holds_numbers(ids) and ids.dtype == object
-    require(~is_absent(ids) if is_objects else ids == ids, ids, "qid", "present for every row")
+    require(~is_absent(ids) if holds_objects(ids) else ids == ids, ids, "qid", "present for every row")
     if holds_numbers(ids):
         return ids
     try:
-        return np.unique(ids, return_inverse=True)[1]
+        return np.unique(with_numbers_as_text(ids), return_inverse=True)[1]
     except TypeError as error:
         raise ValueError(f"qid mixes ids that cannot be ordered: {error}") from error

@@ -220,3 +220,12 @@ def test_saving_keeps_permissions_and_links(tmp_path):
     assert (tmp_path / "model.json").is_symlink() and (
         tmp_path / "private.json"
     ).stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("fit", [{}, {"parameters_": {"dict": []}}])
+def test_a_file_without_records_of_its_fit_can_be_trained_further(fit, tmp_path):
+    (X, y), path = mixed_table(), tmp_path / "model.json"
+    model = GBDTRegressor(warm_start=True, **SMALL).fit(X, y)
+    model.save(path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"fit": fit}))
+    assert_same_model(*(own.set_params(n_estimators=5).fit(X, y) for own in (load(path), model)))

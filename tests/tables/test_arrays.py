@@ -77,7 +77,7 @@ def test_the_rarest_levels_leave_in_any_order(monkeypatch):
         repeated = np.random.default_rng(0).permutation(np.repeat(values, counts, axis=0))
         assert schema_of(repeated, [0]).levels == (kept,)
         assert schema_of(values, [0], np.array(counts) * 1e-8).levels == (kept,)
-        assert schema_of(repeated.astype(str), [0]).levels == (tuple(map(str, kept)),)
+        assert schema_of(repeated.astype(str), [0]).levels == (kept,)
 
 
 def test_tallies_of_parts_join_to_that_of_the_whole():

@@ -197,15 +197,13 @@ def test_levels_that_are_numbers_or_intervals():
     for X in (numbers, np.array([[30.0], [10], [20]]), pa.Table.from_pandas(numbers), {"k": [30.0, 10, 20]}):
         assert_array_equal(cells(schema, X), [[2], [0], [1]])
     assert schema_of(pd.DataFrame({"k": pd.cut([1, 7], [0, 5, 9])})).levels == (("(0, 5]", "(5, 9]"),)
-    assert schema_of({"k": ["a", 2, "b", 1.5, "c"]}).levels == ((1.5, 2, "a", "b", "c"),)
+    assert schema_of({"k": ["a", 2, "b", 1.5, "c"]}).levels == (("1.5", "2", "a", "b", "c"),)
 
 
 @pytest.mark.parametrize(
     ("fitted", "given", "message"),
     [
         (["a", "b"], np.array([0, 1]), "levels are text, such as 'a', but it holds"),
-        (["1", "2"], [1], "levels are text"),
-        (pd.Series([1, 2], dtype="category"), ["1"], "levels are numbers"),
         ([1.5, 2.5], ["tall"], "must hold numbers, but it holds 'tall'"),
         ([dt.datetime(2020, 1, 1)], np.array([1.6e9]), "must hold dates"),
         ([dt.datetime(2020, 1, 1)], [dt.datetime(2020, 1, 1, tzinfo=PLUS_TWO)], "without a time zone"),

@@ -47,7 +47,7 @@ def test_a_few_numbers_beside_a_word_stay_a_category():
 
 
 @pytest.mark.parametrize(
-    "texts", [["02134", "10001"], ["?", "NA", "US"], ["1", "A", "B"], ["", "?"], ["1_0", "2_0"]]
+    "texts", [["02134", "10001"], ["?", "NA", "US"], ["1", "A", "B"], ["-", "?"], ["1_0", "2_0"]]
 )
 def test_plain_categories_raise_no_alarm(texts):
     assert schema_of({"k": texts}).levels == (tuple(texts),)
