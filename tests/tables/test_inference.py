@@ -27,7 +27,7 @@ def inferred(*columns):
     [
         ([pd.Series(PARIS)], "Europe/Paris"),
         ([pd.Series(PARIS).dt.tz_convert("dateutil/Asia/Tokyo")], "Asia/Tokyo"),
-        ([pl.Series(PARIS)], "Europe/Paris"),
+        ([pl.Series(PARIS).dt.convert_time_zone("Europe/Paris")], "Europe/Paris"),
         ([pa.chunked_array([PARIS])], "Europe/Paris"),
         ([[*PARIS, None]], "Europe/Paris"),
         ([pd.Series(EAST), pa.chunked_array([EAST]), EAST], "+02:00"),
