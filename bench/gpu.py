@@ -1,4 +1,6 @@
-"""Fit and predict on a GPU, beside XGBoost and Falcata. A ratio is the peer's time over ours.
+"""Fit and predict on a GPU, beside XGBoost, Falcata, bonsai and nvForest.
+
+A ratio is the peer's time over ours. nvForest only predicts, so it needs --predict.
 
 Rehearse without a GPU:  python -m bench.gpu --machine emulator --scale 0.0001 --trees 2 --repeats 1 --stages
 """
@@ -17,7 +19,7 @@ from unittest import mock
 from bench import stages
 from bench.cpu import drawn_cases, in_new_process
 from bench.machines import open_machine
-from bench.peers import GPU_LIBRARIES, OURS, Gpugbdt, Settings, held_out_loss, installed
+from bench.peers import GPU_LIBRARIES, OURS, Gpugbdt, NvForest, Settings, held_out_loss, installed
 from bench.tables import Shape, generate, generate_split
 
 SHAPES = {
@@ -100,6 +102,10 @@ def startup(machine_name):
 
 
 def measure(library, train, test, X_new, settings, machine, repeats):
+    if isinstance(library, NvForest):
+        forest = library.load(library.fit(train, settings), X_new, settings)
+        seconds = machine.median_seconds(partial(library.predict, forest, X_new), 5)
+        return {"loss": held_out_loss(library, forest, test), "predict_seconds": seconds}
     short_fit = partial(library.fit, train, settings._replace(trees=min(settings.trees, SHORT_FIT_TREES)))
     row = {"first_seconds": machine.timed(short_fit)[0], "peak_bytes": machine.peak_bytes(short_fit)}
     row["all_seconds"] = []
@@ -109,8 +115,7 @@ def measure(library, train, test, X_new, settings, machine, repeats):
         seconds, model = machine.timed(partial(library.fit, train, settings))
         row["all_seconds"].append(seconds)
     row |= {"seconds": statistics.median(row["all_seconds"]), "loss": held_out_loss(library, model, test)}
-    # Falcata predicts on the GPU only through another library.
-    if X_new is not None and library.module != "falcata":
+    if X_new is not None and library.predicts_on_gpu:
         row["predict_seconds"] = machine.median_seconds(partial(library.predict, model, X_new), 5)
     return row
 
@@ -178,6 +183,7 @@ def compare(name, shape, depth, libraries, machine, options):
 def main():
     options = parse_options()
     machine, libraries = open_machine(options.machine), installed(GPU_LIBRARIES, options.libraries)
+    libraries = [library for library in libraries if options.predict or not isinstance(library, NvForest)]
     versions = {library.module: library.version for library in libraries}
     rows = []
     report = {"machine": machine.name, "versions": versions, "options": vars(options), "rows": rows}

@@ -4,8 +4,10 @@
 or the probabilities of many classes.
 """
 
+import tempfile
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +44,7 @@ class Settings(NamedTuple):
 class Library:
     name: str
     module: str
+    predicts_on_gpu = True
 
     def obstacle(self, table, settings):
         """Why it cannot train on this table at these settings, or None."""
@@ -133,8 +136,74 @@ class XGBoost(Library):
         return model.inplace_predict(X)
 
 
+class NvForest(XGBoost):
+    """It only predicts, so it is given XGBoost's model. It has never been run."""
+
+    name, module = "nvForest", "nvforest"
+
+    def load(self, model, X, settings):
+        """Tuned for batches like X."""
+        import nvforest
+
+        with tempfile.TemporaryDirectory() as folder:
+            model.save_model(path := Path(folder) / "model.ubj")
+            forest = nvforest.load_model(path, device="gpu" if settings.device == "cuda" else "cpu")
+        return forest.optimize(batch_size=len(X))
+
+    def predict(self, model, X):
+        values = getattr(model, "predict_proba", model.predict)(X).reshape(len(X), -1)
+        return values[:, -1] if values.shape[1] <= 2 else values
+
+
+class Bonsai(Library):
+    """It has no categorical splits, and reads a category's code as a number. It has run only on a CPU."""
+
+    name = module = "bonsai"
+    predicts_on_gpu = False
+
+    def fit(self, table, settings):
+        import bonsai
+
+        grower = "leafwise" if settings.leaves else "depthwise"
+        if table.classes > 2:
+            settings = settings.for_hessian(0.5)
+        parameters = {
+            "dispatch.objective_name": {0: "mse", 2: "logloss"}.get(table.classes, "softmax"),
+            "dispatch.grower_name": f"cuda_{grower}" if settings.device == "cuda" else grower,
+            "dispatch.sampler_name": "bernoulli" if settings.subsample < 1 else "all_rows",
+            "booster.n_iters": settings.trees,
+            "booster.learning_rate": settings.rate,
+            "bin_mapper.max_bin": settings.bins - 1,
+            "tree.max_depth": settings.depth or settings.leaves,
+            "tree.max_leaves": settings.leaves or 2**settings.depth,
+            "tree.min_data_in_leaf": 1,
+            "tree.min_child_hess": settings.min_child_weight,
+            "tree.lambda_l2": settings.reg_lambda,
+            "tree.feature_fraction": settings.colsample_bytree * settings.max_features,
+            "sampler.subsample": settings.subsample,
+            "parallel.n_threads": settings.threads,
+        }
+        if table.classes > 2:
+            parameters["objective.n_classes"] = table.classes
+        # Its estimators would copy a table on the GPU to the host first.
+        return bonsai.train(parameters, _float32(table.X), _float32(table.y)), table.classes
+
+    def predict(self, model, X):
+        (booster, classes), X = model, to_host(_float32(X))
+        return booster.predict_proba(X) if classes > 2 else booster.predict(X)
+
+
+def _float32(values):
+    if hasattr(values, "iloc"):
+        values = values.apply(lambda column: column.cat.codes if column.dtype == "category" else column)
+        values = values.to_numpy()
+    return values.astype(np.float32, order="C", copy=False)
+
+
 class LightGBM(Library):
     """Also its fork Falcata, which keeps its interface."""
+
+    predicts_on_gpu = False
 
     def __init__(self, name, module, **parameters):
         self.name, self.module, self.parameters = name, module, parameters
@@ -221,6 +290,8 @@ GPU_LIBRARIES = (
     XGBoost(),
     LightGBM("Falcata stochastic", "falcata", quant_mode="stochastic"),
     LightGBM("Falcata fixedpoint", "falcata", quant_mode="fixedpoint"),
+    Bonsai(),
+    NvForest(),
 )
 
 
