@@ -1,21 +1,25 @@
 """The estimators for Dask collections."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.delayed import Delayed
 from distributed import default_client
 
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.dask.fitting import fit_on_workers
 from gpugbdt.dask.partitions import by_rows, cut_like
+from gpugbdt.dask.planning import planned_together, require_one_order
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.classifier import GBDTClassifier
 from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.regressor import GBDTRegressor
 from gpugbdt.fitting.dataset import Input, eval_inputs
+from gpugbdt.tables.vectors import as_array
 
 
 class DaskEstimator(GBDTEstimator):
@@ -53,36 +57,52 @@ class DaskEstimator(GBDTEstimator):
 
     def _lazily(self, method: str, X: Any, offset: Any, **options: Any) -> Array:
         """A method of the local estimator on each partition. Any other table is predicted at once."""
-        local = self.to_local()
         if not dask.is_dask_collection(X):
-            return getattr(local, method)(X, offset=offset, **options)
-        X, local.callbacks = by_rows(X), None
+            return getattr(self.to_local(), method)(X, offset=offset, **options)
+        blank, (parts,) = self._planned(method, X, offset, options)
+        lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
+        return da.concatenate(
+            [
+                da.from_delayed(part, (length, *blank.shape[1:]), meta=blank)
+                for part, length in zip(parts, lengths, strict=True)
+            ]
+        )
+
+    def _computed(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Any, ...]:
+        """The predictions, the targets and the weights, on the client."""
+        if not dask.is_dask_collection(X):
+            return self._lazily("predict", X, offset), *dask.compute(y, sample_weight)
+        require_one_order(X, [y, sample_weight])
+        lazy = [by_rows(values) for values in (y, sample_weight) if dask.is_dask_collection(values)]
+        computed = map(_joined, dask.compute(*self._planned("predict", X, offset, {}, lazy)[1]))
+        return next(computed), *(
+            next(computed) if dask.is_dask_collection(values) else values for values in (y, sample_weight)
+        )
+
+    def _planned(
+        self, method: str, X: Any, offset: Any, options: dict[str, Any], vectors: Sequence[Any] = ()
+    ) -> tuple[np.ndarray, list[list[Delayed]]]:
+        """The method's result for no rows, and the partitions of its result for X and of each vector."""
+        X, local = by_rows(X), self.to_local()
+        local.callbacks = None
         # One row of gaps gives the result's dtype and columns, and refuses wrong arguments at once.
         schema = self._model.schema
         gaps = {schema.name_of(feature): None for feature in range(schema.n_features)}
         blank = getattr(local, method)(gaps, offset=None if offset is None else 0.0, **options)[:0]
-        offsets = cut_like(X, offset, "offset")
-        offsets = offsets.to_delayed() if dask.is_dask_collection(offsets) else [offsets] * X.npartitions
-        lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * X.npartitions
+        require_one_order(X, [offset])
+        offset = cut_like(X, offset, "offset")
+        is_lazy = dask.is_dask_collection(offset)
+        tables, *others = planned_together([X, *vectors, *[offset] * is_lazy])
+        offsets = others.pop() if is_lazy else [offset] * len(tables)
         # The model is one task of the graph, which each worker fetches once.
         model, predict = dask.delayed(local, traverse=False), dask.delayed(_predict_partition)
-        return da.concatenate(
-            [
-                da.from_delayed(
-                    predict(model, method, part, own, options, blank), (length, *blank.shape[1:]), meta=blank
-                )
-                for part, own, length in zip(_flat(X.to_delayed()), _flat(offsets), lengths, strict=True)
-            ]
-        )
-
-    def _computed(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> tuple[Any, Any, Any]:
-        """The predictions, the targets and the weights, on the client."""
-        predictions = dask.compute(self._lazily("predict", X, offset))[0]
-        return predictions, *dask.compute(y, sample_weight)
+        results = [predict(model, method, *own, options, blank) for own in zip(tables, offsets, strict=True)]
+        return blank, [results, *others]
 
 
-def _flat(delayed: Any) -> list[Any]:
-    return delayed.ravel().tolist() if isinstance(delayed, np.ndarray) else list(delayed)
+def _joined(parts: list[Any]) -> np.ndarray:
+    """An empty partition may have another dtype than the rest."""
+    return np.concatenate([to_host(as_array(part)) for part in [own for own in parts if len(own)] or parts])
 
 
 def _predict_partition(

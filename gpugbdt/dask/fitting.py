@@ -27,7 +27,7 @@ class WorkerLostError(RuntimeError):
 def fit_on_workers(
     client: Client, estimator: GBDTEstimator, datasets: list[Batch]
 ) -> tuple[Fitted, list[int]]:
-    """The result, and the bytes that each worker sent. Later datasets are eval sets."""
+    """Fit on the first dataset and watch the others. Also gives the bytes that each worker sent."""
     partitions = [persisted(client, dataset) for dataset in datasets]
     held_by = [holders(client, own) for own in partitions]
     addresses = list(dict.fromkeys(address for own in held_by for address in own))
@@ -40,7 +40,7 @@ def fit_on_workers(
                 [[place, *own[place]] for place, holder in enumerate(own_holders) if holder == address]
                 for own, own_holders in zip(partitions, held_by, strict=True)
             ]
-            arguments = estimator, shares, columns, name, addresses
+            arguments = estimator, shares, columns, name, addresses, rank
             tasks.append(
                 client.submit(_train, *arguments, key=f"gpugbdt-fit-{rank}{name[8:]}", workers=[address])
             )
@@ -65,9 +65,10 @@ def _train(
     columns: list[dict[str, str]],
     name: str,
     addresses: list[str],
+    rank: int,
 ) -> tuple[Fitted | None, int, list[Note]]:
     worker = get_worker()
-    reducer = DaskReducer(worker, name, addresses)
+    reducer = DaskReducer(worker, name, addresses, rank)
     # Two fits that each held one worker's only thread would wait for each other for ever.
     secede()
     dataset, *eval_sets = (
@@ -89,7 +90,7 @@ def _train(
 
 
 def _watch(client: Client, tasks: list[Future], addresses: list[str]) -> None:
-    """Dask would keep a dead worker's task waiting for it to come back, and the others for that task."""
+    """Wait for the tasks, and raise if a worker dies. Dask alone would wait for ever for it to come back."""
     while tasks:
         with suppress(TimeoutError):
             wait(tasks, WATCH_SECONDS, return_when="FIRST_COMPLETED")

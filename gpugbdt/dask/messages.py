@@ -43,9 +43,12 @@ def close_mailbox(name: str, dask_worker: Worker) -> None:
 
 
 class DaskReducer(ExchangeReducer):
-    def __init__(self, worker: Worker, name: str, addresses: list[str]) -> None:
-        """Made in the task that trains, after every worker has opened its mailbox."""
-        super().__init__(addresses.index(worker.address), len(addresses))
+    def __init__(self, worker: Worker, name: str, addresses: list[str], rank: int) -> None:
+        """Made in the task that trains, after every worker has opened its mailbox.
+
+        `addresses` are the scheduler's, in which a host name that a worker advertises has been resolved.
+        """
+        super().__init__(rank, len(addresses))
         self.worker, self.name, self.addresses, self.step = worker, name, addresses, 0
         self.mailbox: Mailbox = worker.handlers[name].__self__  # type: ignore[attr-defined]
         self.task = worker.state.tasks[worker.get_current_task()]

@@ -8,11 +8,12 @@ import dask.array as da
 import numpy as np
 from distributed import Client, Future, futures_of, wait
 
+from gpugbdt.dask.planning import planned_together, require_one_order
 from gpugbdt.tables.batches import VECTORS, Batch
 
 
 def by_rows(values: Any) -> Any:
-    """With whole rows in each partition."""
+    """The same collection, with whole rows in each partition."""
     return values.rechunk({1: -1}) if isinstance(values, da.Array) and values.numblocks[1:] > (1,) else values
 
 
@@ -36,7 +37,7 @@ def cut_like(X: Any, values: Any, name: str) -> Any:
 
 
 def persisted(client: Client, dataset: Batch) -> list[Batch]:
-    """Each partition's futures, in the order of the rows."""
+    """Start computing the table and its vectors. Gives the futures of each partition, in order."""
     if not dask.is_dask_collection(dataset.X):
         raise TypeError(
             f"X must be a Dask array or frame, not {type(dataset.X).__name__}. "
@@ -45,11 +46,14 @@ def persisted(client: Client, dataset: Batch) -> list[Batch]:
     if getattr(dataset.X, "ndim", None) != 2:
         raise ValueError("X must be a table with rows and columns")
     X = by_rows(dataset.X)
+    require_one_order(X, dataset[1:])
     given = {"X": X} | {name: cut_like(X, getattr(dataset, name), name) for name in VECTORS}
     lazy = {name: values for name, values in given.items() if dask.is_dask_collection(values)}
+    planned = planned_together(list(lazy.values()))
+    # One call, so that what the collections have in common is computed once.
+    kept = iter(client.persist([part for parts in planned for part in parts]))
     futures = {
-        name: sorted(futures_of(values), key=lambda future: future.key[1:])
-        for name, values in zip(lazy, client.persist(list(lazy.values())), strict=True)
+        name: [futures_of(next(kept))[0] for _ in parts] for name, parts in zip(lazy, planned, strict=True)
     }
     constants = {
         name: values for name, values in given.items() if name not in lazy and not isinstance(values, str)
@@ -61,7 +65,7 @@ def persisted(client: Client, dataset: Batch) -> list[Batch]:
 
 
 def holders(client: Client, partitions: list[Batch]) -> list[str]:
-    """The worker that holds each partition of X. Of several with a copy, the least burdened."""
+    """The worker that holds each partition of X. Where several do, the one that has been given fewest."""
     futures = [part for partition in partitions for part in partition if isinstance(part, Future)]
     wait(futures)
     for future in futures:

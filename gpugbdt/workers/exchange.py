@@ -42,7 +42,7 @@ class ExchangeReducer(Reducer, ABC):
         return self.exchange(messages)
 
     def _combine(self, operation: np.ufunc, arrays: Sequence[Array]) -> None:
-        """The arrays share a dtype. They cross to the host, and back, as one."""
+        """Combine arrays of one dtype over the workers, in place. They travel as a single array."""
         xp = array_namespace(*arrays)
         flat = to_host(xp.concat([xp.reshape(array, (-1,)) for array in arrays]))
 
@@ -66,7 +66,7 @@ class ExchangeReducer(Reducer, ABC):
 
 
 def _packed(values: np.ndarray) -> np.ndarray:
-    """The histograms of deep nodes are most of the traffic, and their sums mostly fit in half the bytes."""
+    """The values as int32 if they fit, as the histograms of deep nodes do, which are most of the traffic."""
     if values.dtype != np.int64 or values.size < MIN_PACKED_VALUES:
         return values
     return values.astype(np.int32) if values.min() >= -(2**31) and values.max() < 2**31 else values

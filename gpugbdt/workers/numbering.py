@@ -21,7 +21,7 @@ class Numbering:
 
     @classmethod
     def agree(cls, places: Sequence[int], counts: Sequence[int] | np.ndarray, reducer: Reducer) -> Self:
-        """Runs are ordered by their places, and then by their workers' ranks."""
+        """Number the runs of every worker, in order of their places and then of their workers' ranks."""
         runs = reducer.gather((np.array(places, np.int64), np.array(counts, np.int64)))
         every_place, every_count = (np.concatenate(column) for column in zip(*runs, strict=True))
         order, firsts = np.argsort(every_place, kind="stable"), np.empty_like(every_count)
@@ -30,7 +30,7 @@ class Numbering:
         return cls(places, own, runs[reducer.rank][1], int(every_count.sum()), reducer)
 
     def of_subset(self, rows: np.ndarray) -> Self:
-        """Of these ascending rows alone, which are numbered afresh."""
+        """The numbering of a table that has only these ascending rows of this worker."""
         counts = np.diff(np.searchsorted(rows, np.cumsum(self.counts)), prepend=0)
         return self.agree(self.places, counts, self.reducer)
 
@@ -39,7 +39,7 @@ class Numbering:
         return self.firsts - (np.cumsum(self.counts) - self.counts)
 
     def numbers(self) -> np.ndarray:
-        """Of each of this worker's rows."""
+        """The number of each of this worker's rows, counted over all workers."""
         return np.arange(self.counts.sum()) + np.repeat(self._shifts, self.counts)
 
     def own_rows(self, numbers: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ Part = TypeVar("Part")
 
 
 class Reducer:
-    """Combines each worker's share of a total. This one serves a single machine, whose share is all."""
+    """Combines the workers' shares of a total. This base class serves a single machine, and does nothing."""
 
     is_distributed = False
     rank = 0

@@ -1,11 +1,13 @@
 """A real cluster of processes, on loopback."""
 
 import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
@@ -100,6 +102,88 @@ def test_a_large_array_with_weights_offsets_and_an_eval_set(client, chunks):
     assert_array_equal(model.predict(lazy, offset=offset).compute(), expected.predict(matrix, offset=offset))
     with pytest.raises(ValueError, match="needs offset"):
         model.predict(lazy)
+
+
+SIDE = pd.DataFrame({"key": range(40), "extra": np.arange(40.0)})
+STEPS = {
+    "merge": lambda frame: frame.merge(dd.from_pandas(SIDE, npartitions=3), on="key"),
+    "filter": lambda frame: frame[frame["x1"] > -0.5],
+    "set_index": lambda frame: frame.set_index("key"),
+}
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """Dask joins more partitions of Parquet files, the fewer of their columns it reads."""
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(600, 8))).add_prefix("x").assign(key=random.integers(0, 40, 600))
+    frame = frame.assign(y=frame["x0"] + 9 * frame["x2"], offset=9 * frame["x2"], weight=frame["key"] % 3)
+    dd.from_pandas(frame, npartitions=7).to_parquet(tmp_path / "table")
+    return tmp_path / "table"
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_a_frame_and_its_vectors_stay_in_step(client, stored, step):
+    lazy, columns = STEPS[step](dd.read_parquet(stored)), ["x0", "x1", "x3", "x4", "x5"]
+
+    def fit_and_score(estimator, frame):
+        table, y, weights, offset = frame[columns], frame["y"], frame["weight"], frame["offset"]
+        model = estimator(**GROWTH, subsample=1.0)
+        model.fit(table, y, weights, offset=offset, eval_set=[Dataset(table, y, offset=offset)])
+        return model, model.score(table, y, weights, offset=offset)
+
+    whole = lazy.compute()
+    (model, score), (expected, expected_score) = map(
+        fit_and_score, (DaskGBDTRegressor, GBDTRegressor), (lazy, whole)
+    )
+    assert_same_model(expected, model)
+    assert model.evals_result_ == expected.evals_result_
+    assert score == pytest.approx(expected_score)
+    assert_array_equal(
+        np.sort(model.predict(lazy[columns], offset=lazy["offset"]).compute()),
+        np.sort(expected.predict(whole, offset=whole["offset"])),
+    )
+    in_order = expected.predict(lazy[columns].compute(), offset=0.0)
+    assert_array_equal(model.predict(lazy[columns], offset=0.0).compute(), in_order)
+
+
+def test_an_array_cannot_go_with_a_merged_frame_until_that_is_persisted(client, stored):
+    model = DaskGBDTRegressor.from_local(GBDTRegressor(**GROWTH).fit(Dataset(stored, "y")))
+    merged = STEPS["merge"](dd.read_parquet(stored))
+    for method in (model.fit, model.score):
+        for y in (merged["y"].to_dask_array(), np.zeros(600)):
+            with pytest.raises(ValueError, match="persist it"):
+                method(merged, y)
+    merged = merged.persist()
+    assert model.score(merged, merged["y"].compute()) == model.score(merged, merged["y"]) > 0.3
+
+
+def test_vectors_from_other_files_or_arrays_keep_the_partitions_that_they_declare(client, stored):
+    copy = shutil.copytree(stored, stored.with_name("copy"))
+    table, y = dd.read_parquet(stored)[["x0", "x1", "x2"]], dd.read_parquet(copy)["y"]
+    whole, lengths = pd.read_parquet(stored), [len(pd.read_parquet(file)) for file in sorted(copy.iterdir())]
+    expected = GBDTRegressor(**GROWTH).fit(whole[list(table)], whole["y"])
+    for targets in (y, da.from_array(whole["y"].to_numpy(), chunks=(tuple(lengths),))):
+        model = DaskGBDTRegressor(**GROWTH).fit(table, targets)
+        assert_same_model(expected, model)
+        assert model.score(table, targets) == expected.score(whole, whole["y"])
+
+
+def test_workers_that_advertise_a_host_name(client):
+    ports = [distributed.utils.open_port("127.0.0.1") for _ in range(2)]
+    quiet = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
+    workers = {
+        port: {
+            "cls": distributed.Worker,
+            "options": quiet | {"port": port, "contact_address": f"tcp://localhost:{port}", "nthreads": 1},
+        }
+        for port in ports
+    }
+    scheduler = {"cls": distributed.Scheduler, "options": quiet | {"port": 0}}
+    with distributed.SpecCluster(workers, scheduler) as cluster, distributed.Client(cluster) as own:
+        assert all("localhost" in name for name in own.run(lambda dask_worker: dask_worker.address).values())
+        model = DaskGBDTRegressor(**GROWTH).fit(Dataset(spread(own, X.assign(y=Y), [100], [0, 1]), "y"))
+    assert_same_model(GBDTRegressor(**GROWTH).fit(X, Y), model)
 
 
 def test_rows_stay_on_their_workers(client):
