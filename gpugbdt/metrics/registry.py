@@ -51,13 +51,9 @@ def ranking_metrics(wanted: list[Any]) -> list[Metric]:
 
 
 def as_list(eval_metric: Any) -> list[Any]:
-    return (
-        []
-        if eval_metric is None
-        else list(eval_metric)
-        if isinstance(eval_metric, list | tuple | np.ndarray)
-        else [eval_metric]
-    )
+    if eval_metric is None:
+        return []
+    return list(eval_metric) if isinstance(eval_metric, list | tuple | np.ndarray) else [eval_metric]
 
 
 def choose_metrics(wanted: list[Any], known: list[Metric]) -> list[Metric]:

@@ -30,10 +30,9 @@ class SparseBlock:
 
     def stored_rows(self) -> Array:
         """int64 (stored): the row of each stored value."""
-        positions = array_namespace(self.features).arange(
-            self.features.shape[0], device=device(self.features)
-        )
-        return array_namespace(positions).searchsorted(self.row_starts, positions, side="right") - 1
+        xp = array_namespace(self.features)
+        positions = xp.arange(self.features.shape[0], device=device(self.features))
+        return xp.searchsorted(self.row_starts, positions, side="right") - 1
 
     def rows(self, span: slice) -> "SparseBlock":
         starts = self.row_starts[span.start : span.stop + 1]

@@ -88,13 +88,14 @@ def arrange(
 
     stored = storage[order[lane == 0]]
     spans = np.where(stored == UINT8, GROUP_CELLS, groups["size"])
-    most_bands = {
-        UINT8: np.inf,
-        UINT16: np.inf,
-        SPARSE: max(1, row_cells * LISTED_CELL_COST // LISTED_ROW_COST),
-    }
+    most_sparse_bands = max(1, row_cells * LISTED_CELL_COST // LISTED_ROW_COST)
     firsts = np.concatenate(
-        [_band_firsts(np.flatnonzero(stored == kind), spans, most_bands[kind]) for kind in np.unique(stored)]
+        [
+            _band_firsts(
+                np.flatnonzero(stored == kind), spans, most_sparse_bands if kind == SPARSE else np.inf
+            )
+            for kind in np.unique(stored)
+        ]
     )
     bands = np.zeros(len(firsts), BAND)
     bands["storage"], bands["first_group"] = stored[firsts], firsts

@@ -77,17 +77,6 @@ class Histograms:
                 *(builds, scores, trees, self.work.categories, self.context),
             )
 
-    def built(self, trees: Trees) -> list[np.ndarray]:
-        new = [
-            nodes[tree["first_new"] : tree["size"]]
-            for tree, nodes in zip(trees.heads, trees.nodes, strict=True)
-        ]
-        return [
-            self.cells[output, slot]
-            for output, nodes in enumerate(new)
-            for slot in nodes["slot"][nodes["built"] != 0]
-        ]
-
 
 def _scratch(groups: np.ndarray, channels: int, n_threads: int) -> Scratch:
     sums = aligned_zeros(n_threads, int(np.max(groups["sums_cell"] + groups["size"])) * channels)

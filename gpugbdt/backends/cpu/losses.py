@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpugbdt.backends.cpu import pointwise, quantiles, rank_pairs
+from gpugbdt.backends.cpu.views import frozen
 from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, Function, Grouped, Pointwise, Queries
 from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.backends.workspace import Workspace
@@ -19,8 +20,6 @@ MIN_THREAD_ROWS = 2**16
 
 PAIRS_PER_ROW = 32
 MAX_COMPILED_SOFTMAX = 512
-
-_NO_WEIGHTS, _NO_MASSES = np.empty(0), np.empty(0, np.int64)
 
 
 class CpuLosses(ReferenceLosses):
@@ -59,7 +58,7 @@ class CpuLosses(ReferenceLosses):
             parameters,
             work.scores,
             work.targets,
-            _weights(work),
+            frozen(work.weights),
             work.gradients,
             work.hessians,
         )
@@ -67,7 +66,7 @@ class CpuLosses(ReferenceLosses):
 
     def sampled_leaves(self, leaves: np.ndarray, work: Workspace) -> np.ndarray:
         sampled, keys = np.empty_like(leaves), work.trees["key"].copy()
-        numbers = np.empty(0, np.int64) if work.row_numbers is None else work.row_numbers
+        numbers = frozen(work.row_numbers, np.int64)
         arguments = leaves, keys, numbers, work.rules.sample_below, sampled
         self._each(self._spans(work.n_rows), pointwise.sampled_leaves, *arguments)
         return sampled
@@ -75,7 +74,7 @@ class CpuLosses(ReferenceLosses):
     def quantiles(self, grouped: Grouped, levels: np.ndarray, reducer: Reducer) -> np.ndarray:
         (n_outputs, n_rows), bits = grouped.values.shape, grouped.digit_bits
         rows, shape = (
-            (grouped.values.view(np.int64), grouped.groups, _masses(grouped)),
+            (grouped.values.view(np.int64), grouped.groups, frozen(grouped.masses, np.int64)),
             (n_outputs, grouped.n_groups),
         )
         spans, candidates = self._spans(n_rows), np.empty((n_outputs, n_rows), np.uint32)
@@ -107,7 +106,7 @@ class CpuLosses(ReferenceLosses):
     def clipped_sums(
         self, grouped: Grouped, centres: np.ndarray, bounds: np.ndarray, scale: float
     ) -> np.ndarray:
-        arguments = grouped.values, grouped.groups, _masses(grouped), centres, bounds, scale
+        arguments = grouped.values, grouped.groups, frozen(grouped.masses, np.int64), centres, bounds, scale
         return np.add.reduce(
             self._each(self._spans(grouped.values.shape[1]), quantiles.clipped_sums, *arguments)
         )
@@ -135,17 +134,9 @@ class CpuLosses(ReferenceLosses):
         self._each(
             self._query_spans(queries),
             rank_pairs.write_pair_derivatives,
-            *(ranked, queries.starts, queries.discounts, gains, work.scores[0], _weights(work)),
+            *(ranked, queries.starts, queries.discounts, gains, work.scores[0], frozen(work.weights)),
             *(work.gradients[0], work.hessians[0]),
         )
-
-
-def _weights(work: Workspace) -> np.ndarray:
-    return _NO_WEIGHTS if work.weights is None else work.weights
-
-
-def _masses(grouped: Grouped) -> np.ndarray:
-    return _NO_MASSES if grouped.masses is None else grouped.masses
 
 
 @compiled

@@ -8,6 +8,7 @@ from gpugbdt.backends.cpu.histograms import Histograms
 from gpugbdt.backends.cpu.launching import launch
 from gpugbdt.backends.cpu.partition_rows import Columns, partition_rows
 from gpugbdt.backends.cpu.views import Sample, Trees, frozen, sparse_view, structs
+from gpugbdt.backends.histogram_pool import built_histograms
 from gpugbdt.backends.interface import FusedLoss, TreePrimitives
 from gpugbdt.backends.workspace import NODE_FIELDS, TREE_FIELDS, Workspace
 from gpugbdt.structures.bins import FEATURE_FIELDS, BinnedTable
@@ -20,8 +21,8 @@ class CpuTrees(TreePrimitives):
         super().__init__(work)
         self.n_threads, self.n_scores = n_threads, work.scores.size
         self.targets = frozen(work.targets)
-        self.weights = frozen(np.empty(0) if work.weights is None else work.weights)
-        self.row_numbers = frozen(np.empty(0) if work.row_numbers is None else work.row_numbers, np.int64)
+        self.weights = frozen(work.weights)
+        self.row_numbers = frozen(work.row_numbers, np.int64)
         self.sampling_weights = self.weights[:0] if (self.weights > 0).all() else self.weights
         self.monotone = frozen(
             np.zeros(work.table.shape[1]) if work.monotone is None else work.monotone, np.int64
@@ -132,7 +133,7 @@ class CpuTrees(TreePrimitives):
         self.histograms.sweep(self.trees, builds=True, scores=False)
 
     def built_histograms(self) -> list[np.ndarray]:
-        return self.histograms.built(self.trees)
+        return built_histograms(self.work, self.histograms.cells)
 
     def score_splits(self, width: int) -> None:
         self.histograms.sweep(self.trees, builds=False, scores=True)

@@ -26,9 +26,9 @@ def _struct_type(dtype: np.dtype, names: tuple[str, ...]) -> np.dtype:
     return np.dtype([(name, dtype) for name in names], align=True)
 
 
-def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
-    """Contiguous and read-only, whatever it was."""
-    view = np.ascontiguousarray(array, dtype).view()
+def frozen(array: np.ndarray | None, dtype: Any = None) -> np.ndarray:
+    """A contiguous, read-only form of the array. None becomes an empty one."""
+    view = np.ascontiguousarray(() if array is None else array, dtype).view()
     view.flags.writeable = False
     return view
 

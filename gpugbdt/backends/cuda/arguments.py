@@ -1,4 +1,4 @@
-"""Tables as kernel arguments."""
+"""Structs, tables and sizes as the arguments of a launch."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,12 @@ import numpy as np
 
 from gpugbdt.arrays import Array
 from gpugbdt.backends.cuda.runtime import Runtime
-from gpugbdt.backends.cuda.source import pack_struct
+from gpugbdt.backends.cuda.source import SCALAR_TYPES, struct_fields
 from gpugbdt.structures.bins import SLICE_BINS, STRIP, UINT8, UINT16, BinnedTable, count_slices
 from gpugbdt.structures.table import SparseBlock
+
+WARP, THREADS, BLOCKS_PER_MULTIPROCESSOR = 32, 256, 8
+"""The last two fill a device, for a kernel whose threads stride over the rows."""
 
 GROUP = 2 * STRIP
 """The columns that one thread block of the histogram kernel sums."""
@@ -21,8 +24,20 @@ class Packed(NamedTuple):
     members: dict[str, Array]
 
 
-def pack(runtime: Runtime, name: str, /, **members: Array) -> Packed:
-    return Packed(pack_struct(runtime, name, **members), members)
+def pack(runtime: Runtime, name: str, /, **values: Array) -> Packed:
+    """A kernel argument of struct type, which is valid as long as it is kept. None is a null pointer."""
+    layout, members, unused = [], [], dict(values)
+    for kind, pointer, field in struct_fields(name):
+        value = unused.pop(field)
+        if pointer and value is not None and kind in SCALAR_TYPES and value.dtype != SCALAR_TYPES[kind]:
+            raise TypeError(f"{name}.{field} points to {kind}, but the array holds {value.dtype}")
+        if pointer and value is not None and kind != "void" and not value.flags.c_contiguous:
+            raise TypeError(f"{name}.{field} must point to a C-contiguous array")
+        layout.append((field, np.uint64 if pointer else SCALAR_TYPES[kind]))
+        members.append(value if not pointer else 0 if value is None else runtime.address(value))
+    if unused:
+        raise TypeError(f"{name} has no member {', '.join(unused)}")
+    return Packed(np.void(tuple(members), dtype=np.dtype(layout, align=True)), values)
 
 
 def ints(*numbers: int | np.integer | np.bool_) -> tuple[np.int32, ...]:
@@ -30,13 +45,13 @@ def ints(*numbers: int | np.integer | np.bool_) -> tuple[np.int32, ...]:
     return tuple(map(np.int32, numbers))
 
 
-def divide_up(items: int, items_per_block: int) -> int:
-    """At least one, since an empty grid is an error."""
-    return max(1, -(-items // items_per_block))
+def divide_up(items: int, items_each: int) -> int:
+    """The quotient rounded up, and at least 1, since an empty grid is an error."""
+    return max(1, -(-items // items_each))
 
 
 def pack_block(runtime: Runtime, block: Array | SparseBlock) -> Packed:
-    """The block must be on the device."""
+    """A block of raw rows, which must be on the device."""
     sparse = block if isinstance(block, SparseBlock) else None
     values: Array = sparse.values if sparse else block
     # A view into packed records has strides that are no whole number of elements.

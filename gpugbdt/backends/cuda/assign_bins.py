@@ -5,11 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from gpugbdt.arrays import Array
-from gpugbdt.backends.cuda.arguments import divide_up, pack_block, pack_table
+from gpugbdt.backends.cuda.arguments import (
+    THREADS,
+    divide_up,
+    pack_block,
+    pack_table,
+)
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.structures.bins import STRIP, BinnedTable
-
-THREADS = 256
 
 
 def assign_bins(runtime: Runtime, blocks: Iterable[Array], table: BinnedTable) -> None:

@@ -10,7 +10,7 @@ from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.cuda.shap_values import shap_values
 from gpugbdt.backends.cuda.survey import survey
 from gpugbdt.backends.cuda.trees import CudaTrees
-from gpugbdt.backends.cuda.walk_trees import TreeWalker
+from gpugbdt.backends.cuda.walk_trees import walk_trees
 from gpugbdt.backends.interface import Backend, Survey, TreePrimitives
 from gpugbdt.backends.loss_interface import LossPrimitives
 from gpugbdt.backends.workspace import Workspace
@@ -69,11 +69,11 @@ class CudaBackend(Backend):
         return CudaLosses(self.runtime)
 
     def add_trees(self, forest: Forest, trees: range, block: Array | SparseBlock, scores: Array) -> None:
-        TreeWalker(self.runtime, forest).walk(trees, self.asblock(block), scores=scores)
+        walk_trees(self.runtime, forest, trees, self.asblock(block), scores=scores)
 
     def walk_trees(self, forest: Forest, block: Array | SparseBlock) -> Array:
         leaves = self.xp.empty((block.shape[0], forest.n_trees), dtype=self.xp.int32)
-        TreeWalker(self.runtime, forest).walk(range(forest.n_trees), self.asblock(block), leaves=leaves)
+        walk_trees(self.runtime, forest, range(forest.n_trees), self.asblock(block), leaves=leaves)
         return leaves
 
     def shap_values(self, forest: Forest, block: Array, interactions: bool) -> Array:

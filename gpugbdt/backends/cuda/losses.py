@@ -6,16 +6,13 @@ import numpy as np
 
 from gpugbdt.arithmetic.fixed_point import wide_bits
 from gpugbdt.arrays import Array
-from gpugbdt.backends.cuda.arguments import divide_up
+from gpugbdt.backends.cuda.arguments import BLOCKS_PER_MULTIPROCESSOR, THREADS, WARP, divide_up
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, Function, Grouped, Pointwise, Queries
 from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.workers.reducer import Reducer
 
-WARP = 32
-THREADS = 256
-BLOCKS_PER_MULTIPROCESSOR = 8
 QUERIES_PER_BLOCK = 4
 SEARCH_WORDS = 3
 

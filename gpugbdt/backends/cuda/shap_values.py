@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from gpugbdt.arrays import Array
+from gpugbdt.backends.cuda.arguments import pack
 from gpugbdt.backends.cuda.runtime import Runtime
-from gpugbdt.backends.cuda.source import pack_struct
 from gpugbdt.backends.shap_tours import POINTS, Tours, arrange_credits, credit_shape, tours_of
 from gpugbdt.structures.forest import Forest
 
@@ -55,18 +55,15 @@ def _take_tours(tours: Tours, columns: Array, credits: Array, scale: float, runt
     grid_size = min(
         n_tasks, resident_blocks * runtime.multiprocessors, max(1, MAX_SPILL_CELLS // spill_cells)
     )
-    arrays = {
-        "splits": runtime.upload(tours.splits.view(np.int64)),
-        "steps": runtime.upload(tours.steps),
-        "tours": runtime.upload(tours.spans),
-        "points": runtime.upload(tours.points * [[1.0], [scale]]),
-        "category_words": runtime.upload(tours.category_words),
-        "spill": runtime.xp.empty(grid_size * spill_cells, dtype=runtime.xp.float64),
-    }
-    job = pack_struct(
+    job = pack(
         runtime,
         "ShapJob",
-        **arrays,
+        splits=runtime.upload(tours.splits.view(np.int64)),
+        steps=runtime.upload(tours.steps),
+        tours=runtime.upload(tours.spans),
+        points=runtime.upload(tours.points * [[1.0], [scale]]),
+        category_words=runtime.upload(tours.category_words),
+        spill=runtime.xp.empty(grid_size * spill_cells, dtype=runtime.xp.float64),
         columns=columns,
         credits=credits,
         n_rows=n_rows,
@@ -76,4 +73,4 @@ def _take_tours(tours: Tours, columns: Array, credits: Array, scale: float, runt
         n_heights=tours.n_heights,
         width=width,
     )
-    runtime.launch(kernel, (grid_size,), TILE, [job])
+    runtime.launch(kernel, (grid_size,), TILE, [job.struct])

@@ -1,13 +1,10 @@
-"""The text of the CUDA kernels, and the structs that they take by value."""
+"""The text of the CUDA kernels, and the members of the structs that they declare."""
 
 import re
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-
-from gpugbdt.arrays import Array
-from gpugbdt.backends.cuda.runtime import Runtime
 
 _PACKAGE = Path(__file__).parents[2]
 # A wheel carries the kernels inside the package; a checkout has them beside it.
@@ -51,19 +48,3 @@ def struct_fields(name: str) -> list[tuple[str, str, str]]:
         rf"^struct (?:__align__\(\d+\) )?{name} {{\n(.*?)^}};", text, re.MULTILINE | re.DOTALL
     )
     return re.findall(r"^  (?:const )?(\w+)(\*?) (\w+);", body, re.MULTILINE)
-
-
-def pack_struct(runtime: Runtime, name: str, /, **values: Array) -> np.void:
-    """A kernel argument of struct type. The caller keeps its arrays alive; None is a null pointer."""
-    layout, members = [], []
-    for kind, pointer, field in struct_fields(name):
-        value = values.pop(field)
-        if pointer and value is not None and kind in SCALAR_TYPES and value.dtype != SCALAR_TYPES[kind]:
-            raise TypeError(f"{name}.{field} points to {kind}, but the array holds {value.dtype}")
-        if pointer and value is not None and kind != "void" and not value.flags.c_contiguous:
-            raise TypeError(f"{name}.{field} must point to a C-contiguous array")
-        layout.append((field, np.uint64 if pointer else SCALAR_TYPES[kind]))
-        members.append(value if not pointer else 0 if value is None else runtime.address(value))
-    if values:
-        raise TypeError(f"{name} has no member {', '.join(values)}")
-    return np.void(tuple(members), dtype=np.dtype(layout, align=True))

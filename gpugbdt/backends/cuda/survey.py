@@ -5,13 +5,16 @@ from collections.abc import Iterable
 import numpy as np
 
 from gpugbdt.arrays import Array, to_host
-from gpugbdt.backends.cuda.arguments import divide_up, ints, pack_block
+from gpugbdt.backends.cuda.arguments import (
+    BLOCKS_PER_MULTIPROCESSOR,
+    THREADS,
+    divide_up,
+    ints,
+    pack_block,
+)
 from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.interface import END_VALUES, Survey
 from gpugbdt.structures.bins import STRIP
-
-THREADS = 256
-BLOCKS_PER_MULTIPROCESSOR = 8
 
 MIN_RETURNED_CELLS = 2**25
 """From here, the memory that the pool has cached while sampling rows is worth a trip to the driver."""

@@ -4,16 +4,25 @@ import numpy as np
 
 from gpugbdt.arithmetic.fixed_point import MAX_RUN
 from gpugbdt.arithmetic.formulas import CATEGORY_BUCKETS
-from gpugbdt.arrays import Array, to_host
-from gpugbdt.backends.cuda.arguments import GROUP, Packed, divide_up, ints, pack, pack_table, row_columns
+from gpugbdt.arrays import Array
+from gpugbdt.backends.cuda.arguments import (
+    GROUP,
+    WARP,
+    Packed,
+    divide_up,
+    ints,
+    pack,
+    pack_table,
+    row_columns,
+)
 from gpugbdt.backends.cuda.runtime import Runtime
-from gpugbdt.backends.histogram_pool import count_slots
+from gpugbdt.backends.cuda.source import struct_fields
+from gpugbdt.backends.histogram_pool import built_histograms, count_slots
 from gpugbdt.backends.interface import FusedLoss, TreePrimitives
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.structures.bins import UINT16, BinnedTable, count_slices
 
 # The shapes that the kernels are written for.
-WARP = 32
 ROW_THREADS, TILE_ROWS, PHASE_TILES = 256, 2048, 256
 HISTOGRAM_THREADS, BIN_BYTES, MAX_SHARED_BINS = 1024, 256, 8192
 SCORE_WARPS, LANE_BINS = 4, 8
@@ -88,29 +97,17 @@ class CudaTrees(TreePrimitives):
         self.is_general = bool(work.is_bounded or work.counts_rows or table.sparse or self.bucket_bytes)
 
     def _pack_work(self) -> Packed:
+        """The kernels' `Work`. A member that is not set here is the workspace's attribute of that name."""
         work = self.work
-        shared = (
-            "scores",
-            "gradients",
-            "hessians",
-            "categories",
-            "capacity",
-            "n_rows",
-            "row_numbers",
-            "n_trees",
-        )
-        flags = ("wide_bits", "always_wide", "is_bounded", "counts_rows")
-        return pack(
-            self.runtime,
-            "Work",
-            nodes=work.nodes.integers,
-            node_reals=work.nodes.reals,
-            trees=work.trees.integers,
-            tree_reals=work.trees.reals,
-            category_words=work.categories.shape[-1],
-            **{name: getattr(work, name) for name in shared + flags},
-            **self.members,
-        )
+        members = self.members | {
+            "nodes": work.nodes.integers,
+            "node_reals": work.nodes.reals,
+            "trees": work.trees.integers,
+            "tree_reals": work.trees.reals,
+            "category_words": work.categories.shape[-1],
+        }
+        shared = {name: getattr(work, name) for *_, name in struct_fields("Work") if name not in members}
+        return pack(self.runtime, "Work", **members, **shared)
 
     def _work_struct(self) -> np.void:
         if self.packed.members["capacity"] != self.work.capacity:
@@ -206,16 +203,7 @@ class CudaTrees(TreePrimitives):
             self._launch(kernel, runs, ROW_THREADS, table, places[0], layers=SCATTER_BLOCKS_PER_RUN)
 
     def built_histograms(self) -> list[Array]:
-        trees, nodes = self.work.trees, self.work.nodes
-        built, slots = to_host(nodes["built"]), to_host(nodes["slot"])
-        return [
-            self.histograms[output, slots[output, node]]
-            for output, new in enumerate(
-                zip(to_host(trees["first_new"]), to_host(trees["size"]), strict=True)
-            )
-            for node in range(*new)
-            if built[output, node]
-        ]
+        return built_histograms(self.work, self.histograms)
 
     def score_splits(self, width: int) -> None:
         arguments = (self.table.struct, self.candidates)

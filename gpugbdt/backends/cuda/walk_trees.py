@@ -21,7 +21,7 @@ MAX_STAGED_BYTES = 192 * 1024
 
 
 class _HostNodes:
-    """Packed once for each forest."""
+    """A forest's nodes in the kernel's two layouts, each of which is packed when it is first needed."""
 
     def __init__(self, forest: Forest) -> None:
         self.threshold, self.missing_left = forest.threshold, forest.missing_left
@@ -69,51 +69,47 @@ _latest_upload: WeakKeyDictionary[Forest, tuple[Runtime, bool, Packed]] = WeakKe
 """Only the forest that predicted last stays on a device, so kept models do not add up there."""
 
 
-class TreeWalker:
-    """One forest on the device."""
+def _uploaded(runtime: Runtime, forest: Forest, nodes: _HostNodes, is_small: bool) -> Packed:
+    latest = _latest_upload.get(forest)
+    if latest and latest[:2] == (runtime, is_small):
+        return latest[2]
+    arrays = {
+        "nodes": nodes.small if is_small else nodes.large,
+        "values": forest.value,
+        "tree_starts": forest.tree_starts,
+        "category_words": forest.category_words,
+        "features": nodes.features,
+    }
+    members = {name: runtime.upload(array) for name, array in arrays.items()}
+    packed = pack(runtime, "Forest", n_outputs=forest.n_outputs, **members)
+    _latest_upload.clear()
+    _latest_upload[forest] = (runtime, is_small, packed)
+    return packed
 
-    def __init__(self, runtime: Runtime, forest: Forest) -> None:
-        if forest not in _host_nodes:
-            _host_nodes[forest] = _HostNodes(forest)
-        self.runtime, self.forest, self.nodes = runtime, forest, _host_nodes[forest]
 
-    def _packed(self, is_small: bool) -> Packed:
-        latest = _latest_upload.get(self.forest)
-        if latest and latest[:2] == (self.runtime, is_small):
-            return latest[2]
-        arrays = {
-            "nodes": self.nodes.small if is_small else self.nodes.large,
-            "values": self.forest.value,
-            "tree_starts": self.forest.tree_starts,
-            "category_words": self.forest.category_words,
-            "features": self.nodes.features,
-        }
-        members = {name: self.runtime.upload(array) for name, array in arrays.items()}
-        packed = pack(self.runtime, "Forest", n_outputs=self.forest.n_outputs, **members)
-        _latest_upload.clear()
-        _latest_upload[self.forest] = (self.runtime, is_small, packed)
-        return packed
+def walk_trees(
+    runtime: Runtime,
+    forest: Forest,
+    trees: range,
+    block: Array | SparseBlock,
+    scores: Array | None = None,
+    leaves: Array | None = None,
+) -> None:
+    """Add the trees' values to `scores`, or else write each row's leaves to `leaves`."""
+    if (nodes := _host_nodes.get(forest)) is None:
+        nodes = _host_nodes[forest] = _HostNodes(forest)
+    n_rows, n_tested = block.shape[0], len(nodes.features)
+    is_small = bool(not isinstance(block, SparseBlock) and block.itemsize == 4 and nodes.fit_small)
+    key_bytes = 4 if is_small else 8
+    keys = min(MAX_STAGED_BYTES, runtime.max_shared_bytes) // key_bytes
+    # Half a thread block, if that stages more features; and less, if the rows would not fill the device.
+    threads = MAX_THREADS if n_tested * MAX_THREADS <= keys else MAX_THREADS // 2
+    threads = min(threads, 128 * divide_up(n_rows * forest.n_outputs, 128 * runtime.multiprocessors))
+    n_staged = min(n_tested, keys // threads)
+    is_plain = n_staged == n_tested and not len(forest.category_words)
 
-    def walk(
-        self,
-        trees: range,
-        block: Array | SparseBlock,
-        scores: Array | None = None,
-        leaves: Array | None = None,
-    ) -> None:
-        runtime, n_rows, n_tested = self.runtime, block.shape[0], len(self.nodes.features)
-        is_small = bool(not isinstance(block, SparseBlock) and block.itemsize == 4 and self.nodes.fit_small)
-        key_bytes = 4 if is_small else 8
-        keys = min(MAX_STAGED_BYTES, runtime.max_shared_bytes) // key_bytes
-        # Half a thread block, if that stages more features; and less, if the rows would not fill the device.
-        threads = MAX_THREADS if n_tested * MAX_THREADS <= keys else MAX_THREADS // 2
-        threads = min(threads, 128 * divide_up(n_rows * self.forest.n_outputs, 128 * runtime.multiprocessors))
-        n_staged = min(n_tested, keys // threads)
-        is_plain = n_staged == n_tested and not len(self.forest.category_words)
-
-        packed, results = pack_block(runtime, block), pack(runtime, "Results", scores=scores, leaves=leaves)
-        numbers = ints(trees.start, trees.stop, n_staged, is_small, is_plain)
-        forest = self._packed(is_small)
-        arguments = (forest.struct, packed.struct, results.struct, *numbers)
-        grid = (divide_up(n_rows, threads), self.forest.n_outputs)
-        runtime.launch("walk_trees", grid, threads, arguments, n_staged * threads * key_bytes)
+    packed, results = pack_block(runtime, block), pack(runtime, "Results", scores=scores, leaves=leaves)
+    numbers = ints(trees.start, trees.stop, n_staged, is_small, is_plain)
+    arguments = (_uploaded(runtime, forest, nodes, is_small).struct, packed.struct, results.struct, *numbers)
+    grid = (divide_up(n_rows, threads), forest.n_outputs)
+    runtime.launch("walk_trees", grid, threads, arguments, n_staged * threads * key_bytes)

@@ -29,10 +29,8 @@ def assign_bins(blocks: Iterable[Array], table: BinnedTable) -> None:
 def sparse_cells(block: SparseBlock, rows: Array, features: Array, absent: Array) -> Array:
     """The cells at the given positions, which broadcast together, or `absent` where none is stored."""
     xp = array_namespace(block.features)
-    positions = xp.arange(block.features.shape[0], device=device(rows))
-    stored_rows = xp.searchsorted(block.row_starts, positions, side="right") - 1
     beyond = xp.full(1, -1, dtype=xp.int64, device=device(rows))
-    stored = stored_rows * block.shape[1] + xp.astype(block.features, xp.int64)
+    stored = block.stored_rows() * block.shape[1] + xp.astype(block.features, xp.int64)
     wanted = rows * block.shape[1] + features
     found = xp.searchsorted(stored, wanted)
     values = xp.concat([block.values, xp.zeros(1, dtype=block.values.dtype, device=device(rows))])

@@ -15,17 +15,11 @@ def walk_trees(forest: Forest, trees: range, block: Array | SparseBlock) -> Arra
     """int64 (rows, trees): each row's leaf, numbered across the forest."""
     values = to_float64(block.values if isinstance(block, SparseBlock) else block)
     xp, on = array_namespace(values), device(values)
-    left, feature, threshold, missing_left, category_starts, category_words = (
-        xp.asarray(array, device=on)
-        for array in (
-            forest.left.astype(np.int64),
-            forest.feature.astype(np.int64),
-            forest.threshold,
-            forest.missing_left,
-            forest.category_starts,
-            np.append(forest.category_words, 0).astype(np.int64),
-        )
+    integers = forest.left, forest.feature, forest.category_starts, np.append(forest.category_words, 0)
+    left, feature, category_starts, category_words = (
+        xp.asarray(own.astype(np.int64), device=on) for own in integers
     )
+    threshold, missing_left = (xp.asarray(own, device=on) for own in (forest.threshold, forest.missing_left))
     rows = xp.arange(block.shape[0], device=on)[:, None]
     roots = xp.asarray(forest.tree_starts[trees.start : trees.stop], device=on)[None, :]
     nodes = roots + 0 * rows
