@@ -147,10 +147,8 @@ def _hides_a_far_value(edges: np.ndarray, ordered: np.ndarray, ends: np.ndarray)
 
 def _with_values(ordered: np.ndarray, masses: np.ndarray, added: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A sample in order, with more values. They get the least mass, so that the other edges barely move."""
-    places, masses = (
-        np.searchsorted(ordered, added),
-        masses if len(masses) else np.ones(len(ordered), np.int64),
-    )
+    places = np.searchsorted(ordered, added)
+    masses = masses if len(masses) else np.ones(len(ordered), np.int64)
     return np.insert(ordered, places, added), np.insert(masses, places, 1)
 
 

@@ -106,9 +106,8 @@ def _collect_trees(
                 left[node], feature[node] = child - root, record[FEATURE]
                 missing_left[node], gain[node] = record[MISSING_LEFT], real[GAIN]
                 count[node], cover[node] = count[child] + count[child + 1], cover[child] + cover[child + 1]
-                value[node] = (cover[child] * value[child] + cover[child + 1] * value[child + 1]) / cover[
-                    node
-                ]
+                weighted = cover[child] * value[child] + cover[child + 1] * value[child + 1]
+                value[node] = weighted / cover[node]
                 node_words = words_of_feature[record[FEATURE]]
                 n_words -= node_words
                 for word in range(node_words):

@@ -196,11 +196,9 @@ def sum_leaves(
         for first in range(0, leaves.shape[1], PIECE_ROWS):
             if not is_mine(thread, turns):
                 continue
-            leaf, weight, own = (
-                leaves[output, first : first + PIECE_ROWS],
-                weights[first:],
-                sums[thread, output],
-            )
+            leaf = leaves[output, first : first + PIECE_ROWS]
+            weight = weights[first:]
+            own = sums[thread, output]
             gradients, hessians = sample.gradients[output, first:], sample.hessians[output, first:]
             numbers = row_numbers[first:]
             for row in range(len(leaf)):

@@ -31,10 +31,8 @@ def all_features(features: np.ndarray, n_trees: int) -> DrawnFeatures:
 
 @kernel
 def list_drawn(trees: Trees, rules: Rules, features: np.ndarray, tree_features: DrawnFeatures) -> None:
-    drawn, counts = (
-        local_array(LANES, np.int64),
-        (tree_features.listed.shape[1], rules.tree_features, rules.tree_features),
-    )
+    drawn = local_array(LANES, np.int64)
+    counts = tree_features.listed.shape[1], rules.tree_features, rules.tree_features
     for output in range(len(trees.heads)):
         n_listed = 0
         for group in range(len(features)):
@@ -42,10 +40,8 @@ def list_drawn(trees: Trees, rules: Rules, features: np.ndarray, tree_features: 
             for lane in range(LANES):
                 if drawn[lane] >= 0:
                     feature, listed = features[group, lane], tree_features.listed[output, n_listed]
-                    listed.byte, listed.sums_cell, listed.width = (
-                        feature.byte,
-                        feature.sums_cell,
-                        feature.width,
-                    )
+                    listed.byte = feature.byte
+                    listed.sums_cell = feature.sums_cell
+                    listed.width = feature.width
                     n_listed += 1
             tree_features.starts[output, group + 1] = n_listed

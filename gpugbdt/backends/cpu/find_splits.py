@@ -168,10 +168,8 @@ def _score_siblings(
     rules, limits, _, rows, _, pool, scratch = context
     scale, nodes, channels = trees.scales[output], trees.nodes[output], pool.channels
     layout, features, candidates = rows.groups[group], rows.features[group], scratch.candidates[thread]
-    counts, drawn = (
-        (limits.n_features, rules.tree_features, rules.node_features),
-        local_array(LANES, np.int64),
-    )
+    counts = limits.n_features, rules.tree_features, rules.node_features
+    drawn = local_array(LANES, np.int64)
     ends = local_array(LANES, np.int64)
     if rows.bands[features[0].band].storage == SPARSE:
         fill_zero_bins(nodes[built], channels, layout, features, cells)

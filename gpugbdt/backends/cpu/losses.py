@@ -73,16 +73,12 @@ class CpuLosses(ReferenceLosses):
 
     def quantiles(self, grouped: Grouped, levels: np.ndarray, reducer: Reducer) -> np.ndarray:
         (n_outputs, n_rows), bits = grouped.values.shape, grouped.digit_bits
-        rows, shape = (
-            (grouped.values.view(np.int64), grouped.groups, frozen(grouped.masses, np.int64)),
-            (n_outputs, grouped.n_groups),
-        )
+        rows = grouped.values.view(np.int64), grouped.groups, frozen(grouped.masses, np.int64)
+        shape = n_outputs, grouped.n_groups
         spans, candidates = self._spans(n_rows), np.empty((n_outputs, n_rows), np.uint32)
         found, ranks, ties = np.zeros((3, *shape), np.int64)
-        counts, sizes = (
-            np.zeros((len(spans), *shape, 2**bits), np.int64),
-            np.empty((len(spans), n_outputs), np.int64),
-        )
+        counts = np.zeros((len(spans), *shape, 2**bits), np.int64)
+        sizes = np.empty((len(spans), n_outputs), np.int64)
         parts: list[Any] = [(*span, counts[part], sizes[part]) for part, span in enumerate(spans)]
         for shift in range(64 - bits, -1, -bits):
             arguments: Any = *rows, found, shift, bits, candidates

@@ -64,11 +64,9 @@ def write_derivatives(
     weight = weights[first:end]
     for output in range(len(scores)):
         score, target = scores[output, first:end], targets[min(output, len(targets) - 1), first:end]
-        gradient, hessian, parameter = (
-            gradients[output, first:end],
-            hessians[output, first:end],
-            parameters[output],
-        )
+        gradient = gradients[output, first:end]
+        hessian = hessians[output, first:end]
+        parameter = parameters[output]
         if loss == POISSON:
             for row in range(len(score)):
                 gradient[row], hessian[row] = poisson_derivatives(score[row], target[row], parameter)

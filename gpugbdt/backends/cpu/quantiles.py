@@ -112,12 +112,10 @@ def find_next(
     """Minus the least key above each group's own."""
     negated = np.empty_like(found)
     for output in range(len(patterns)):
-        pattern, group_of, own, best = (
-            patterns[output, first:end],
-            groups[output, first:end],
-            found[output],
-            negated[output],
-        )
+        pattern = patterns[output, first:end]
+        group_of = groups[output, first:end]
+        own = found[output]
+        best = negated[output]
         for group in range(len(best)):
             best[group] = -MAX_KEY
         for row in range(len(pattern)):

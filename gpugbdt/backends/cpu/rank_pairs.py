@@ -39,35 +39,29 @@ def write_pair_derivatives(
     hessians: np.ndarray,
 ) -> None:
     room = len(discounts)
-    score, gain, odds, pulls, curvatures = (
-        np.empty(room),
-        np.empty(room),
-        np.empty(room),
-        np.empty(room),
-        np.empty(room),
-    )
+    score = np.empty(room)
+    gain = np.empty(room)
+    odds = np.empty(room)
+    pulls = np.empty(room)
+    curvatures = np.empty(room)
     gradient, hessian = np.empty(room, np.int64), np.empty(room, np.int64)
     for query in range(first, end):
         rows = ranked[starts[query] : starts[query + 1]]
         size, total = len(rows), 0
         for rank in range(size):
-            score[rank], gain[rank], gradient[rank], hessian[rank] = (
-                scores[rows[rank]],
-                gains[rows[rank]],
-                0,
-                0,
-            )
+            score[rank] = scores[rows[rank]]
+            gain[rank] = gains[rows[rank]]
+            gradient[rank] = 0
+            hessian[rank] = 0
         best, is_spread = score[0], score[0] != score[size - 1]
         for rank in range(size):
             odds[rank] = exp(score[rank] - best)
 
         for above in range(min(TOP_RANKS, size)):
-            top_score, top_gain, top_odds, top_discount = (
-                score[above],
-                gain[above],
-                odds[above],
-                discounts[above],
-            )
+            top_score = score[above]
+            top_gain = gain[above]
+            top_odds = odds[above]
+            top_discount = discounts[above]
             # The first loop vectorises. The second cannot, where floats become integers one at a time.
             for rank in range(np.uint64(above + 1), np.uint64(size)):
                 is_worse, own_odds = gain[rank] < top_gain, odds[rank]
@@ -84,11 +78,9 @@ def write_pair_derivatives(
                 units, curvature = int(pulls[rank]), int(curvatures[rank])
                 gradient[rank] += units
                 hessian[rank] += curvature
-                top_gradient, top_hessian, total = (
-                    top_gradient - units,
-                    top_hessian + curvature,
-                    total + abs(units),
-                )
+                top_gradient = top_gradient - units
+                top_hessian = top_hessian + curvature
+                total = total + abs(units)
             gradient[above] += top_gradient
             hessian[above] += top_hessian
 

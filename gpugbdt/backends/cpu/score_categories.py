@@ -43,10 +43,8 @@ def fill_buckets(
             feature, own = features[lane], cells[lane * channels :]
             present = levels[end : end + _sort_levels(search, smoothing, feature, own, levels[end:])]
             _sum_buckets(search, present, feature.width, own, sums[lane * channels :])
-            candidates[lane].missing_bin, candidates[lane].cost = (
-                ABSENT,
-                max(len(present) - 2, 0) * level_cost,
-            )
+            candidates[lane].missing_bin = ABSENT
+            candidates[lane].cost = max(len(present) - 2, 0) * level_cost
             end += len(present)
         ends[lane] = end
 

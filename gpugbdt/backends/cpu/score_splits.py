@@ -227,11 +227,9 @@ def _score_cuts(
         directions[lane] = candidates[lane].direction
     for cut in range(n_bins):
         added = _channels(cells, cut * channels * LANES, channels)
-        hessians, gradients, counts = (
-            hessians + added[HESSIAN],
-            gradients + added[GRADIENT],
-            counts + added[COUNT],
-        )
+        hessians = hessians + added[HESSIAN]
+        gradients = gradients + added[GRADIENT]
+        counts = counts + added[COUNT]
         has_followed = follows & (hessians >= search.hessian - hessians)
         sides, is_allowed = _sides(
             search, where(has_followed, gradients + gap_gradients, gradients), hessians
@@ -240,10 +238,8 @@ def _score_cuts(
             left_rows = where(has_followed, counts + gap_counts, counts)
             is_allowed = is_allowed & (minimum(left_rows, search.rows - left_rows) >= search.least_count)
         if search.is_bounded:
-            (left_step, left), (right_step, right) = (
-                _bounded(search, sides[0], sides[1]),
-                _bounded(search, sides[2], sides[3]),
-            )
+            left_step, left = _bounded(search, sides[0], sides[1])
+            right_step, right = _bounded(search, sides[2], sides[3])
             is_allowed = is_allowed & (load(directions, 0, LANES) * (right_step - left_step) >= 0.0)
             children = left + right
         else:

@@ -77,10 +77,8 @@ def _pack(forest: Forest) -> PackedForest:
     steps, trees = np.empty(len(is_split), STEP), np.empty(forest.n_trees, TREE)
     trees["root"], trees["output"] = forest.tree_starts[:-1], forest.output_of(np.arange(len(trees)))
     roots = np.repeat(trees["root"], np.diff(forest.tree_starts))
-    steps["index"], steps["left"] = (
-        index_of_node,
-        np.where(is_split, roots + forest.left, np.arange(len(is_split))),
-    )
+    steps["index"] = index_of_node
+    steps["left"] = np.where(is_split, roots + forest.left, np.arange(len(is_split)))
     keys = ordered((forest.threshold + 0.0).view(np.int64))
     steps["threshold"] = np.where(is_split, keys, HIGHEST)
     starts = forest.category_starts[:-1][is_categorical]

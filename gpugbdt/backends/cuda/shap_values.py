@@ -35,10 +35,8 @@ def _float64_columns(block: Array, runtime: Runtime) -> Array:
     xp = runtime.xp
     if block.dtype == xp.float64:
         return xp.ascontiguousarray(block.T)
-    bits, columns = (
-        xp.ascontiguousarray(block.view(xp.uint32).T),
-        xp.empty(block.shape[::-1], dtype=xp.float64),
-    )
+    bits = xp.ascontiguousarray(block.view(xp.uint32).T)
+    columns = xp.empty(block.shape[::-1], dtype=xp.float64)
     grid_size = min(-(-bits.size // TILE), 16 * runtime.multiprocessors)
     runtime.launch("shap_values.cells_to_double", (grid_size,), TILE, [bits, np.int64(bits.size), columns])
     return columns

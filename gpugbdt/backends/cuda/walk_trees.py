@@ -25,10 +25,8 @@ class _HostNodes:
 
     def __init__(self, forest: Forest) -> None:
         self.threshold, self.missing_left = forest.threshold, forest.missing_left
-        self.first_word, self.is_categorical = (
-            forest.category_starts[:-1],
-            np.diff(forest.category_starts) > 0,
-        )
+        self.first_word = forest.category_starts[:-1]
+        self.is_categorical = np.diff(forest.category_starts) > 0
         self.is_leaf = forest.left < 0
         own = np.arange(len(forest.left)) - np.repeat(forest.tree_starts[:-1], np.diff(forest.tree_starts))
         self.to_left = np.where(self.is_leaf, 0, forest.left - own)

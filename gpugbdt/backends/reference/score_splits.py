@@ -58,10 +58,8 @@ class SplitSearch:
             is_allowed = is_allowed & (side[HESSIAN, ...] > 0) & (side[COUNT, ...] >= rules.min_samples_leaf)
             is_allowed = is_allowed & (self.reals(side)[1] >= rules.min_child_weight)
         if work.is_bounded:
-            (left_step, left_similarity), (right_step, right_similarity) = (
-                self.bounded(left),
-                self.bounded(right),
-            )
+            left_step, left_similarity = self.bounded(left)
+            right_step, right_similarity = self.bounded(right)
             children = left_similarity + right_similarity
             if work.monotone is not None:
                 is_allowed = is_allowed & (self.feature(work.monotone * 1.0) * (right_step - left_step) >= 0)
