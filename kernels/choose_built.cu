@@ -1,7 +1,7 @@
 // Between partitioning and summing: records the new nodes' rows, chooses the ones to sum, cuts those into
 // about `wanted_runs` runs of rows, and clears the histograms that several blocks will add to.
 //
-// A thread takes one new node. Every block works out the same plan; the first writes it, and all clear.
+// A thread takes one new node. Every block works out the same choice; the first writes it, and all clear.
 #include "histogram.cuh"
 
 extern "C" __global__ void __launch_bounds__(1024)

@@ -19,7 +19,7 @@ MIN_NARROW_ROWS = 2**15
 """Smaller tables have leaves too small to average rounding noise away, so their histograms are wide."""
 
 MAX_NARROW_RATIO = 2**10
-"""A tree's histograms are wide if its mean gradient or hessian is below 2^15 / this many narrow units."""
+"""A tree's histograms are wide if its mean gradient or hessian is this many times below the largest."""
 
 MIN_EXPONENT = -900
 """Units stop shrinking here, which keeps them and their reciprocals normal numbers."""

@@ -68,7 +68,7 @@ def level_statistic(gradient: Array, hessian: Array, node_mean: Array, smoothing
 
 @formula
 def bucket_position(statistic: Array, lowest: Array, highest: Array) -> Array:
-    """Its integer part is the level's bucket."""
+    """Where a level's statistic lies among the buckets. The integer part is its bucket."""
     return (statistic - lowest) / maximum(highest - lowest, 1e-300) * (CATEGORY_BUCKETS - 1.0) + 0.5
 
 

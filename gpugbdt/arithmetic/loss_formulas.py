@@ -14,11 +14,12 @@ from gpugbdt.arrays import Array
 from gpugbdt.compiling import formula
 
 MAX_LOG_MEAN = 140.0
-"""Just above the logarithm of the largest target. With the next, it keeps the products in a gain finite."""
+"""Bounds the score of a log link, just above the log of the largest target, so that gains stay finite."""
 MAX_MARGIN = 100.0
+"""Bounds the exponent of the exponential loss, so that gains stay finite."""
 
 PAIR_SCALE = 2.0**32
-"""A pair's gradient is at most 1 / MIN_SCORE_GAP, and is summed in units of 1 / this."""
+"""A pair's gradient is at most 1 / MIN_SCORE_GAP, and is summed in units of 1 / PAIR_SCALE."""
 MIN_SCORE_GAP = 0.01
 
 
@@ -89,7 +90,7 @@ def huber_derivatives(score: Array, target: Array, delta: Array) -> tuple[Array,
 def pair_derivatives(
     swap: Array, score_gap: Array, better_odds: Array, worse_odds: Array, is_spread: Array
 ) -> tuple[Array, Array]:
-    """In units, the gradient of the less relevant row of a pair, and the hessian of both.
+    """The gradient of the less relevant row of a pair, and the hessian of both, in units of 1 / PAIR_SCALE.
 
     `swap` is the change in NDCG if they traded places, and odds are exp(score - the query's best score).
     Pairs whose scores are close count for more, unless every score of the query is the same.

@@ -1,10 +1,9 @@
 """The pool in which the tuned backends keep histograms, each in a slot of its tree.
 
-On a GPU the slots form a ring. Nodes 2i + 1 and 2i + 2 are siblings, and share the slots (2i + 2) % slots and the
-next. The one whose histogram is summed from rows takes the even slot, and the other, its parent's minus that,
-the odd one. The root counts as a summed node of i = -1. A parent whose slot has been overwritten is evicted:
-both of its children are summed, each into the slot (node + 1) % slots.
-
+On a GPU the slots form a ring. Nodes 2i + 1 and 2i + 2 are siblings, and share the slots (2i + 2) % slots and
+the next. The one whose histogram is summed from rows takes the even slot, and the other, its parent's minus
+that, the odd one. The root counts as a summed node of i = -1. A parent whose slot has been overwritten is
+evicted: both of its children are summed, each into the slot (node + 1) % slots.
 `cpu/choose_built.py` hands out the CPU's slots.
 """
 

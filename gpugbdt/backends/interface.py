@@ -72,7 +72,7 @@ class TreePrimitives(ABC):
     """
 
     max_width: int
-    """The widest step whose histograms fit. The trees do not depend on it."""
+    """The largest `width` whose histograms fit. The trees do not depend on it."""
     fuses_losses = True
 
     def __init__(self, work: Workspace) -> None:
@@ -140,11 +140,11 @@ class TreePrimitives(ABC):
 
 class Backend(ABC):
     name: str
-    """As the `device` parameter spells it."""
+    """The device's name, as the `device` parameter spells it."""
     xp: Namespace
     device: object
     n_threads: int
-    """For work on the host."""
+    """The threads that work on the host may use."""
     reads_rows = False
     """Whether its primitives need `BinnedTable.rows`."""
 

@@ -59,7 +59,7 @@ class Grouped(NamedTuple):
     masses: Array | None
     """int64 (rows): the weights in fixed point. None counts each row once."""
     total_rows: int
-    """On all workers."""
+    """The number of rows on all workers together."""
 
     @property
     def digit_bits(self) -> int:
@@ -86,7 +86,7 @@ def softmax(scores: Array, exp: Callable[[Array], Array] = formulas.exp) -> Arra
 
 
 class LossPrimitives(ABC):
-    """The tuned forms never wait for the device, so a round that calls them can be recorded."""
+    """The work of losses and metrics. Tuned forms never wait for the device, so rounds can be recorded."""
 
     def exact_sum(self, values: Array, n_rows: int, reducer: Reducer) -> Array:
         """The float64 sum along the last axis, the same in any order. `n_rows` counts every worker's."""

@@ -80,7 +80,7 @@ _known_tours: WeakKeyDictionary[Forest, Tours] = WeakKeyDictionary()
 
 
 def tours_of(forest: Forest) -> Tours:
-    """Kept as long as the forest is, since a table arrives a chunk at a time."""
+    """The forest's tours. They are kept as long as it is, since a table arrives a block at a time."""
     if forest not in _known_tours:
         _known_tours[forest] = _new_tours(forest)
     return _known_tours[forest]
@@ -134,7 +134,7 @@ def _new_tours(forest: Forest) -> Tours:
 def _order_steps(
     splits: np.ndarray, children: np.ndarray, roots: np.ndarray, means: np.ndarray, n_features: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The steps, where each tree's start, and its most distinct features on a path.
+    """The steps of all trees, where each tree's steps start, and the most distinct features on its paths.
 
     It also completes `splits`, and writes the mean of each tree that has a split.
     """

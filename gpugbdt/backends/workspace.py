@@ -65,7 +65,7 @@ TREE_FIELDS = Fields(
     reals=(
         "max_gradient",  # Of |gradient| over all rows. `plant_roots` consumes this and the next.
         "max_hessian",
-        "gradient_unit",  # Of histograms.
+        "gradient_unit",  # The value of 1 in a histogram's gradient sums.
         "hessian_unit",
         "wide_gradient_unit",
         "wide_hessian_unit",
@@ -79,7 +79,7 @@ class Rules(NamedTuple):
 
     max_depth: int
     max_splits: int
-    """Above 0, growth is best-first."""
+    """The budget of splits for best-first growth, or 0 for level-wise growth."""
     min_samples_split: int
     min_samples_leaf: int
     reg_lambda: float
@@ -127,7 +127,7 @@ class Workspace:
         )
         """Whether gains need `step_similarity`, which costs a second division."""
         self.counts_rows = self.rules.min_samples_leaf > 1
-        """Whether histograms have a third channel."""
+        """Whether histograms count rows, beside summing gradients and hessians."""
 
         self.gradients = self.xp.empty_like(self.scores)
         self.hessians = self.xp.empty_like(self.scores)
@@ -140,7 +140,7 @@ class Workspace:
         self.hessians[...] = hessians if self.weights is None else hessians * self.weights
 
     def numbered_rows(self) -> Array:
-        """What each row's hashes are drawn from."""
+        """Each row's number among the rows of all workers, from which its hashes are drawn."""
         numbers = self.row_numbers
         return self.xp.arange(self.n_rows, device=self.device) if numbers is None else numbers
 

@@ -41,7 +41,7 @@ def choose_bins(
     backend: Backend,
     numbering: Numbering | None = None,
 ) -> Bins:
-    """The same on every worker, given the `numbering` of their rows."""
+    """The edges of every column. They are the same on every worker, given the `numbering` of their rows."""
     numbering = numbering or Numbering.agree([0], table.shape[:1], ALONE)
     n_rows, n_features, reducer = numbering.total, table.shape[1], numbering.reducer
     sample_size = max(MIN_SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * max_bin)
@@ -97,7 +97,7 @@ def choose_bins(
 
 
 def _host_piece(block: Array | SparseBlock) -> np.ndarray | SparseBlock:
-    """A dense one is (features, rows), transposed on the block's device."""
+    """Sampled rows on the host. Dense ones become (features, rows), transposed on the block's device."""
     if isinstance(block, SparseBlock):
         return block.moved(to_host)
     piece = to_host(array_namespace(block).reshape(block.T, (-1,))).reshape(block.shape[::-1])

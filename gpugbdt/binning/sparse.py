@@ -57,7 +57,7 @@ def _counts(features: Array, n_features: int) -> Array:
 
 
 def _distinct_pairs(features: Array, values: Array) -> tuple[Array, Array]:
-    """In order of feature and then value. A value's rank packs beside its feature into one sortable key."""
+    """The distinct (feature, value) pairs in order. A feature and a value's rank make one sortable key."""
     xp, size = array_namespace(values), values.shape[0]
     if size == 0:
         return features, values

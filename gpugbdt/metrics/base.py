@@ -24,19 +24,19 @@ class Scored:
 
 
 Measure = Callable[[Scored], Array]
-"""Gives a float64 array without axes, on the device."""
+"""A metric's value for one round, as a float64 array without axes on the device."""
 
 
 class Metric(NamedTuple):
     name: str
     prepare: Callable[[Loss, Outcomes], Measure]
-    """Checks the rows, and does the work that is the same in every round."""
+    """Checks the rows, does the work that is the same in every round, and returns the measure."""
     greater_is_better: bool = False
     is_device_code: bool = True
     """False if measuring may sort or read on the host, so that it cannot be recorded and replayed."""
 
 
 def overall_mean(values: Array, outcomes: Outcomes) -> Array:
-    """Over rows by weight, and then over outputs."""
+    """The mean of (outputs, rows) values: over rows by weight, and then over outputs."""
     means = outcomes.mean(values)
     return means[0, ...] if values.shape[0] == 1 else sum_in_order(means) / values.shape[0]

@@ -15,7 +15,7 @@ from gpugbdt.workers.reducer import Reducer
 
 
 def _log_odds_of_target(loss: Loss, outcomes: Outcomes) -> Array:
-    """The factor that turns a raw score into the log odds of the row's own class, of two."""
+    """The factor that turns a raw score into the log odds of the row's own class, given two classes."""
     return (2.0 * outcomes.targets - 1.0) * (2.0 if loss.link is Link.HALF_LOGIT else 1.0)
 
 
@@ -94,7 +94,7 @@ def _average_precision(positives: _Side, negatives: _Side) -> Array:
 
 
 def _by_class(of_sides: Callable[[_Side, _Side], Array], loss: Loss, outcomes: Outcomes) -> Measure:
-    """With more than two classes, the plain mean of each class that has rows against the rest."""
+    """A metric of one class against the rest. With more than two, it is the mean over the classes present."""
     xp, everywhere = outcomes.xp, outcomes.everywhere
     targets = everywhere(outcomes.targets[0, :])
     masses = None if outcomes.masses is None else everywhere(outcomes.masses)

@@ -7,7 +7,7 @@ from gpugbdt.losses.ranking import normalised_gains
 from gpugbdt.metrics.base import Measure, Scored
 
 GAIN_SCALE = 2.0**40
-"""A normalised gain is at most 1. Running totals may wrap around, but their differences are exact."""
+"""Makes an integer of a normalised gain, which is at most 1. Totals may wrap, but their differences hold."""
 
 
 def ndcg(top: int, loss: Loss, outcomes: Outcomes) -> Measure:

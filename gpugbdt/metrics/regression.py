@@ -10,7 +10,7 @@ from gpugbdt.losses.regression import Tweedie
 from gpugbdt.metrics.base import Measure, Scored, overall_mean
 
 MAX_ERROR = 1e100
-"""A log link's predictions can be so large that their squares would overflow."""
+"""Bounds a row's error, since a log link's predictions can be so large that their squares overflow."""
 
 
 def rmse(loss: Loss, outcomes: Outcomes) -> Measure:
@@ -38,7 +38,7 @@ def pinball(levels: tuple[float, ...], loss: Loss, outcomes: Outcomes) -> Measur
 
 
 def huber(level: float, loss: Loss, outcomes: Outcomes) -> Measure:
-    """The threshold stays as it is before any tree, so that rounds can be compared."""
+    """Huber's loss, with the threshold that it has before any tree, so that rounds can be compared."""
     thresholds = Huber(loss.n_outputs, level).spread(outcomes)[2][:, None]
 
     def measure(scored: Scored) -> Array:

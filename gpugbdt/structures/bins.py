@@ -39,7 +39,7 @@ FEATURE_FIELDS = Fields(
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """On the host. A categorical feature has a bin for each level's code."""
+    """The edges of every feature, on the host. A categorical feature has a bin for each level's code."""
 
     edges: np.ndarray
     """Every feature's edges in turn, one for each of its value bins."""
@@ -57,11 +57,11 @@ class Bins:
 
 @dataclass(frozen=True, eq=False)
 class BinnedTable:
-    """Only primitives read the stored bins."""
+    """A table with each cell replaced by its bin. Only primitives read the stored bins."""
 
     bins: Bins
     features: Records
-    """On the host, with `FEATURE_FIELDS`."""
+    """A record of `FEATURE_FIELDS` for each feature, on the host."""
     rows: Array
     """uint8 (rows, uint8 features + slices + padding), for the CUDA histograms. Otherwise (rows, 0)."""
     columns: Array
@@ -69,7 +69,7 @@ class BinnedTable:
     uint16_columns: Array
     """uint16 (uint16 features, rows)."""
     sparse: SparseBlock | None = None
-    """If given, it holds every feature. An absent cell is in its feature's zero bin."""
+    """The bins of a sparse table, for every feature. An absent cell is in its feature's zero bin."""
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -44,7 +44,7 @@ class SparseBlock:
         return SparseBlock(move(self.row_starts), move(self.features), move(self.values), self.shape)
 
     def dense(self) -> Array:
-        """Sparse blocks are NumPy's or CuPy's, which both assign to index arrays."""
+        """The block with its zeros. It assigns to index arrays, which NumPy and CuPy both allow."""
         block = array_namespace(self.values).zeros(self.shape, dtype=self.values.dtype)
         block[self.stored_rows(), self.features] = self.values
         return block
@@ -91,7 +91,7 @@ def dense_blocks(table: Table) -> Iterator[Array]:
 
 
 def take_rows(block: Array, rows: np.ndarray) -> Array:
-    """Of an array or a `SparseBlock`."""
+    """The given rows of an array or a `SparseBlock`."""
     if not isinstance(block, SparseBlock):
         xp = array_namespace(block)
         if isinstance(block, np.ndarray):
@@ -118,7 +118,7 @@ def float_type(values: Array) -> Any:
 class RowSubset:
     table: Table
     rows: np.ndarray
-    """Ascending."""
+    """The rows of `table` that the subset keeps, in ascending order."""
 
     @property
     def shape(self) -> tuple[int, int]:

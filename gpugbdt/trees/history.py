@@ -40,7 +40,7 @@ class History:
         self.waiting += 1
 
     def forest(self) -> Forest:
-        """Every round so far, of which there must be one."""
+        """The trees of every round so far. At least one round must have been recorded."""
         self._collect()
         self.parts = [Forest.join(self.parts)]
         return self.parts[0]

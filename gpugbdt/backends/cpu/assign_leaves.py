@@ -40,7 +40,7 @@ nothing right. `walked` counts the steps to the node that a sweep does not take.
 
 
 class Walk(NamedTuple):
-    """Each array has the output as its first axis."""
+    """The round's trees as `find_leaves` reads them. Each array has the tree as its first axis."""
 
     steps: np.ndarray
     left_levels: np.ndarray
@@ -91,7 +91,7 @@ def find_leaves(
     sparse: Sparse | None,
     leaves: np.ndarray,
 ) -> None:
-    """`leaves` is uint32."""
+    """Write each row's leaf in each tree to `leaves`, which is uint32 (trees, rows)."""
     if leads(turns, this_call()):
         return
     n_trees, n_rows = leaves.shape
@@ -158,7 +158,7 @@ def _goes_right(step: Record, columns: np.ndarray, first: int) -> Any:
 
 @inlined
 def _stored_bin(step: Record, row: int) -> int:
-    """Of either width, without a branch."""
+    """A row's bin in a uint8 or a uint16 column, read without a branch."""
     address = step.column + (row << step.is_uint16)
     return int64(
         read_address(address, np.uint8)

@@ -21,7 +21,7 @@ MAX_LISTED_SHARE = 0.25
 """A uint8 feature is stored as sparse if no more of its rows than this lie outside its commonest bin."""
 
 LISTED_CELL_COST, LISTED_ROW_COST = 3, 32
-"""To sum a sparse cell, and to start a row of a sparse band, where summing a uint8 cell costs 1."""
+"""The costs of summing a sparse cell and of starting a sparse band's row, where a uint8 cell costs 1."""
 
 SAMPLED_ROWS = 511
 

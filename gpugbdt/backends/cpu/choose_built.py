@@ -19,7 +19,7 @@ NO_SLOT = -1
 
 class SlotOwners(NamedTuple):
     owners: np.ndarray
-    """(outputs, slots): the latest node to take each."""
+    """(outputs, slots): the latest node to take each slot."""
     is_distributed: bool
     run_rows: int
     """A node of this many rows is summed in several runs, which meet in its slot."""
@@ -70,7 +70,7 @@ def _is_in_step(tree: Record, nodes: np.ndarray, number: int) -> bool:
 
 @inlined
 def _is_held(tree: Record, nodes: np.ndarray, rules: Rules, owners: np.ndarray, slot: int) -> bool:
-    """An owner in an earlier tree no longer names the slot as its own."""
+    """Whether the slot's histogram is still needed. An owner from an earlier round no longer names it."""
     owner = nodes[owners[slot]]
     is_waiting = owner.feature >= 0 and owner.left < 0 and (owner.rank >= 0 or not rules.max_splits)
     return (
@@ -82,7 +82,7 @@ def _is_held(tree: Record, nodes: np.ndarray, rules: Rules, owners: np.ndarray, 
 
 @inlined
 def _evict(tree: Record, nodes: np.ndarray, owners: np.ndarray) -> int:
-    """A step expands at most half as many nodes as there are slots, so some slot belongs to another step."""
+    """Free a slot of an earlier step. One exists, as a step expands at most half as many nodes as slots."""
     slot = 0
     while _is_in_step(tree, nodes, owners[slot]):
         slot += 1

@@ -41,7 +41,7 @@ def rank_splits(trees: Trees, max_splits: int, rankings: np.ndarray) -> None:
 
 @kernel
 def expand_nodes(trees: Trees, rules: Rules, monotone: np.ndarray, rankings: np.ndarray, width: int) -> int:
-    """Returns the number of rows in the expanded nodes."""
+    """Give children to up to `width` nodes of each tree, and return the number of rows in those nodes."""
     n_rows = 0
     for output in range(len(trees.heads)):
         tree, nodes = trees.heads[output], trees.nodes[output]

@@ -55,11 +55,11 @@ class Scratch(NamedTuple):
     """Each array has the thread as its first axis."""
 
     sums: np.ndarray
-    """Of one band, and all zeros between runs."""
+    """The sums of one band, which are all zeros between runs."""
     narrow_sums: np.ndarray
     """The same memory as int32."""
     group_cells: np.ndarray
-    """Of one group, for a node without a slot."""
+    """The histogram of one group, for a node without a slot."""
     similarities: np.ndarray
     candidates: np.ndarray
     bucket_sums: np.ndarray
@@ -67,7 +67,7 @@ class Scratch(NamedTuple):
 
 
 class Context(NamedTuple):
-    """What stays the same from one launch to the next."""
+    """The arguments of `find_splits` that stay the same throughout a fit."""
 
     rules: Rules
     limits: Limits
@@ -139,7 +139,7 @@ def find_splits(
 
 @inlined
 def _sibling_of(number: int) -> int:
-    """A left child's number is odd, and the root is its own sibling."""
+    """A node's sibling. A left child's number is odd, and the root is its own sibling."""
     return max(number + 1 if number & 1 else number - 1, 0)
 
 

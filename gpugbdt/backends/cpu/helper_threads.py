@@ -37,7 +37,7 @@ CLAIMED = 0
 SEATS, FUNCTION, ARGUMENTS, YIELD = range(LINE, LINE + 4)
 WANTED, FINISHED, FAILED, RETIRED = range(2 * LINE, 2 * LINE + 4)
 FIRST_THREAD = 3 * LINE
-"""The board. `CLAIMED` and a line for each thread belong to `is_mine`."""
+"""Places on the board. `CLAIMED` and a line for each thread belong to `is_mine`."""
 
 PATIENCE = 1000
 """A helper goes back to sleep after offering its core to other threads this many times in a row."""
@@ -48,7 +48,7 @@ def new_board(n_threads: int) -> np.ndarray:
 
 
 class Team:
-    """One caller at a time leads it, if no other has a claim."""
+    """The helper threads of a process. One caller at a time leads them, if no other has a claim."""
 
     def __init__(self) -> None:
         self.claims: set[object] = set()

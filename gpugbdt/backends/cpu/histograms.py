@@ -19,13 +19,13 @@ POOL_BYTES = 2**28
 
 RUNS_PER_THREAD = 12
 MIN_RUN = 4096
-"""Shorter runs would spend much of their time on flushing their sums."""
+"""The fewest rows in a run. Shorter runs would spend much of their time on flushing their sums."""
 
 CYCLES_PER_CELL = 3
-"""To flush, subtract and score one cell of a histogram, for a pair of siblings."""
+"""The processor cycles to flush, subtract and score one cell of a histogram, for a pair of siblings."""
 
 KEPT_CELL_COST = 4
-"""To keep one cell of a histogram in memory, where summing a uint8 cell of the table costs 1."""
+"""The cost of keeping one cell of a histogram in memory, where summing a uint8 cell of the table costs 1."""
 
 
 class Histograms:

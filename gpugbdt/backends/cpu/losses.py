@@ -16,7 +16,7 @@ from gpugbdt.threads import map_in_threads
 from gpugbdt.workers.reducer import Reducer
 
 MIN_THREAD_ROWS = 2**16
-"""Handing fewer to a thread takes longer than they do."""
+"""The fewest rows that are worth the time of handing them to a thread."""
 
 PAIRS_PER_ROW = 32
 MAX_COMPILED_SOFTMAX = 512
@@ -45,7 +45,7 @@ class CpuLosses(ReferenceLosses):
         return results.reshape(values.shape)
 
     def softmax(self, scores: np.ndarray) -> np.ndarray:
-        """Array calls would be a fair part of predicting one row. For many, they cost little."""
+        """Compiled for a few rows, where the overhead of array calls would be much of a prediction's time."""
         if scores.size > MAX_COMPILED_SOFTMAX:
             return super().softmax(scores)
         results = scores.copy()
@@ -111,7 +111,7 @@ class CpuLosses(ReferenceLosses):
         return _equal_ranges(ordered, probes)
 
     def _query_spans(self, queries: Queries) -> list[tuple[int, int]]:
-        """Of queries, with about the same number of rows in each."""
+        """Spans of queries, with about the same number of rows in each."""
         spans = self._spans(len(queries.rows), PAIRS_PER_ROW * len(queries.rows))
         return [(first, end) for first, end in np.searchsorted(queries.starts, spans).tolist()]
 
@@ -137,7 +137,7 @@ class CpuLosses(ReferenceLosses):
 
 @compiled
 def _equal_ranges(ordered: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A merge, since both ascend."""
+    """`equal_ranges` as a merge, since both arrays ascend."""
     firsts, ends = np.empty(len(probes), np.int64), np.empty(len(probes), np.int64)
     first = end = 0
     for place in range(len(probes)):

@@ -69,7 +69,7 @@ def partition_rows(
     sparse: Sparse | None,
     side_tables: np.ndarray,
 ) -> None:
-    """It also counts the children's rows. `side_tables` is uint8 scratch of shape (threads, most bins)."""
+    """Move and count the children's rows. `side_tables` is uint8 scratch of shape (threads, most bins)."""
     if leads(turns, this_call()):
         return
     is_left, sides = side_tables[thread], local_array(CHUNK, np.uint8)
@@ -101,7 +101,7 @@ def partition_rows(
 
 @inlined
 def _look_up(entries: np.ndarray, column: np.ndarray, is_left: np.ndarray, sides: np.ndarray) -> None:
-    """A loop of its own, so that many of its cache misses overlap."""
+    """Write the side of each entry, in a loop of its own so that many cache misses overlap."""
     for index in range(len(entries)):
         sides[index] = is_left[column[entry_row(entries[index])]]
 

@@ -19,7 +19,7 @@ from gpugbdt.compiling import inlined, kernel, subroutine
 
 PIECE_ROWS = 8192
 UNSAMPLED = -1
-"""No entry has these bits, since a row's number is below 2^31."""
+"""Marks a row outside the sample. No entry has these bits, since a row's number is below 2^31."""
 
 
 @inlined
@@ -40,13 +40,13 @@ def wide_values(gradient: float, hessian: float, per_gradient: float, per_hessia
 
 @inlined
 def number_of(numbers: np.ndarray, first: int, row: int) -> int:
-    """`numbers` starts at the row `first`, and is empty if rows count from 0."""
+    """A row's number among all workers'. `numbers` starts at the row `first`, and is empty on one machine."""
     return numbers[row] if len(numbers) else first + row
 
 
 @inlined
 def is_sampled(key: int, sample_below: int, number: int, weights: np.ndarray, row: int) -> bool:
-    """`weights` is empty unless some are 0."""
+    """Whether the tree with this key draws the row. `weights` is empty unless some are 0."""
     if len(weights) and not weights[row] > 0:
         return False
     return sample_below >= hashing.HASH_RANGE or hashing.row_hash(key, number) < sample_below
@@ -126,7 +126,7 @@ def _dither(units: float, noise: int) -> int:
 
 @kernel
 def plant_roots(trees: Trees, rules: Rules, wide_bits: int, always_wide: bool, n_sampled: np.ndarray) -> None:
-    """The node table must be all zeros."""
+    """Choose each tree's precision and write its root, in a node table that must be all zeros."""
     for output in range(len(trees.heads)):
         tree, scale, nodes = trees.heads[output], trees.scales[output], trees.nodes[output]
         for number in range(len(nodes)):

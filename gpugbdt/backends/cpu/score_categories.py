@@ -24,7 +24,7 @@ class Buckets(NamedTuple):
     levels: np.ndarray
     """Scratch for each lane's levels that the node has, each with its bucket in the low byte."""
     ends: np.ndarray
-    """Of each lane's levels."""
+    """Where each lane's part of `levels` ends."""
     smoothing: float
     level_cost: float
 
@@ -33,7 +33,7 @@ class Buckets(NamedTuple):
 def fill_buckets(
     search: Search, candidates: np.ndarray, features: np.ndarray, cells: np.ndarray, buckets: Buckets
 ) -> None:
-    """It also gives the candidates their missing bucket and their cost."""
+    """Sum each candidate's levels into buckets, and give the candidate its missing bucket and its cost."""
     (sums, levels, ends, smoothing, level_cost), channels = buckets, search.channels
     for index in range((ABSENT + 1) * LANES * channels):
         sums[index] = 0
@@ -72,7 +72,7 @@ def note_levels(
 def _sort_levels(
     search: Search, smoothing: float, feature: Record, cells: np.ndarray, levels: np.ndarray
 ) -> int:
-    """Returns how many levels the node has."""
+    """Write the levels that the node has, each with its bucket, and return how many they are."""
     stride, statistics, n_present = feature.width * search.channels, search.scratch, 0
     # Listing them first spares a branch that could not be guessed.
     for level in range(feature.value_bins):

@@ -25,7 +25,7 @@ class Limits(NamedTuple):
     is_bounded: bool
     n_features: int
     interaction_sets: np.ndarray
-    """Without columns if there are no constraints."""
+    """As in the workspace, but of shape (features, 0) if there are no constraints."""
     monotone: np.ndarray
 
 
@@ -192,7 +192,7 @@ def unlock(node: Record) -> None:
 
 @inlined
 def _gain(search: Search, children: float, cost: float) -> float:
-    """It never falls as `children` rises, so the best gain is that of the best children."""
+    """A split's gain. It never falls as the children's similarity rises, so the best children gain most."""
     return formulas.round_gain(children - (search.similarity + cost))
 
 

@@ -33,7 +33,7 @@ def update_scores(
     hessians: np.ndarray,
     scales: np.ndarray,
 ) -> None:
-    """`weights` is empty if there are none."""
+    """Add each row's leaf value, and write a fused loss's derivatives. `weights` may be empty."""
     if leads(turns, this_call()):
         return
     n_outputs, n_rows = scores.shape

@@ -41,12 +41,12 @@ def aligned_zeros(*shape: int) -> np.ndarray:
 
 
 class Trees(NamedTuple):
-    """The trees of this round. Each array has the output as its first axis."""
+    """The trees of this round. Each array has the tree as its first axis."""
 
     heads: np.ndarray
     """The integers of `TREE_FIELDS`."""
     scales: np.ndarray
-    """Its reals."""
+    """The reals of `TREE_FIELDS`."""
     nodes: np.ndarray
     """The integers of `NODE_FIELDS`."""
     reals: np.ndarray

@@ -21,7 +21,7 @@ GATHERED = 16
 """So many cells of a row are gathered, and then made keys in a loop of their own, which vectorises."""
 
 PREFETCHED_PAIRS = 64
-"""With no more than this, waiting for a row's cells costs less than asking ahead for them."""
+"""With no more pairs than this, waiting for a row's cells costs less than asking ahead for them."""
 
 LINE_CELLS = 8
 """The cells of a cache line, at the least."""
@@ -35,7 +35,7 @@ Stored = tuple[np.ndarray, np.ndarray]
 
 class KeyLayout(NamedTuple):
     features: np.ndarray
-    """Of each pair. The spare pairs bring them to a multiple of `GATHERED`."""
+    """The feature of each pair. The spare pairs bring them to a multiple of `GATHERED`."""
     of_feature: np.ndarray
     """The index of its even key, or 0 if it is unused. The last entry stands for all further features."""
     n_numeric: int
@@ -43,7 +43,7 @@ class KeyLayout(NamedTuple):
 
 
 def lay_out_keys(forest: Forest, is_categorical: np.ndarray) -> tuple[KeyLayout, np.ndarray]:
-    """With the index of the key that each node reads."""
+    """The layout of a row's keys, and the index of the key that each node reads."""
     kinds = np.where(forest.left >= 0, is_categorical.astype(np.int64) << 32 | forest.feature, -1)
     used, pair_of_node = np.unique(kinds, return_inverse=True)
     padding = -len(used) % GATHERED

@@ -48,7 +48,7 @@ STEP = np.dtype([("threshold", np.int64), ("index", np.uint32), ("left", np.uint
 """A leaf is its own left child, with the highest threshold."""
 
 MISSING_BIT = 30
-"""A word stands before each split's levels. The highest key finds this bit of it, and the lowest the next."""
+"""In the word before a split's levels, the bit that a missing value's even key finds. The odd finds 31."""
 
 TREE = np.dtype(
     [(name, np.int64) for name in ("root", "depth", "output", "first_split", "end_split")], align=True

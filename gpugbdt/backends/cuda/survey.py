@@ -17,7 +17,7 @@ from gpugbdt.backends.interface import END_VALUES, Survey
 from gpugbdt.structures.bins import STRIP
 
 MIN_RETURNED_CELLS = 2**25
-"""From here, the memory that the pool has cached while sampling rows is worth a trip to the driver."""
+"""After this many cells, the memory that sampling left cached is worth returning to the driver."""
 
 
 def survey(

@@ -29,13 +29,13 @@ SCORE_WARPS, LANE_BINS = 4, 8
 LEAF_THREADS, CACHED_NODE_BYTES = 640, 28
 
 MAX_WIDTH = 512
-"""Planning and ranking give each new node a thread of one thread block."""
+"""Bounds a step, since `choose_built` and `rank_splits` give each new node a thread of one thread block."""
 
 MAX_POOL_BYTES = 2**31 + 2**28
 MAX_CACHED_NODES = 2047
 
 MIN_RUN = 512
-"""A run must be worth clearing and flushing a shared table for."""
+"""The fewest rows in a run, which must be worth clearing and flushing a shared table for."""
 SCATTER_BLOCKS_PER_RUN = 4
 
 

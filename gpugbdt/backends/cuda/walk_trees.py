@@ -17,7 +17,7 @@ LARGE_NODE = np.dtype([("key", np.uint64), ("test", np.int32), ("to_left", np.in
 
 MAX_THREADS = 1024
 MAX_STAGED_BYTES = 192 * 1024
-"""Shared memory comes out of the cache, which must still hold a few trees."""
+"""Bounds the keys in shared memory, which comes out of the cache, which must still hold a few trees."""
 
 
 class _HostNodes:
