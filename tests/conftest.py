@@ -61,7 +61,7 @@ def gpu():
 
 @pytest.fixture(params=["wide", "narrow"])
 def precision(request, monkeypatch):
-    """Lets a small table take the 16-bit path of large ones."""
+    """Lets a small table take the narrow histograms of large ones."""
     if request.param == "narrow":
         monkeypatch.setattr(fixed_point, "MIN_NARROW_ROWS", 0)
 

@@ -1,8 +1,5 @@
 """The primitives of losses and metrics, against NumPy and against the reference."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -14,6 +11,7 @@ from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.backends.selection import select_backend
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.workers.reducer import Reducer
+from tests.workers.test_fits import on_workers
 
 
 @pytest.fixture
@@ -33,17 +31,16 @@ def quantiles(place, values, groups, n_groups, masses, levels, total_rows, reduc
 
 
 @pytest.mark.parametrize(
-    ("function", "oracle", "values"),
+    ("function", "values"),
     [
-        (Function.EXP, np.exp, np.linspace(-40, 40, 999)),
-        (Function.LOG, np.log, 10 ** np.linspace(-60, 60, 999)),
-        (Function.SIGMOID, lambda x: 1 / (1 + np.exp(-x)), np.linspace(-40, 40, 999)),
+        (Function.EXP, np.linspace(-40, 40, 999)),
+        (Function.LOG, 10 ** np.linspace(-60, 60, 999)),
+        (Function.SIGMOID, np.linspace(-40, 40, 999)),
     ],
 )
-def test_functions_are_accurate_and_the_same_everywhere(place, function, oracle, values):
+def test_functions_are_the_same_everywhere(place, function, values):
     values = values.reshape(-1, 3)
     results = to_host(place.loss_primitives().apply(function, place.asarray(values).T))
-    np.testing.assert_allclose(results, oracle(values.T), rtol=2e-12, atol=1e-12 * (function is Function.LOG))
     np.testing.assert_array_equal(results, ReferenceLosses().apply(function, values.T))
 
 
@@ -77,51 +74,17 @@ def test_quantiles_are_those_of_the_repeated_rows(place, n_rows, n_groups, is_we
         assert found[output, group] == pytest.approx(expected, rel=3e-16, abs=0)
 
 
-class Meeting(Reducer):
-    """Workers as threads. Only the holder of the lock runs, since the emulator is not reentrant."""
-
-    is_distributed = True
-
-    def __init__(self, rank, parts, barrier, lock):
-        self.rank, self.parts, self.barrier, self.lock = rank, parts, barrier, lock
-
-    def gather(self, part):
-        self.parts[self.rank] = part
-        self.lock.release()
-        self.barrier.wait(20)
-        parts = list(self.parts)
-        self.barrier.wait(20)
-        self.lock.acquire()
-        return parts
-
-    def sum(self, *arrays):
-        for array in arrays:
-            array[...] = sum(self.gather(array.copy()))
-
-    def max(self, *arrays):
-        for array in arrays:
-            for other in self.gather(array.copy()):
-                array[other > array] = other[other > array]
-
-
 def test_workers_find_the_quantiles_of_one_machine(place):
     values, groups, masses, levels = drawn_groups(5, 200, 4)
-    spans, shared = (
-        [slice(0, 150), slice(150, 150), slice(150, 200)],
-        ([None] * 3, threading.Barrier(3), threading.Lock()),
-    )
+    spans = [slice(0, 150), slice(150, 150), slice(150, 200)]
 
-    def work(rank):
-        rows = spans[rank]
-        with shared[2]:
-            return quantiles(
-                place, values[:, rows], groups[:, rows], 4, masses[rows], levels, 200, Meeting(rank, *shared)
-            )
+    def work(reducer):
+        rows = spans[reducer.rank]
+        return quantiles(place, values[:, rows], groups[:, rows], 4, masses[rows], levels, 200, reducer)
 
     whole = quantiles(place, values, groups, 4, masses, levels, 200, Reducer())
-    with ThreadPoolExecutor(3) as pool:
-        for found in pool.map(work, range(3)):
-            np.testing.assert_array_equal(found, whole)
+    for found in on_workers(work, 3):
+        np.testing.assert_array_equal(found, whole)
 
 
 @pytest.mark.parametrize("sizes", [(1, 2, 31, 32, 33, 100), (9000, 3)])

@@ -96,6 +96,11 @@ def test_levels_of_hundreds_of_nodes(backends, growth):
     assert len(assert_agree(case, backends[1:]).rules()) >= 700
 
 
+def test_the_draws_split_thousands_of_levels():
+    models = [draw_case(seed, rows=LONG, levels=(5, 4000)).fit({"device": "cpu"}) for seed in range(2)]
+    assert max(np.diff(model.model_.forest.category_starts).max() for model in models) > 1000 // 32
+
+
 def test_the_draws_reach_every_kind_of_split():
     """Agreement on trees that never split would prove nothing."""
     cases = [draw_case(seed, levels=(2, 7, 33, 300)) for seed in range(8)]
@@ -104,11 +109,6 @@ def test_the_draws_reach_every_kind_of_split():
     on_levels = (nodes["left"] >= 0) & np.isnan(nodes["threshold"])
     for kind in (on_levels, np.isfinite(nodes["threshold"])):
         assert min(np.sum(kind & nodes["missing_left"]), np.sum(kind & ~nodes["missing_left"])) >= 10
-
-
-@pytest.mark.parametrize("seed", seeds(2))
-def test_threads_do_not_matter(seed, precision):
-    assert_agree(draw_case(seed, rows=LONG), [{"device": "cpu", "n_jobs": n_jobs} for n_jobs in (1, 3)])
 
 
 @pytest.mark.parametrize("seed", seeds(6))

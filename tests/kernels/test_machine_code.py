@@ -14,7 +14,7 @@ ARCHITECTURES = ["sm_75", "sm_80", "sm_90", "sm_120"]
 LOCAL_MEMORY = r"(LDL|STL)\b"
 SHARED_ADD = r"ATOMS\.(ADD|POPC\.INC)"
 SHARED_COMPARE_AND_SWAP = r"ATOMS\.CAS"
-WIDE_LOAD = r"LDG\b.*\.128"
+LOAD_16_BYTES = r"LDG\b.*\.128"
 
 
 def count(pattern, instructions):
@@ -38,11 +38,11 @@ def test_no_kernel_uses_local_memory(file):
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_histograms_use_native_shared_atomics_and_wide_loads(architecture):
+def test_histograms_use_native_shared_atomics_and_16_byte_loads(architecture):
     code = opcodes(kernel_source("build_histograms"), architecture)["build_histograms"]
     assert count(SHARED_ADD, code) > 0
     assert count(SHARED_COMPARE_AND_SWAP, code) == 0
-    assert count(WIDE_LOAD, code) > 0
+    assert count(LOAD_16_BYTES, code) > 0
 
 
 PLANTED = """
@@ -67,7 +67,7 @@ extern "C" __global__ void fast(const int4* input, int* output) {
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_the_patterns_tell_a_slow_kernel_from_a_fast_one(architecture):
-    patterns = [LOCAL_MEMORY, SHARED_COMPARE_AND_SWAP, SHARED_ADD, WIDE_LOAD]
+    patterns = [LOCAL_MEMORY, SHARED_COMPARE_AND_SWAP, SHARED_ADD, LOAD_16_BYTES]
     found = {
         name: [count(pattern, code) > 0 for pattern in patterns]
         for name, code in opcodes(PLANTED, architecture).items()

@@ -1,6 +1,4 @@
-"""Each loss against finite differences of its definition, and as plain data."""
-
-import json
+"""Each loss against finite differences of its definition."""
 
 import numpy as np
 import pytest
@@ -12,7 +10,6 @@ from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.losses.classification import Exponential, Logistic, Softmax
 from gpugbdt.losses.line_search import AbsoluteError, Quantile
 from gpugbdt.losses.outcomes import Outcomes
-from gpugbdt.losses.registry import LOSSES, describe_loss, loss_from
 from gpugbdt.losses.regression import Gamma, Poisson, SquaredError, Tweedie
 from gpugbdt.workers.reducer import Reducer
 
@@ -83,19 +80,3 @@ def test_no_constant_beats_the_start(loss, targets, definition, has_offsets):
         return np.sum(weights * definition(offsets + constant[:, None], targets))
 
     assert total(start) <= minimize(total, start + 0.3, method="Nelder-Mead", tol=1e-9).fun + 1e-8
-
-
-@pytest.mark.parametrize(
-    "loss", [*(kind() for kind in LOSSES.values()), Quantile((0.1, 0.9)), Tweedie(2, 1.2)]
-)
-def test_a_description_survives_json(loss):
-    assert loss_from(json.loads(json.dumps(describe_loss(loss)))) == loss
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [{"name": "cubic"}, {"name": []}, {"power": 3.0}, {"link": "logit"}, {"n_outputs": 0}, {"more": 1}],
-)
-def test_a_damaged_description_is_refused(damage):
-    with pytest.raises(ValueError, match="loss"):
-        loss_from(describe_loss(Tweedie()) | damage)

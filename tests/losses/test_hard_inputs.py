@@ -215,11 +215,11 @@ def test_controls_hold_with_every_loss(loss):
         assert used <= {0} or used <= {1, 2}
 
 
-def test_narrow_numpy_numbers_are_the_numbers_that_they_hold():
+def test_small_numpy_numbers_are_the_numbers_that_they_hold():
     X, y = wavy(1000)
     given = {"max_bin": 255, "min_samples_leaf": 200, "n_estimators": 3}
-    narrow = {name: np.uint8(value) for name, value in given.items()}
-    assert_same_model(R(**SMALL | narrow).fit(X, y), R(**SMALL | given).fit(X, y))
+    small = {name: np.uint8(value) for name, value in given.items()}
+    assert_same_model(R(**SMALL | small).fit(X, y), R(**SMALL | given).fit(X, y))
 
 
 def test_interaction_sets_may_be_ranges_and_indexes():

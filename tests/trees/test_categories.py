@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpugbdt import GBDTRegressor
-from tests.models import assert_same_model
 from tests.tables.reading import exact_tree
 
 PLAIN = {"learning_rate": 0.3, "max_depth": 3, "subsample": 1.0, "max_features": 1.0, "reg_lambda": 1.0}
@@ -48,17 +47,6 @@ def levelled_table(n_rows, effect):
     codes, x = generator.integers(0, 4000, 2 * n_rows), generator.normal(size=2 * n_rows)
     y = x + effect * generator.normal(size=4000)[codes] + generator.normal(size=2 * n_rows)
     return np.c_[x, codes], y
-
-
-def test_thousands_of_levels_give_one_model(backends):
-    X, y = levelled_table(6000, 3.0)
-    models = [
-        GBDTRegressor(n_estimators=1, categorical_features=[1], **PLAIN, **b).fit(X, y) for b in backends
-    ]
-    assert 1 in models[0].trees_table()["feature"]
-    for model in models[1:]:
-        assert_same_model(models[0], model)
-        assert (model.predict(X[:200]) == models[0].predict(X[:200])).all()
 
 
 @pytest.mark.parametrize(("effect", "most"), [(1.0, 0.75), (0.0, 1.02)])

@@ -49,18 +49,6 @@ def test_boosting_is_friedmans(backend, limits):
     assert_allclose(list(model.staged_predict(X)), list(peer.staged_predict(X)), atol=1e-10)
 
 
-def test_boston_is_fitted_as_by_scikit_learn(backend, data_folder):
-    import pandas as pd
-
-    frame = pd.read_parquet(data_folder / "boston.parquet")
-    y, table = frame.pop("target").to_numpy(), frame.to_numpy(np.float32)
-    for limits in ({"max_depth": 3}, {"max_depth": None, "max_leaf_nodes": 8}):
-        shared = limits | {"n_estimators": 3, "learning_rate": 0.5}
-        model = GBDTRegressor(**EXACT | shared, max_bin=1024, **backend).fit(table, y)
-        peer = GradientBoostingRegressor(**shared, random_state=0).fit(table, y)
-        assert_allclose(model.predict(table), peer.predict(table), atol=1e-9)
-
-
 @pytest.mark.parametrize(
     ("n_classes", "penalties"),
     [

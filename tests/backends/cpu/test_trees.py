@@ -1,8 +1,5 @@
 """What is particular to the Numba backend's growth: threads, runs, the pool, and a share of the rows."""
 
-from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -21,6 +18,7 @@ from gpugbdt.tables.array_table import ArrayTable
 from gpugbdt.trees.grower import Grower
 from gpugbdt.workers.reducer import Reducer
 from tests.models import EXACT, assert_same_model
+from tests.workers.test_fits import on_workers
 
 
 def table(n_rows, n_features):
@@ -86,30 +84,6 @@ def test_long_runs_of_the_largest_gradient_do_not_overflow(sign):
     assert model.trees_table()["gain"][0] == pytest.approx(expected, rel=1e-8)
 
 
-class ThreadReducer(Reducer):
-    is_distributed = True
-
-    def __init__(self, rank, parts, barrier):
-        self.rank, self.parts, self.barrier = rank, parts, barrier
-
-    def gather(self, part):
-        self.parts[self.rank] = part
-        self.barrier.wait()
-        parts = list(self.parts)
-        self.barrier.wait()
-        return parts
-
-    def sum(self, *integers):
-        self._combine(np.sum, integers)
-
-    def max(self, *values):
-        self._combine(np.max, values)
-
-    def _combine(self, operation, arrays):
-        for array, *shares in zip(arrays, *self.gather([array.copy() for array in arrays]), strict=True):
-            array[...] = operation(shares, axis=0)
-
-
 def grow(X, y, rows, bins, rules, is_sparse, reducer):
     """The node table of one tree, and the leaves of the given rows."""
     backend, X, y = CpuBackend(1), X[rows], y[rows]
@@ -140,17 +114,12 @@ def test_workers_grow_the_tree_of_one_machine(is_sparse, budget, precision, monk
     rules = tree_rules(parameters, X.shape[1])
     nodes, leaves = grow(X, y, np.arange(len(y)), bins, rules, is_sparse, Reducer())
 
-    shares, parts, barrier = (
-        np.split(np.arange(len(y)), [400, 400]),
-        [None] * 3,
-        Barrier(3, timeout=60),
-    )
+    shares = np.split(np.arange(len(y)), [400, 400])
 
-    def work(rank):
-        return grow(X, y, shares[rank], bins, rules, is_sparse, ThreadReducer(rank, parts, barrier))
+    def work(reducer):
+        return grow(X, y, shares[reducer.rank], bins, rules, is_sparse, reducer)
 
-    with ThreadPoolExecutor(3) as workers:
-        worker_nodes, worker_leaves = zip(*workers.map(work, range(3)), strict=True)
+    worker_nodes, worker_leaves = zip(*on_workers(work, 3), strict=True)
     assert len(np.unique(leaves)) > 8
     np.testing.assert_array_equal(np.concatenate(worker_leaves), leaves)
     for own in worker_nodes:

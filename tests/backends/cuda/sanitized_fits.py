@@ -15,6 +15,7 @@ from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor
 from gpugbdt.arithmetic import fixed_point
 from gpugbdt.backends import selection
 from gpugbdt.backends.cuda.source import KERNEL_FOLDER
+from gpugbdt.binning import passes
 from gpugbdt.estimators import fitted
 
 
@@ -49,6 +50,8 @@ def main():
     launch = runtime.launch
     runtime.launch = lambda name, *rest: (launched.add(name.rpartition(".")[2]), launch(name, *rest))
     fitted.MIN_GPU_ROWS = 0
+    # The survey finds the ends of columns only in a table that outgrows the sample.
+    passes.MIN_SAMPLE_ROWS, passes.SAMPLE_ROWS_PER_BIN = 1024, 4
     fit_everything()
     text = "".join(path.read_text() for path in KERNEL_FOLDER.glob("*.cu"))
     unused = set(re.findall(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)", text)) - launched

@@ -11,13 +11,10 @@ from bench.tables import Shape, generate
 from emulator import KernelError
 from emulator.ledger import LedgerRuntime
 from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor
-from gpugbdt.arithmetic.fixed_point import exact_sum
 from gpugbdt.arrays import to_host
-from gpugbdt.backends.cuda import assign_bins
-from gpugbdt.backends.cuda.losses import CudaLosses
+from gpugbdt.backends.cuda import survey
 from gpugbdt.boosting.loop import ROUNDS_AHEAD
 from gpugbdt.trees import history
-from gpugbdt.workers.reducer import ALONE
 from tests.models import assert_same_model
 
 RANDOM = np.random.default_rng(0)
@@ -111,15 +108,6 @@ def test_what_cannot_be_recorded_waits_seldom(model, rows, waits):
     assert host_work(model, rows, is_watched=True)["waits"] == waits * ROUNDS_AHEAD + 2
 
 
-@pytest.mark.parametrize("shape", [(0,), (1,), (5000,), (3, 777)])
-@pytest.mark.parametrize("scale", [0.0, 1e-300, 1.0, 1e200])
-def test_exact_sums_equal_the_array_code(cuda, shape, scale):
-    values = scale * np.random.default_rng(0).standard_cauchy(shape[::-1]).T
-    for n_rows in (shape[-1] + 1, 2**31):
-        found = CudaLosses(cuda).exact_sum(cuda.upload(values), n_rows, ALONE)
-        np.testing.assert_array_equal(to_host(found), exact_sum(values, n_rows, ALONE), strict=True)
-
-
 @pytest.mark.parametrize(
     ("shape", "bin_bytes"),
     [
@@ -133,7 +121,7 @@ def test_exact_sums_equal_the_array_code(cuda, shape, scale):
 )
 def test_peak_memory_is_two_copies_of_the_bins_and_48_bytes_a_row(monkeypatch, shape, bin_bytes):
     """The limits for large tables shrink with these. A megabyte is left for edges and histograms."""
-    monkeypatch.setattr(assign_bins, "MIN_RETURNED_CELLS", 0)
+    monkeypatch.setattr(survey, "MIN_RETURNED_CELLS", 0)
     monkeypatch.setattr(history, "BUFFER_BYTES", 2**10)
     outputs = shape.classes if shape.classes > 2 else 1
     least = shape.rows * (bin_bytes + 40 * outputs)

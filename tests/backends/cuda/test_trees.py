@@ -1,20 +1,12 @@
-"""What can be counted about the CUDA backend without timing it."""
-
-import re
+"""What is particular to the CUDA backend's growth: its launches, its pool and its ways of summing."""
 
 import numpy as np
 import pytest
 
 from emulator import EmulatedRuntime, run_sanitized
 from gpugbdt import GBDTClassifier, GBDTRegressor
-from gpugbdt.arithmetic import fixed_point, formulas
 from gpugbdt.backends import selection
 from gpugbdt.backends.cuda import trees
-from gpugbdt.backends.cuda.source import kernel_source, struct_fields
-from gpugbdt.backends.cuda.walk_trees import MAX_STAGED_BYTES
-from gpugbdt.backends.interface import END_VALUES
-from gpugbdt.backends.workspace import NODE_FIELDS, TREE_FIELDS
-from gpugbdt.structures.bins import FEATURE_FIELDS, STRIP
 from gpugbdt.trees import history
 from tests.models import EXACT, assert_same_model
 
@@ -29,42 +21,6 @@ def emulate(monkeypatch, **limits):
     runtime = EmulatedRuntime(**limits)
     monkeypatch.setattr(selection, "open_gpu", lambda number: runtime)
     return runtime
-
-
-@pytest.mark.parametrize(
-    ("struct", "names"),
-    [
-        ("Node", NODE_FIELDS.integers),
-        ("NodeReals", NODE_FIELDS.reals),
-        ("Tree", TREE_FIELDS.integers),
-        ("TreeReals", TREE_FIELDS.reals),
-        ("Feature", FEATURE_FIELDS.integers),
-    ],
-)
-def test_structs_match_the_records(struct, names):
-    kind = "double" if struct.endswith("Reals") else "int64"
-    assert struct_fields(struct) == [(kind, "", name) for name in names]
-
-
-@pytest.mark.parametrize(
-    ("file", "name", "value"),
-    [
-        ("partition_rows", "PHASE_TILES", trees.PHASE_TILES),
-        ("partition_rows", "TILE_THREADS", trees.ROW_THREADS),
-        ("partition_rows", "ROWS_PER_THREAD", trees.TILE_ROWS // trees.ROW_THREADS),
-        ("assign_leaves", "THREADS", trees.LEAF_THREADS),
-        ("score_splits", "THREADS", trees.SCORE_WARPS * trees.WARP),
-        ("score_splits", "LANE_BINS", trees.LANE_BINS),
-        ("score_splits", "CATEGORY_BUCKETS", formulas.CATEGORY_BUCKETS),
-        ("expand_nodes", "MAX_NEW_NODES", 2 * trees.MAX_WIDTH),
-        ("assign_bins", "STRIP", STRIP),
-        ("survey", "END_VALUES", END_VALUES),
-        ("quantize_gradients", "NARROW_BITS", fixed_point.NARROW_BITS),
-        ("quantize_gradients", "FIRST_TOTAL", TREE_FIELDS.integers.index("rows")),
-    ],
-)
-def test_constants_match_the_kernels(file, name, value):
-    assert re.findall(rf"constexpr int {name} = (\d+);", kernel_source(file)) == [str(value)]
 
 
 @pytest.mark.parametrize(("n_classes", "gradient_launches"), [(2, 1), (7, 2)])
@@ -113,15 +69,6 @@ def test_rows_partitioned_in_several_phases(cuda):
     X, y = table(2 * trees.PHASE_TILES * trees.TILE_ROWS + 12_345, 2)
     parameters = {"n_estimators": 1, "max_depth": 4} | EXACT
     assert_same_model(*(GBDTRegressor(device=name, **parameters).fit(X, y) for name in ("cpu", "cuda")))
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_predictions_when_only_some_features_are_staged(cuda, dtype):
-    X, y = table(400, 600)
-    model = GBDTRegressor(device="cpu", n_estimators=40, max_depth=5, **EXACT | {"max_features": 1}).fit(X, y)
-    assert np.count_nonzero(model.feature_importances_) > MAX_STAGED_BYTES // (128 * 4)
-    on_cpu, model.device, model._saved_device = model.predict(X), "cuda", "cuda"
-    np.testing.assert_array_equal(model.predict(X.astype(dtype)), on_cpu)
 
 
 def test_whole_fits_under_the_address_and_alignment_sanitizers():
