@@ -85,5 +85,5 @@ def to_explanation(model: Explaining, X: Any, *, offset: Any = None) -> Any:
         data=encode(model, X),
         display_data=inspection.displayed_cells(fitted.schema, inspection.host_matrix(fitted, X)),
         feature_names=inspection.feature_names(fitted),
-        output_names=list(map(str, inspection.output_labels(fitted))) if values.ndim == 3 else None,
+        output_names=list(map(str, inspection.output_ids(fitted))) if values.ndim == 3 else None,
     )

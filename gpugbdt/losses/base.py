@@ -70,7 +70,7 @@ class Loss:
         return {Link.LOGIT: 2, Link.HALF_LOGIT: 2, Link.SOFTMAX: self.n_outputs}.get(self.link)
 
     @property
-    def output_labels(self) -> list[Any]:
+    def output_ids(self) -> list[Any]:
         """What tells the outputs apart, where they are not classes."""
         return list(range(self.n_outputs))
 

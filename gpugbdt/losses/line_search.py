@@ -58,7 +58,7 @@ class Quantile(Pinball):
         return "quantile" if self.n_targets == 1 else "target"
 
     @property
-    def output_labels(self) -> list[Any]:
+    def output_ids(self) -> list[Any]:
         return list(self.levels if self.n_targets == 1 else range(self.n_targets))
 
     @property

@@ -25,15 +25,15 @@ def shown_name(model: Model, feature: int) -> str:
     return f"column {name}" if name.isdecimal() else name
 
 
-def output_labels(model: Model) -> list[Any]:
+def output_ids(model: Model) -> list[Any]:
     """What each raw score is for: a class (the second of two), a quantile, or the number of a target."""
     if model.classes is not None:
         return model.classes.tolist()[-model.forest.n_outputs :]
-    return model.loss.output_labels
+    return model.loss.output_ids
 
 
-def output_name(model: Model, label: Any) -> str:
-    return f"{model.loss.output_noun if model.classes is None else 'class'} {label}"
+def output_name(model: Model, output_id: Any) -> str:
+    return f"{model.loss.output_noun if model.classes is None else 'class'} {output_id}"
 
 
 def host_matrix(model: Model, X: Any) -> np.ndarray:

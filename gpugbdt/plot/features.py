@@ -142,7 +142,7 @@ def _cell_label(name: str, cell: str | float) -> str:
 
 def _output(model: Model, output: Any) -> tuple[int, str]:
     """The position of the output with this label, and the words that name it on an axis."""
-    outputs = inspection.output_labels(model)
+    outputs = inspection.output_ids(model)
     if output is None and len(outputs) == 1:
         output = outputs[0]
     if output not in outputs:

@@ -73,7 +73,7 @@ def tree(
 
     title = f"Tree {tree}" + (f", from node {node}" if node else "")
     if forest.n_outputs > 1:
-        output = inspection.output_labels(fitted)[forest.output_of(tree)]
+        output = inspection.output_ids(fitted)[forest.output_of(tree)]
         title += f", for {wrap(inspection.output_name(fitted, output), 14, 1)}"
     ax.text(0, -TITLE_HEIGHT / 2, title, size=1.2 * FONT * scale, va="center", color=INK, **literal([title]))
     largest = max(abs(forest.value[box.node]) for box in boxes) or 1.0

@@ -100,11 +100,11 @@ class Coder:
             xp.asarray(array, device=device(values))
             for array in self.keys("f" if is_real else "u" if is_unsigned else "i")
         )
-        wide = xp.astype(values, keys.dtype)
+        probes = xp.astype(values, keys.dtype)
         places = (
-            xp.searchsorted(keys[:-1], wide) if keys.shape[0] > 1 else xp.zeros_like(wide, dtype=xp.int64)
+            xp.searchsorted(keys[:-1], probes) if keys.shape[0] > 1 else xp.zeros_like(probes, dtype=xp.int64)
         )
-        return xp.where(xp.take(keys, places) == wide, xp.take(codes, places), codes[-1])
+        return xp.where(xp.take(keys, places) == probes, xp.take(codes, places), codes[-1])
 
 
 def _float32_twins(codes: dict[Any, float]) -> dict[float, float]:

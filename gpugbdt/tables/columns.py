@@ -65,8 +65,8 @@ class Numbers:
             return self.plain(rows, origin) if coder is None else coder.encode(self.plain(rows))
 
         xp = array_namespace(self.values)
-        is_narrow = float_type(self.values) == xp.float32 and not origin
-        return ColumnReader(read, self.is_missing, coder is not None or is_narrow)
+        fits_float32 = float_type(self.values) == xp.float32 and not origin
+        return ColumnReader(read, self.is_missing, coder is not None or fits_float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,13 +179,13 @@ class ColumnTable:
         return map(self._block, row_spans(self.shape))
 
     def _block(self, rows: slice) -> Array:
-        is_narrow = all(reader.fits_float32 for reader in (self.joint, *self.readers.values()) if reader)
+        fits_float32 = all(reader.fits_float32 for reader in (self.joint, *self.readers.values()) if reader)
         block: Array = None
         for feature, reader in self.readers.items():
             values = reader.read(rows)
             if block is None:
                 xp = array_namespace(values)
-                dtype = xp.float32 if is_narrow else xp.float64
+                dtype = xp.float32 if fits_float32 else xp.float64
                 block = xp.empty((self.shape[1], values.shape[0]), dtype=dtype, device=device(values))
             block[feature, :] = values
             if reader.is_missing is not None:

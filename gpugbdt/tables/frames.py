@@ -125,8 +125,8 @@ def read_column(series: Any) -> Column:
         or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128))
     ):
         return _numbers(series)
-    labels = _labels(series)
-    return replace(labels, orders=partial(_orders, series)) if labels.is_category else labels
+    column = _factorized(series)
+    return replace(column, orders=partial(_orders, series)) if column.is_category else column
 
 
 def _orders(series: Any) -> list[Sequence[Any]]:
@@ -183,7 +183,7 @@ def _ticks(series: Any, kind: str) -> Numbers:
     return Numbers(ticks.values, ticks.is_missing, kind, unit, time_zone)
 
 
-def _labels(series: Any) -> Factorized:
+def _factorized(series: Any) -> Factorized:
     """Factorize a column with its library's hash table. The library's category codes are never used."""
     native, library = series.to_native(), series.implementation
     is_category = series.dtype in (nw.Categorical, nw.Enum)

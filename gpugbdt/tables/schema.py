@@ -93,8 +93,8 @@ class Schema:
         """Where each of the model's columns lies in a table: by name if both have names, else by position."""
         if source.names == self.keys:
             return range(self.n_features)
-        labels = source.names or map(str, source.labels or ())
-        places = {label: position for position, label in enumerate(labels)}
+        headers = source.names or map(str, source.headers or ())
+        places = {header: position for position, header in enumerate(headers)}
         if self.names is not None:
             absent = [repr(name) for name in self.names if name not in places]
             if not absent:

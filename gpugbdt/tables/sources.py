@@ -53,7 +53,7 @@ class Source:
     """An opened table, whose cells are read on demand. Each column of text is factorized only once."""
 
     shape: tuple[int, int]
-    labels: Sequence[Any] | None
+    headers: Sequence[Any] | None
     open_column: Callable[[int], Column]
     matrix: Any = None
     """The whole table, if it is an array of numbers or a CSR matrix."""
@@ -65,10 +65,10 @@ class Source:
 
     @cached_property
     def names(self) -> tuple[str, ...] | None:
-        """The columns' names, or None if they have no labels or just the positions 0, 1, 2 and so on."""
-        if self.labels is None or list(self.labels) == list(range(self.shape[1])):
+        """The columns' names, or None if they have no headers or just the positions 0, 1, 2 and so on."""
+        if self.headers is None or list(self.headers) == list(range(self.shape[1])):
             return None
-        names = tuple(map(str, self.labels))
+        names = tuple(map(str, self.headers))
         if len(set(names)) < len(names):
             repeated = Counter(names).most_common(1)[0][0]
             raise ValueError(f"Columns are matched by name, but X has more than one called {repeated!r}")
@@ -156,11 +156,11 @@ def _open(X: Any, keeps_integers: bool) -> Source:
         return _open_array(X)
     frame = open_frame(X)
     if frame is not None:
-        labels = frame.columns
+        headers = frame.columns
         return Source(
             frame.shape,
-            labels,
-            lambda position: read_column(frame.get_column(labels[position])),
+            headers,
+            lambda position: read_column(frame.get_column(headers[position])),
             host_frame=None if frame.implementation.is_cudf() else frame,
         )
     try:
@@ -197,30 +197,30 @@ def _open_array(X: Any) -> Source:
 
 
 def _open_vectors(vectors: Mapping[Any, Any]) -> Source:
-    labels = list(vectors)
-    n_rows = len(vectors[labels[0]]) if labels else 0
-    for label in labels:
-        if len(vectors[label]) != n_rows or getattr(vectors[label], "ndim", 1) != 1:
-            raise ValueError(f"Column {label!r} must be a vector of {n_rows} values, like the first")
+    headers = list(vectors)
+    n_rows = len(vectors[headers[0]]) if headers else 0
+    for header in headers:
+        if len(vectors[header]) != n_rows or getattr(vectors[header], "ndim", 1) != 1:
+            raise ValueError(f"Column {header!r} must be a vector of {n_rows} values, like the first")
 
     def open_column(position: int) -> Column:
-        values = adopt(vectors[labels[position]])
+        values = adopt(vectors[headers[position]])
         if is_cupy_array(values):
             raise TypeError("a dict must hold columns on the host. On a GPU, pass a matrix or a cuDF frame")
         if isinstance(values, np.ndarray):
             return column_of(values)
         return read_vector(values)
 
-    return Source((n_rows, len(labels)), labels, open_column)
+    return Source((n_rows, len(headers)), headers, open_column)
 
 
 def _open_records(records: Sequence[Any]) -> Source:
-    labels = list(records[0])
+    headers = list(records[0])
 
     def open_column(position: int) -> Column:
         for row, record in enumerate(records):
-            if not isinstance(record, Mapping) or labels[position] not in record:
+            if not isinstance(record, Mapping) or headers[position] not in record:
                 raise ValueError(f"row {row} lacks it. Give None for a missing value")
-        return column_of_cells(record[labels[position]] for record in records)
+        return column_of_cells(record[headers[position]] for record in records)
 
-    return Source((len(records), len(labels)), labels, open_column, is_unordered=True)
+    return Source((len(records), len(headers)), headers, open_column, is_unordered=True)
