@@ -10,8 +10,17 @@ from array_api_compat import array_namespace, device
 from gpugbdt.arrays import Array
 from gpugbdt.compiling import compiled
 from gpugbdt.lazy import cached_property
-from gpugbdt.tables.cells import KINDS, NUMBER, Level, interpret, is_missing, parse, time_kind_of
-from gpugbdt.tables.spelling import has_leading_zero, number_in, sole_texts, spellings
+from gpugbdt.tables.cells import (
+    KINDS,
+    NUMBER,
+    Level,
+    interpret,
+    is_mark_of_missing,
+    is_missing,
+    parse,
+    time_kind_of,
+)
+from gpugbdt.tables.spelling import has_leading_zero, number_in, sole_texts, spellings, tidy
 from gpugbdt.tables.tally import as_written
 
 _KEY_TYPES: dict[str, Any] = {"f": np.float64, "i": np.int64, "u": np.uint64}
@@ -28,7 +37,9 @@ class Coder:
         numbers |= {level: code for level, code in exact.items() if not isinstance(level, str)}
         self.codes: dict[Any, float] = (_float32_twins(numbers) if kind == NUMBER else {}) | numbers | exact
         """The code of each level, and of each other number that stands for one."""
-        self.has_numbers = bool(numbers)
+        self.is_empty = not numbers and all(map(is_mark_of_missing, self._texts))
+        """Whether the training column held nothing but gaps and their marks, so that any value may come."""
+        self.takes_numbers = bool(numbers) or self.is_empty
         self.has_fine_integers = any(isinstance(number, int) and not _is_float(number) for number in numbers)
         self._own_types = (str, int, float) if kind == NUMBER else (str,)
         self._keys: dict[str, tuple[np.ndarray, np.ndarray]] = {}
@@ -63,13 +74,13 @@ class Coder:
 
     @cached_property
     def _loose_levels(self) -> list[tuple[Callable[[str], str], dict[str, str | None]]]:
-        """The levels by their text without surrounding spaces, and then without case too."""
-        keys: list[Callable[[str], str]] = [str.strip, lambda text: text.strip().casefold()]
+        """The levels by their tidy text, and then by that without its case."""
+        keys: list[Callable[[str], str]] = [tidy, lambda text: tidy(text).casefold()]
         return [(key_of, sole_texts(self._texts, key_of)) for key_of in keys]
 
     def check(self, kind: str | None, found: str) -> None:
         """Refuse values of another kind than the levels: a number given for text is most likely its code."""
-        if self.levels and not (self.has_numbers and kind == self.kind):
+        if not (self.is_empty or (self.takes_numbers and kind == self.kind)):
             expected = "text" if isinstance(self.levels[0], str) else KINDS[self.kind]
             raise ValueError(
                 f"its levels are {expected}, such as {self.levels[0]!r}, but it holds {found}. "

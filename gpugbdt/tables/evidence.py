@@ -26,7 +26,7 @@ from gpugbdt.tables.ordering import common_order
 from gpugbdt.tables.origins import MAX_EXACT, Extent, joined, measure, measure_exact, origin_of
 from gpugbdt.tables.schema import ColumnType, Schema
 from gpugbdt.tables.sources import Source
-from gpugbdt.tables.spelling import number_in, of_one_type, stripped, texts_of
+from gpugbdt.tables.spelling import number_in, of_one_type, texts_of, tidied
 from gpugbdt.tables.tally import Tally, as_masses
 from gpugbdt.tables.text import holding_warnings, kind_of_text, warn_of_columns, warn_of_single_rows
 from gpugbdt.tables.zones import UTC, zones_of
@@ -117,7 +117,7 @@ class Evidence:
 
     def conclude(self, name: str, is_listed: bool, lightest_row: int) -> ColumnType:
         """The column's type. Warns where the user should check it."""
-        counted = stripped(Tally.join(self.tallies)) if self.tallies else None
+        counted = tidied(Tally.join(self.tallies)) if self.tallies else None
         texts, kinds = texts_of(counted) if counted else [], self.value_kinds
         kind = next(iter(kinds), NUMBER)
         are_foreign = kind != NUMBER and time_kind(texts) != kind and not all(map(is_mark_of_missing, texts))

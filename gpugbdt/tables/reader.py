@@ -24,6 +24,9 @@ from gpugbdt.tables.unknown import MIN_UNKNOWN_ROWS, note_on_cells, note_on_colu
 MAX_QUICK_RECORDS = 1024
 """Up to this many dicts are read cell by cell, and more by column."""
 
+MAX_EAGER_CELLS = 2**17
+"""In a larger array, it costs little to encode a sample a second time in search of unknown levels."""
+
 
 @dataclass(frozen=True, eq=False)
 class TableReader:
@@ -41,8 +44,8 @@ class TableReader:
     def read(self, X: Any, own_codes: Container[int] = ()) -> Table:
         """`own_codes` are the columns whose values are known to equal their levels' codes."""
         if type(X) is np.ndarray and X.dtype.kind in "biuf" and self._takes_numbers(X.shape):
-            self._check_matrix_levels(X)
-            return ArrayTable(X, self._coders)
+            table = ArrayTable(X, self._coders)
+            return self._checked_array(table) if len(X) >= MIN_UNKNOWN_ROWS and self._watched else table
         if is_sparse(X) and self._takes_numbers(X.shape):
             self._check_matrix_levels(matrix := as_csr(X))
             return SparseTable(matrix, self._coders, {})
@@ -97,6 +100,24 @@ class TableReader:
         recurring = sorted(self.schema.recurring) if self.warns_of_unknown else []
         return {feature: self._coders[feature] for feature in recurring}
 
+    def _with_many_gaps(self, block: np.ndarray) -> list[int]:
+        """The watched categories that have enough NaN in an encoded block to be worth a closer look."""
+        is_gap = np.isnan(block)
+        if np.count_nonzero(is_gap) < MIN_UNKNOWN_ROWS:
+            return []
+        return [f for f in self._watched if np.count_nonzero(is_gap[:, f]) >= MIN_UNKNOWN_ROWS]
+
+    def _checked_array(self, table: ArrayTable) -> ArrayTable:
+        """Warn of unknown levels in a NumPy array. A small one is encoded now, so as not to do it twice."""
+        array = table.array
+        if array.size <= MAX_EAGER_CELLS:
+            first, *others = table.blocks()
+            table = ArrayTable(np.concatenate([first, *others]) if others else first)
+            if not self._with_many_gaps(table.array):
+                return table
+        self._check_matrix_levels(array)
+        return table
+
     def _check_matrix_levels(self, matrix: Any) -> None:
         """Warn of unknown levels in an array or a CSR matrix."""
         if matrix.shape[0] < MIN_UNKNOWN_ROWS or not self._watched:
@@ -119,7 +140,7 @@ class TableReader:
     @cached_property
     def _not_numbers(self) -> list[int]:
         """The columns that a plain number cannot fill."""
-        texts = [f for f, coder in self._coders.items() if coder.levels and not coder.has_numbers]
+        texts = [f for f, coder in self._coders.items() if not coder.takes_numbers]
         return texts + [feature for feature, kind in enumerate(self.schema.kinds or ()) if kind != NUMBER]
 
     @cached_property
@@ -156,15 +177,11 @@ class TableReader:
         except (KeyError, TypeError, ValueError, OverflowError):
             return None
         if len(rows) >= MIN_UNKNOWN_ROWS and self._watched:
-            n_gaps = np.isnan(block).sum(axis=0).tolist()
-            warn_of_columns(
-                note
-                for feature, coder in self._watched.items()
-                if n_gaps[feature] >= MIN_UNKNOWN_ROWS
-                for note in note_on_cells(
-                    self.schema.name_of(feature), (row[keys[feature]] for row in rows), coder
-                )
-            )
+            notes = []
+            for feature in self._with_many_gaps(block):
+                own = (row[keys[feature]] for row in rows)
+                notes += note_on_cells(self.schema.name_of(feature), own, self._watched[feature])
+            warn_of_columns(notes)
         return block
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,6 +1,7 @@
 """One level for each value of a category, whether a reader gave it as text, as a number or as a date."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
@@ -19,6 +20,8 @@ from gpugbdt.tables.tally import Tally
 Key = TypeVar("Key", bound=Hashable)
 
 _NUMBER = re.compile(r"[-+]?(?:(\d{1,300})|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf)", re.IGNORECASE)
+_MAY_BE_NUMBER = re.compile(r"\s*(?:[-+.\d]|inf|true|false)", re.IGNORECASE)
+"""A quick first look, since most levels of a large category are words."""
 
 
 def number_in(text: str) -> int | float | None:
@@ -45,20 +48,30 @@ def sole_texts(texts: Iterable[str], key_of: Callable[[str], Key | None]) -> dic
 
 def spellings(texts: Sequence[str]) -> dict[int | float, str]:
     """The text that stands for each number: the only one that spells it, or else Python's own spelling."""
-    known = set(texts)
-    found = {number: text or str(number) for number, text in sole_texts(texts, number_in).items()}
+    known = set(filter(_MAY_BE_NUMBER.match, texts))
+    found = {number: text or str(number) for number, text in sole_texts(known, number_in).items()}
     return {number: text for number, text in found.items() if text in known}
 
 
 def texts_of(counted: Tally) -> list[str]:
-    return [value for value in counted.values if type(value) is str] if counted.values.dtype == object else []
+    return (
+        [value for value in counted.values.tolist() if type(value) is str]
+        if counted.values.dtype == object
+        else []
+    )
 
 
-def stripped(counted: Tally) -> Tally:
-    """The tally without the spaces around its texts, and so without blanks."""
-    if all(text and text == text.strip() for text in texts_of(counted)):
+def tidy(text: str) -> str:
+    """A text without the spaces around it, and with its accents composed, which looks no different."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def tidied(counted: Tally) -> Tally:
+    """The tally with its texts made `tidy`, and without blanks."""
+    texts = texts_of(counted)
+    if all(texts) and texts == list(map(tidy, texts)):
         return counted
-    return counted.renamed(lambda value: value.strip() or None if isinstance(value, str) else value)
+    return counted.renamed(lambda value: tidy(value) or None if isinstance(value, str) else value)
 
 
 def of_one_type(counted: Tally, kind: str) -> tuple[str, Tally]:

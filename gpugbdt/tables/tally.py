@@ -45,6 +45,11 @@ class Tally:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         parts = [part for part in parts if len(part.values)] or parts[:1]
+        return parts[0] if len(parts) == 1 else cls._summed(parts)
+
+    @classmethod
+    def _summed(cls, parts: Sequence[Self]) -> Self:
+        """One tally of parts that may repeat a value."""
         if len({part.values.dtype for part in parts}) > 1:
             # A common dtype could round large integers.
             parts = [part._with(np.array(part._plain(), object)) for part in parts]
@@ -66,7 +71,7 @@ class Tally:
     def renamed(self, rename: Callable[[Any], Level | None]) -> Self:
         """Values that get the same name are counted together, and those that get None are dropped."""
         names = np.array(list(map(rename, self._plain())), object)
-        return self.join([self._with(names).where(np.array([name is not None for name in names], bool))])
+        return self._summed([self._with(names).where(np.array([name is not None for name in names], bool))])
 
     def kept(self, lightest_row: int, n_known: int = 0, n_seen: int = 0) -> Self:
         """The values that become levels. Equally rare ones stay or go together, whatever their order.
@@ -81,7 +86,9 @@ class Tally:
 
     def levels(self) -> tuple[Level, ...]:
         """The values in the order of their codes: numbers ascending, then text."""
-        return tuple(sorted(self._plain(), key=level_order))
+        values = self.values.tolist()
+        numbers = sorted(as_level(value) for value in values if type(value) is not str)
+        return (*numbers, *sorted(value for value in values if type(value) is str))
 
     def recurring_share(self, lightest_row: int) -> float:
         """The share of rows whose value is kept as a level, and is in another row too."""
@@ -118,7 +125,7 @@ def tally(values: Array, is_missing: Array | None, masses: Array | None) -> Tall
             yield Tally(as_written(distinct[has_mass]), totals[has_mass], n_rows)
 
     found = list(parts()) or [Tally(np.empty(0), _EQUAL_MASSES, _EQUAL_MASSES)]
-    return found[0] if len(found) == 1 else Tally.join(found)
+    return Tally.join(found)
 
 
 def as_written(values: np.ndarray) -> np.ndarray:

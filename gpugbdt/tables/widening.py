@@ -7,12 +7,12 @@ import numpy as np
 
 from gpugbdt.arrays import Array
 from gpugbdt.tables.batches import Batches
-from gpugbdt.tables.cells import KINDS, NUMBER, parse
+from gpugbdt.tables.cells import KINDS, NUMBER, Level, is_mark_of_missing, parse
 from gpugbdt.tables.coding import Coder
 from gpugbdt.tables.evidence import Evidence, gather_evidence, row_masses
 from gpugbdt.tables.schema import ColumnType, Schema
 from gpugbdt.tables.sources import Source
-from gpugbdt.tables.spelling import as_texts, as_times, of_one_type, stripped, texts_of
+from gpugbdt.tables.spelling import as_texts, as_times, of_one_type, texts_of, tidied
 from gpugbdt.tables.tally import Tally, level_order
 from gpugbdt.tables.text import holding_warnings, warn_of_columns
 from gpugbdt.workers.reducer import Reducer
@@ -32,7 +32,11 @@ def widen(
     """
     header, listed = source.header, schema.listed(categorical_features)
     columns = list(map(schema.column, range(schema.n_features)))
-    counted = listed | {feature for feature, column in enumerate(columns) if column.levels}
+    settled = {
+        feature
+        for feature, column in enumerate(columns)
+        if column.levels is not None and (feature in split_features or not _was_empty(column.levels))
+    }
     may_be_text = not (header.is_plain or header.is_sparse)
     examined = [
         feature
@@ -40,17 +44,22 @@ def widen(
         if column.levels is not None or (may_be_text and feature not in split_features)
     ]
     masses, lightest = row_masses(weights if examined else None, reducer)
-    evidence = gather_evidence(schema, source, examined, counted, masses, reducer)
+    evidence = gather_evidence(schema, source, examined, listed | settled, masses, reducer)
     with holding_warnings() as notes:
         for feature in examined:
             column, found = columns[feature], evidence.get(feature) or Evidence(typed_kinds={NUMBER})
             with schema.about(feature):
-                if column.levels or (column.levels is not None and feature in split_features):
+                if feature in settled:
                     columns[feature] = _with_new_levels(column, found, lightest)
                 elif column.levels is not None or _is_foreign(column, found):
                     columns[feature] = found.conclude(schema.name_of(feature), feature in listed, lightest)
     warn_of_columns(notes)
     return Schema.of(schema.names, columns)
+
+
+def _was_empty(levels: tuple[Level, ...]) -> bool:
+    """Whether a category has only marks of a gap, like "NA". A blank level is version 1's, which keeps it."""
+    return all(isinstance(level, str) and level.strip() and is_mark_of_missing(level) for level in levels)
 
 
 def _is_foreign(column: ColumnType, found: Evidence) -> bool:
@@ -79,7 +88,7 @@ def _with_new_levels(column: ColumnType, found: Evidence, lightest_row: int) -> 
         coder.code_of(value) if isinstance(value, str) else coder.codes.get(value, np.nan)
         for value in counted.values.tolist()
     )
-    new = stripped(counted.where(np.isnan(np.fromiter(codes, np.float64))))
+    new = tidied(counted.where(np.isnan(np.fromiter(codes, np.float64))))
     if column.kind != NUMBER:
         new = as_times(new, column.kind)
     elif known and isinstance(known[0], str):

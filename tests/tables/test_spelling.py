@@ -55,6 +55,7 @@ def test_digits_that_float64_runs_together_are_reported():
         (["a", " a ", "A", "", " "], False, ("A", "a")),
         ([101, "101", 2.5, "2.50", 7, *"abcdef"], False, ("101", "2.50", "7", *"abcdef")),
         (["10", " 9", "2.50", 9], True, (2.5, 9, 10)),
+        (["S\u00e3o", "Sa\u0303o"], False, ("S\u00e3o",)),
         (["1.1", "1.10"], True, ("1.1", "1.10")),
         (["1970-01-02", "1970-01-01"], True, (0, 86_400)),
         (np.array([0.1, 0.2], np.float32), True, (0.1, 0.2)),
@@ -69,6 +70,7 @@ def test_a_level_is_found_in_another_spelling_if_only_one_fits():
     given = [" ab ", "aB", "STRASSE", 501, 501.0, "501.0", 2134, "2134", "0501", "", "new"]
     assert_array_equal(codes(schema, given), [4, NAN, 3, 1, 1, 1, 0, NAN, NAN, NAN, NAN])
     assert_array_equal(cells(schema, np.array([[501], [2134], [3]]))[:, 0], [1, 0, NAN])
+    assert_array_equal(codes(Schema(("k",), (("S\u00e3o",),)), ["SA\u0303O", "Sao"]), [0, NAN])
     assert_array_equal(codes(Schema(("k",), ((1, 2134),)), ["02134", " 1", "true", "x"]), [1, 0, 0, NAN])
 
 

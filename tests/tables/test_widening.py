@@ -10,9 +10,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpugbdt import ColumnWarning, Dataset, GBDTRegressor, load
+from gpugbdt.fitting.dataset import Input
 from gpugbdt.tables import tally
+from gpugbdt.tables.batches import Batch, Partitions
 from tests.models import assert_same_model
 from tests.tables.reading import exact_tree
+from tests.workers.test_fits import on_workers
 
 CPU = {"device": "cpu"}
 
@@ -40,7 +43,7 @@ def test_new_levels_are_learned_and_earlier_trees_predict_as_before(backend, tmp
     assert model.score(later, y) > 0.9
 
 
-@pytest.mark.parametrize("gap", [None, np.nan, ""])
+@pytest.mark.parametrize("gap", [None, np.nan, "", "NA"])
 @pytest.mark.parametrize("values", [[1.5, 2.5], ["a", "b"], [dt.date(2024, 1, 1), dt.date(2024, 2, 1)]])
 def test_a_column_that_was_empty_is_learned(gap, values):
     model = exact_tree(CPU).fit(pd.DataFrame({"k": [gap] * 2, "x": [0.0, 1]}), [0, 1])
@@ -101,3 +104,18 @@ def test_a_version_1_model_keeps_its_levels_and_column_types(tmp_path):
     continued(model, {"k": [*X["k"], "c"], "n": [*X["n"], "11"]}, [*y, 0]).save(path)
     assert load(path).model_.schema.levels == (("", " a", "a", "b", "c"), ("10", "11", "9"))
     assert_allclose(load(path).predict(X, rounds=1), y, rtol=1e-6)
+
+
+def test_workers_agree_on_the_new_levels():
+    first, y = pd.DataFrame({"k": ["a", "b"], "e": np.nan}), np.arange(4.0)
+    later = pd.DataFrame({"k": ["a", "c", "d", "d"], "e": [np.nan, np.nan, "u", "v"]})
+    parts = [{0: Batch(later[:2].astype({"e": float}), y[:2])}, {1: Batch(later[2:], y[2:])}, {}]
+    models = [exact_tree(CPU).fit(first, y[:2]).set_params(warm_start=True, n_estimators=2) for _ in range(4)]
+
+    def work(reducer):
+        return models[reducer.rank]._fit(Input.of(Dataset(Partitions(parts[reducer.rank]))), [], reducer)
+
+    alone = models[3].fit(later, y)
+    assert alone.model_.schema.levels == (("a", "b", "c", "d"), ("u", "v"))
+    for model in on_workers(work, 3):
+        assert_same_model(model, alone)
