@@ -13,14 +13,14 @@ def new_codes(earlier: Schema, wider: Schema) -> dict[int, np.ndarray]:
     """For each category that has gained levels, the new code of each of its earlier codes."""
     moved = {}
     for feature, (before, after) in enumerate(zip(earlier.levels, wider.levels, strict=True)):
-        if before is not None and after is not None and before != after:
+        if before is not None and after is not None and set(before) < set(after):
             code_of = {level: code for code, level in enumerate(after)}
             moved[feature] = np.array([code_of[level] for level in before], np.int64)
     return moved
 
 
 def with_wider_schema(model: Model, wider: Schema) -> Model:
-    """The model on a schema that keeps its levels, and the type of every column that its trees split."""
+    """The model on a schema that keeps the type and the levels of every column that its trees split."""
     forest = _recoded(model.forest, new_codes(model.schema, wider), wider.level_counts)
     return replace(model, schema=wider, forest=forest)
 

@@ -184,7 +184,7 @@ def test_a_column_is_judged_by_all_of_its_batches():
     halves[1] = halves[1].iloc[:, ::-1]
     model = regressor().fit(Dataset(lambda: halves, Y[:8]))
     assert_same_fit(regressor().fit(pd.DataFrame(columns), Y[:8]), model)
-    assert model.model_.schema.levels == (("a", "b"), None, None, (1, 2, "a", "b", "c"), None)
+    assert model.model_.schema.levels == (("a", "b"), None, None, ("1", "2", "a", "b", "c"), None)
 
 
 def test_parquet_files_are_read_in_the_order_of_their_numbers(tmp_path):
