@@ -65,7 +65,9 @@ def split_table(case):
     """The training rows and the test rows, each as (X, y, qid), and whether y holds classes."""
     folder = data_folder() / "suite"
     folder = folder if (folder / f"{case.table}.parquet").exists() else folder.parent
-    task = next(e["task"] for e in json.loads((folder / "catalog.json").read_text()) if e["name"] == case.table)
+    task = next(
+        e["task"] for e in json.loads((folder / "catalog.json").read_text()) if e["name"] == case.table
+    )
     X = pd.read_parquet(folder / f"{case.table}.parquet")
     y, has_classes = X.pop("target").to_numpy(), task in ("binary", "multiclass")
     y = np.unique(y, return_inverse=True)[1] if has_classes else y
@@ -98,10 +100,16 @@ def untuned(library, case, has_classes, X, qid):
         import catboost
 
         options = {"loss_function": catboost_loss} if catboost_loss else {}
-        model = getattr(catboost, f"CatBoost{kind}")(thread_count=1, verbose=False, allow_writing_files=False, **options)
-        return model, {"cat_features": list(X.select_dtypes("category"))} | ({} if qid is None else {"group_id": qid})
+        model = getattr(catboost, f"CatBoost{kind}")(
+            thread_count=1, verbose=False, allow_writing_files=False, **options
+        )
+        return model, {"cat_features": list(X.select_dtypes("category"))} | (
+            {} if qid is None else {"group_id": qid}
+        )
     options = {} if ours is None else {"loss": case.loss, **ours}
-    return getattr(gpugbdt, f"GBDT{kind}")(n_jobs=1, device="cpu", **options), {} if qid is None else {"qid": qid}
+    return getattr(gpugbdt, f"GBDT{kind}")(n_jobs=1, device="cpu", **options), {} if qid is None else {
+        "qid": qid
+    }
 
 
 def held_out_loss(model, case, has_classes, X, y, qid):
@@ -110,11 +118,15 @@ def held_out_loss(model, case, has_classes, X, y, qid):
     predicted = model.predict(X)
     if case.loss == "ranking":
         queries = [qid == query for query in np.unique(qid) if np.sum(qid == query) > 1]
-        return 1 - np.mean([metrics.ndcg_score([2.0 ** y[rows] - 1], [predicted[rows]], k=10) for rows in queries])
+        return 1 - np.mean(
+            [metrics.ndcg_score([2.0 ** y[rows] - 1], [predicted[rows]], k=10) for rows in queries]
+        )
     if case.loss == "quantile":
         return metrics.mean_pinball_loss(y, predicted, alpha=LEVEL)
     if case.loss:
-        return metrics.mean_tweedie_deviance(y, predicted, power={"poisson": 1, "gamma": 2}.get(case.loss, POWER))
+        return metrics.mean_tweedie_deviance(
+            y, predicted, power={"poisson": 1, "gamma": 2}.get(case.loss, POWER)
+        )
     return metrics.root_mean_squared_error(y, predicted)
 
 

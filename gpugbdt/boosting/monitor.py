@@ -61,20 +61,20 @@ class Monitor:
                     scores += xp.take_along_axis(values, leaves, axis=1)
         self._measure()
 
-    def _measure(self) -> None:
+    def _measure(self, shift: Array | None = None) -> None:
         """The values always go to the same place, as those of a replayed graph must."""
         place = 0
         for name, (outcomes, scores, _, rows) in self.sets.items():
             own = scores if rows is None else outcomes.xp.take(scores, rows, axis=1)
-            scored = Scored(own, self.loss, outcomes)
+            scored = Scored(own if shift is None else own + shift, self.loss, outcomes)
             for measure in self.measures[name]:
                 self._latest[place] = measure(scored)
                 place += 1
 
-    def value_now(self) -> float:
-        """The last metric of the last set, without recording it."""
-        self._measure()
-        return float(self._latest[-1])
+    def values_now(self, shift: Array | None = None) -> list[float]:
+        """Of each set and metric in turn, without recording them. `shift` is added to the scores."""
+        self._measure(shift)
+        return to_host(self._latest).tolist()
 
     def record(self) -> None:
         """Keep what was last measured as the next round's values."""

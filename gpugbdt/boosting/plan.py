@@ -26,3 +26,5 @@ class Plan:
     watches_training: bool
     patience: int | None
     """The rounds without a better metric after which the training stops."""
+    min_rounds: int = 1
+    """No earlier round counts as the best, unless the training ends before it."""

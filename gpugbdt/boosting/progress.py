@@ -27,12 +27,13 @@ class ProgressBar:
         is_wanted = is_watched() if verbose is None else verbose
         self.next_draw = time.monotonic() + (0.0 if verbose else QUIET_SECONDS if is_wanted else float("inf"))
         self.bar: Any = None
-        self.is_shown, self.label = False, ""
+        self.options: dict[str, Any] = {}
+        self.is_shown = False
 
     @contextmanager
-    def stage(self, training: Stepping, label: str = "") -> Iterator[Self]:
-        """Each stage of a fit has a line of its own."""
-        self.label = label
+    def stage(self, training: Stepping, label: str = "", stays: bool = True) -> Iterator[Self]:
+        """Each stage of a fit has a line of its own, which is wiped at its end unless it `stays`."""
+        self.options = {"desc": label, "leave": stays}
         try:
             yield self
             if self.is_shown:
@@ -51,7 +52,7 @@ class ProgressBar:
             from tqdm import tqdm
 
             rounds = {"total": training.plan.n_rounds, "initial": training.rounds}
-            self.bar = tqdm(desc=self.label, unit="round", mininterval=0, miniters=0, **rounds)
+            self.bar = tqdm(unit="round", mininterval=0, miniters=0, **rounds, **self.options)
         if latest := training.latest():
             name, metrics = latest.popitem()
             self.bar.set_postfix_str("{} {}={:.5g}".format(name, *metrics.popitem()), refresh=False)

@@ -18,6 +18,7 @@ class Stopping:
     ) -> None:
         """With the `first_value` of an earlier model, its rounds stay the best unless a new one beats it."""
         self.patience, self._values_from = plan.patience, values_from
+        self._min_rounds = plan.min_rounds
         self._sign = -1.0 if plan.metrics[-1].greater_is_better else 1.0
         self._first_round = self._rounds = self._best_rounds = first_round
         self._best = math.inf if first_value is None else self._sign * first_value
@@ -26,7 +27,7 @@ class Stopping:
         """How many rounds the best model has. This waits for the device."""
         for value in self._values_from(self._rounds - self._first_round):
             self._rounds += 1
-            if self._sign * value < self._best or not self._best_rounds:
+            if self._sign * value < self._best or self._rounds <= self._min_rounds:
                 self._best, self._best_rounds = self._sign * value, self._rounds
         return self._best_rounds
 

@@ -21,8 +21,8 @@ from gpugbdt.structures.table import Table
 class BinnedRows(NamedTuple):
     binned: BinnedTable
     outcomes: Outcomes
-    table: Table
-    """Before binning, for the trees of an earlier model."""
+    earlier_table: Table
+    """As the trees of an earlier model read the rows."""
 
 
 class Training:
@@ -50,7 +50,7 @@ class Training:
             held_out = backend.xp.nonzero(is_held_out)[0]
             sets[HELD_OUT] = Watched(rows.outcomes.subset(held_out), scores, rows=held_out)
         self.monitor = monitor = Monitor(plan, sets, self.rounds)
-        first_value = monitor.value_now() if earlier and plan.patience else None
+        first_value = monitor.values_now()[-1] if earlier and plan.patience else None
         self.stopping = Stopping(plan, monitor.values_from, self.rounds, first_value)
 
         self.booster = Booster(backend, plan, rows.binned, learned, scores, self.rounds)
@@ -80,12 +80,11 @@ class Training:
     def close(self) -> None:
         self.booster.close()
 
-    def forest(self) -> Forest:
-        """Of the rounds so far, an earlier model's included."""
-        parts = [self.earlier.forest] if self.earlier else []
-        forest = Forest.join(
-            parts + ([self.booster.history.forest()] if self.rounds > self.first_round else [])
-        )
+    def new_forest(self) -> Forest | None:
+        """Of the rounds that this training has added, if any."""
+        if self.rounds == self.first_round:
+            return None
+        forest = self.booster.history.forest()
         if not np.isfinite(forest.value[forest.left < 0]).all():
             raise ValueError("Training diverged: a leaf's value is not finite. Lower learning_rate")
         return forest
@@ -96,7 +95,7 @@ class Training:
             self.base_scores, rows.outcomes.n_rows, None if offsets is None else offsets.T, backend
         )
         if self.earlier:
-            self.earlier.add_rounds(0, self.first_round, rows.table, scores, backend)
+            self.earlier.add_rounds(0, self.first_round, rows.earlier_table, scores, backend)
         return transposed(scores, backend)
 
 

@@ -10,7 +10,8 @@ from gpugbdt.estimators.callbacks import Progress
 from gpugbdt.estimators.explaining import Explaining
 from gpugbdt.estimators.persistence import Persistence
 from gpugbdt.fitting.dataset import Input, eval_inputs
-from gpugbdt.fitting.fit import Fitted, Run, read_all, set_up, train
+from gpugbdt.fitting.fit import read_all, set_up, train
+from gpugbdt.fitting.run import Fitted, Run
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.warm_start import widened
 from gpugbdt.workers.reducer import ALONE, Reducer
@@ -20,15 +21,27 @@ class GBDTEstimator(Explaining, Persistence):
     _task_type: ClassVar[type[Task]]
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None, eval_set: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        eval_set: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Train a model. If this fails, the earlier one stays whole; Ctrl-C keeps the finished rounds.
 
-        `X` may be a `Dataset`. `eval_set` is a list of `(X, y)` pairs or of `Dataset`s.
+        `X` may be a `Dataset`. `eval_set` is a list of `(X, y)` pairs or of `Dataset`s. Rows with the same
+        value in `groups` stay together when rows are held out.
         """
-        return self._fit(Input.of(X, y, sample_weight=sample_weight, offset=offset), eval_inputs(eval_set))
+        return self._fit(
+            Input.of(X, y, sample_weight=sample_weight, offset=offset), eval_inputs(eval_set), groups=groups
+        )
 
-    def _fit(self, given: Input, eval_sets: Sequence[Input], reducer: Reducer = ALONE) -> Self:
+    def _fit(
+        self, given: Input, eval_sets: Sequence[Input], reducer: Reducer = ALONE, groups: Any = None
+    ) -> Self:
         earlier = self._fitted() if self.warm_start and hasattr(self, "model_") else None
         model = earlier.model if earlier else None
         task = self._task_type(self._given(), model.classes if model else None)
@@ -43,7 +56,9 @@ class GBDTEstimator(Explaining, Persistence):
                 model = widened(earlier.model, earlier.parameters, given, reducer)
                 earlier = earlier._replace(model=model)
             train(
-                set_up(task, *read_all(given, eval_sets, task, backend, reducer, model), earlier),
+                set_up(
+                    task, *read_all(given, eval_sets, task, backend, reducer, model, groups), bar, earlier
+                ),
                 bar,
                 watchers,
                 self._keep,
@@ -51,12 +66,24 @@ class GBDTEstimator(Explaining, Persistence):
         return self
 
     def _keep(self, fitted: Fitted) -> Self:
-        self.model_, self.parameters_, self._saved_device, self.evals_result_, self.best_iteration_ = fitted
+        (
+            self.model_,
+            self.parameters_,
+            self._saved_device,
+            self.evals_result_,
+            self.best_iteration_,
+            self.cv_score_,
+        ) = fitted
         return self
 
     def _fitted(self) -> Fitted:
         return Fitted(
-            self.model_, self.parameters_, self._saved_device, self.evals_result_, self.best_iteration_
+            self.model_,
+            self.parameters_,
+            self._saved_device,
+            self.evals_result_,
+            self.best_iteration_,
+            self.cv_score_,
         )
 
     def _call_back(self, callback: Callable[[Progress], Any], run: Run) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpugbdt.boosting.monitor import Results
-from gpugbdt.fitting.fit import Run
+from gpugbdt.fitting.run import Run
 
 
 class Progress:

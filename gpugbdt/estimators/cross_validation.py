@@ -18,7 +18,7 @@ from gpugbdt.estimators.fitted import without_single_output
 from gpugbdt.fitting.dataset import Input
 from gpugbdt.fitting.examples import Examples, read
 from gpugbdt.fitting.folds import fit_folds
-from gpugbdt.fitting.splits import Split, splits_by
+from gpugbdt.fitting.splits import Split, splits_by, with_groups
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.model.model import Model
 from gpugbdt.structures.table import RowSubset, take_rows
@@ -79,7 +79,7 @@ def _cross_validate(
     model: GBDTEstimator, task: Task, opened: Input, cv: Any, groups: Any, backend: Backend
 ) -> CrossValidation:
     splits = splits_by(cv, groups, opened.rows, is_classifier(model))
-    examples = read(opened, task, backend, ALONE)
+    examples = with_groups(read(opened, task, backend, ALONE), groups if model.n_estimators is None else None)
     folds = fit_folds(task, examples, splits, ProgressBar(model.verbose))
     results = [fold.evals_result[HELD_OUT] for fold in folds]
     stops = [fold.best_iteration for fold in folds if fold.best_iteration is not None]
@@ -99,7 +99,7 @@ def _out_of_fold(models: list[Model], splits: list[Split], examples: Examples, o
     for model, (_, is_held_out) in zip(models, splits, strict=True):
         rows = np.flatnonzero(is_held_out)
         own_offsets = None if offsets is None else take_rows(offsets, rows)
-        scores = model.raw_scores(RowSubset(table, rows), own_offsets, backend)
+        scores = model.raw_scores(model.as_trees_read(RowSubset(table, rows), backend), own_offsets, backend)
         totals[rows] += to_host(model.linked(scores, backend))
         counts += is_held_out
     means = totals / np.where(counts, counts, np.nan)[:, None]

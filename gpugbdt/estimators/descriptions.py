@@ -24,7 +24,8 @@ MEANINGS = {
         "warm_start": "Whether `fit` adds rounds to the model that it has, up to `n_estimators` in all.",
     },
     "Tree": {
-        "max_depth": "The most splits on a path from the root to a leaf. None is no limit.",
+        "max_depth": "The most splits on a path from the root to a leaf. None is no limit. 'auto' is 6, "
+        "unless held-out rows prefer another depth.",
         "max_leaf_nodes": "The most leaves in a tree, which then grows best-first, still within `max_depth`. "
         "None grows level by level.",
         "min_samples_split": "The fewest rows that a node needs to be split, whatever their weights.",
@@ -58,6 +59,9 @@ MEANINGS = {
         "fall, and 0 elsewhere: a list for all columns, or a dict by name or position.",
         "interaction_constraints": "Lists of columns, by name or position. A path through a tree uses the "
         "columns of one list only. Those in no list form one more.",
+        "derived_features": "The kinds of column that the model computes from yours. None is 'calendar' and "
+        "'statistics', and 'pairs' where held-out rows show a gain. False is none, and also reads an ordered "
+        "category as an unordered one.",
         "class_weight": "A factor on the weight of each class's rows, in eval sets too. 'balanced' gives "
         "every class the same total weight.",
         "quantile": "The level for the 'quantile' loss, or its levels in ascending order; None is 0.5. For "
@@ -65,6 +69,9 @@ MEANINGS = {
         "tweedie_power": "The power for the 'tweedie' loss, from Poisson's 1 to gamma's 2. None is 1.5.",
     },
     "Monitoring": {
+        "cv": "The folds on which a fit measures itself: their number, the share of the rows in one hold-out, a "
+        "splitter, or row numbers. None leaves them to the size of the table, and runs none if `n_estimators` "
+        "is given.",
         "eval_metric": "What is measured after each round. None is the loss's own metric. A function takes "
         "`(y, prediction, weight)`, and `qid` for a ranker, and returns a number. Lower is better unless "
         "it has `greater_is_better = True`.",
@@ -87,6 +94,8 @@ MEANINGS = {
 
 ATTRIBUTES = {
     "parameters_": "The parameters that the fit used, with those left to the data filled in.",
+    "cv_score_": "The loss's own metric on held-out rows, as a mean over the folds that the fit ran to choose "
+    "its parameters. None if it ran none.",
     "n_estimators_": "The number of rounds in the model.",
     "best_iteration_": "With early stopping, the best round, counted from 0, which is the model's last. "
     "Otherwise None.",

@@ -29,6 +29,7 @@ class FittedEstimator(Parameters):
     parameters_: dict[str, Any]
     evals_result_: dict[str, dict[str, list[float]]]
     best_iteration_: int | None
+    cv_score_: float | None
     _saved_device: str
     """Where the model was fitted."""
 
@@ -87,7 +88,11 @@ class FittedEstimator(Parameters):
             return _beside(X, leaves)
 
     def _read(self, X: Any) -> tuple[Table, Backend]:
-        """The table, and the backend that predicts it."""
+        """X as the trees read it, and the backend that should walk them."""
+        table, backend = self._open(X)
+        return self.model_.as_trees_read(table, backend), backend
+
+    def _open(self, X: Any) -> tuple[Table, Backend]:
         if _is_on_gpu(X):
             device = "cpu" if selection.usable_device("cuda", X) == "cpu" else "cuda"
             backend = selection.select_backend(device, self.kernels, self.n_jobs, X)

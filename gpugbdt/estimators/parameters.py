@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from gpugbdt.fitting.deriving import KINDS
 from gpugbdt.fitting.tree_rules import is_list
 from gpugbdt.tables.vectors import MAX_TARGET
 
@@ -63,6 +64,14 @@ METRIC = Allowed("a metric's name", lambda value: isinstance(value, str)) | FUNC
 RANDOM_STATE = Allowed("a RandomState", lambda value: isinstance(value, np.random.RandomState))
 LIST = Allowed("a list", is_list)
 COLLECTION = Allowed("a list or a dict", lambda value: is_list(value) or isinstance(value, dict))
+OFF = Allowed("False", lambda value: isinstance(value, bool | np.bool_) and not value)
+SPLITTER = Allowed(
+    "a scikit-learn splitter or a list of (train, test) row numbers",
+    lambda value: (
+        hasattr(value, "get_n_splits")
+        or (isinstance(value, list | tuple) and all(is_list(fold) and len(fold) == 2 for fold in value))
+    ),
+)
 DEVICE = Allowed(
     "'auto', 'cpu', 'cuda' or 'cuda:N'",
     lambda value: isinstance(value, str) and bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", value)),
@@ -82,7 +91,7 @@ class Parameters(BaseEstimator):
     base_score: float | None = parameter(None, TARGET)
     warm_start: bool = parameter(False, FLAG)
 
-    max_depth: int | None = parameter(6, integer(1) | NONE)
+    max_depth: int | str | None = parameter("auto", integer(1) | one_of("auto") | NONE)
     max_leaf_nodes: int | None = parameter(None, integer(2, 2**17))
     min_samples_split: int = parameter(2, integer(2))
     min_samples_leaf: int = parameter(1, integer(1))
@@ -103,7 +112,11 @@ class Parameters(BaseEstimator):
     categorical_features: Any = parameter(None, LIST)
     monotone_constraints: Any = parameter(None, COLLECTION)
     interaction_constraints: Any = parameter(None, LIST)
+    derived_features: Any = parameter(
+        None, OFF | list_of(one_of(*KINDS), " and ".join(map(repr, KINDS)), least=0)
+    )
 
+    cv: Any = parameter(None, integer(2, 1000) | LEVEL | SPLITTER)
     eval_metric: Any = parameter(None, METRIC | list_of(METRIC, "them"))
     early_stopping_rounds: int | None = parameter(None, integer(1))
     validation_fraction: float | None = parameter(None, LEVEL)
@@ -125,8 +138,14 @@ class Parameters(BaseEstimator):
                 value = value.randint(2**32, dtype=np.int64)
             # A narrow NumPy integer would overflow in a count of bytes.
             given[declared.name] = value.item() if isinstance(value, np.generic) else value
-        if given["validation_fraction"] is not None and given["early_stopping_rounds"] is None:
+        if (
+            given["validation_fraction"]
+            and not given["early_stopping_rounds"]
+            and given["eval_metric"] is None
+        ):
             raise ValueError(
                 "validation_fraction holds rows out for early stopping: set early_stopping_rounds too"
             )
+        if is_list(kinds := given["derived_features"]):
+            given["derived_features"] = [kind for kind in KINDS if kind in kinds]
         return given

@@ -35,13 +35,16 @@ class GBDTRanker(GBDTEstimator):
         qid: Any = None,
         offset: Any = None,
         eval_set: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Train a model. `qid` is each row's query, in any order.
 
         `eval_set` lists `Dataset`s, each with its `qid`.
         """
         return self._fit(
-            Input.of(X, y, sample_weight=sample_weight, offset=offset, qid=qid), eval_inputs(eval_set)
+            Input.of(X, y, sample_weight=sample_weight, offset=offset, qid=qid),
+            eval_inputs(eval_set),
+            groups=groups,
         )
 
     def predict(self, X: Any, *, rounds: int | None = None, raw: bool = False, offset: Any = None) -> Array:
@@ -61,6 +64,10 @@ class GBDTRanker(GBDTEstimator):
         with backend.activate():
             given = Input.of(X, y, sample_weight=sample_weight, offset=offset, qid=qid).opened(ALONE)
             examples = read(given, task, backend, ALONE, model.schema, Goal(model.loss))
-            scores = examples.kept(model.raw_scores(examples.whole_table, given.rows.offset, backend))
+            scores = examples.kept(
+                model.raw_scores(
+                    model.as_trees_read(examples.whole_table, backend), given.rows.offset, backend
+                )
+            )
             measure = task.own_metric(model.loss).prepare(model.loss, examples.outcomes)
             return float(measure(Scored(transposed(scores, backend), model.loss, examples.outcomes)))

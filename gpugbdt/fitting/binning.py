@@ -1,10 +1,13 @@
-"""The third step of a fit: its rows as bins, from a `Dataset`'s cache where it has them."""
+"""The step of a fit from rows to bins, which a `Dataset` may already have."""
 
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+
+import numpy as np
 
 from gpugbdt.binning.passes import apply_bins, bin_like, choose_bins
-from gpugbdt.boosting.training import BinnedRows
+from gpugbdt.features.table import Derived, with_derived
+from gpugbdt.fitting.deriving import Recipe
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.memory import require_room_to_bin
 from gpugbdt.structures.bins import BinnedTable, Bins
@@ -13,34 +16,38 @@ MIN_RETURNED_ROWS = 2**22
 """From here, the temporaries that a device's pool has cached are worth a trip to its driver."""
 
 
-def binned(examples: Examples, max_bin: int) -> BinnedRows:
-    backend, table, weights = examples.backend, examples.table, examples.outcomes.weights
+def binned(examples: Examples, recipe: Recipe, max_bin: int) -> BinnedTable:
+    backend, weights = examples.backend, examples.outcomes.weights
+    table = with_derived(examples.table, recipe.columns, backend, recipe.hidden)
 
     def make() -> BinnedTable:
-        bins = choose_bins(table, examples.schema.level_counts, weights, max_bin, backend, examples.numbering)
+        level_counts = np.pad(examples.schema.level_counts, (0, len(recipe.columns)))
+        level_counts[list(recipe.hidden)] = 0
+        bins = choose_bins(table, level_counts, weights, max_bin, backend, examples.numbering)
         require_room_to_bin(examples, bins, is_trained_on=True)
         return apply_bins(table, bins, backend)
 
     is_large = table.shape[0] >= MIN_RETURNED_ROWS
     if is_large:
         backend.return_memory()
-    rows = _cached(examples, max_bin, make)
+    result = _cached(examples, (recipe, max_bin), make)
     if is_large:
         backend.return_memory()
-    return rows
+    return result
 
 
-def binned_like(examples: Examples, bins: Bins) -> BinnedRows:
-    """By the edges of the training rows."""
+def binned_like(examples: Examples, derived: Sequence[Derived], bins: Bins) -> BinnedTable:
+    """By the derived columns and the edges of the training rows."""
     edges = hashlib.blake2b(bins.edges.tobytes() + bins.value_bins.tobytes()).digest()
+    table = with_derived(examples.table, derived, examples.backend)
 
     def make() -> BinnedTable:
         require_room_to_bin(examples, bins, is_trained_on=False)
-        return bin_like(examples.table, bins, examples.backend)
+        return bin_like(table, bins, examples.backend)
 
-    return _cached(examples, edges, make)
+    return _cached(examples, (derived, edges), make)
 
 
-def _cached(examples: Examples, edges: Hashable, make: Callable[[], BinnedTable]) -> BinnedRows:
-    key = examples.schema, examples.class_weights, examples.numbering.total, edges
-    return BinnedRows(examples.cache.table(examples.backend, key, make), examples.outcomes, examples.table)
+def _cached(examples: Examples, how: Hashable, make: Callable[[], BinnedTable]) -> BinnedTable:
+    key = examples.schema, examples.class_weights, examples.numbering.total, how
+    return examples.cache.table(examples.backend, key, make)

@@ -1,4 +1,4 @@
-"""The values of the parameters that the user left to the data. docs/defaults.md states the same rule.
+"""The fixed rule for the parameters that the user left open, where no held-out rows choose them.
 
 The number of rounds times the learning rate is a fit's *length*. It decides how closely the model follows
 the training rows, so the rule chooses a length, and then shares it out over the rounds.
@@ -7,12 +7,11 @@ the training rows, so the rule chooses a length, and then shares it out over the
 import math
 from typing import Any
 
+from gpugbdt.fitting.deriving import CALENDAR, STATISTICS
 from gpugbdt.fitting.target_tails import Tails, measure_tails
 from gpugbdt.losses.base import Loss
-from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.losses.outcomes import TINY_ROWS, Outcomes
 
-MIN_ROWS = 100
-"""Smaller tables get the defaults of this size, so that repeating a row is the same as weighting it."""
 SMALL_ROWS = 1000
 """Below this, nothing is sampled."""
 MIN_SAMPLED_FEATURES = 4
@@ -38,7 +37,8 @@ def resolve_parameters(
     earlier_rounds: int,
     earlier_rate: float | None,
 ) -> dict[str, Any]:
-    rows, hessian = max(MIN_ROWS, _counted_rows(outcomes)), _typical_hessian(outcomes, loss)
+    rows, hessian = max(TINY_ROWS, outcomes.counted_rows), outcomes.weight_unit * loss.hessian_scale(outcomes)
+    given = given | {"max_depth": TYPICAL_DEPTH} if given["max_depth"] == "auto" else given
     tails = _tails(given, outcomes, loss, rows)
     # A tree that did not see an outlier, or the column that sets it apart, spreads it over its neighbours.
     samples = rows >= SMALL_ROWS and not tails.has_outlier and loss.allows_sampling
@@ -54,16 +54,10 @@ def resolve_parameters(
         "subsample": 0.8 if samples else 1.0,
         "max_features": 0.6 if samples and n_features >= MIN_SAMPLED_FEATURES else 1.0,
         "random_state": 0,
+        "derived_features": [CALENDAR, STATISTICS],
         "validation_fraction": 0.1 if given["early_stopping_rounds"] and not has_eval_set else None,
     }
     return given | {name: value for name, value in defaults.items() if given[name] is None}
-
-
-def _counted_rows(outcomes: Outcomes) -> int:
-    """Those of positive weight. Their total weight would not do, since its unit is the user's choice."""
-    if outcomes.weights is None:
-        return outcomes.total_rows
-    return round(float(outcomes.total(outcomes.xp.astype(outcomes.weights > 0, outcomes.xp.float64))))
 
 
 def _length(given: dict[str, Any], outcomes: Outcomes, loss: Loss, rows: int) -> float:
@@ -89,7 +83,7 @@ def _schedule(
     rate = min(length / expected_rounds, MAX_RATE)
     if loss.averages_targets:
         rate = min(rate, max(MAX_REGRESSION_RATE, MIN_REGRESSION_LENGTH / expected_rounds))
-    return headroom * usual_rounds, _two_digits(rate)
+    return headroom * usual_rounds, two_digits(rate)
 
 
 def _tails(given: dict[str, Any], outcomes: Outcomes, loss: Loss, rows: int) -> Tails:
@@ -101,22 +95,16 @@ def _tails(given: dict[str, Any], outcomes: Outcomes, loss: Loss, rows: int) -> 
 
 def _leaf_regularisers(tails: Tails, loss: Loss, rows: int) -> tuple[float, float]:
     """`reg_lambda` and `min_child_weight`, in rows of hessian 1. A row of a class has a quarter at most."""
-    if not loss.averages_targets or rows <= MIN_ROWS or tails.has_outlier:
+    if not loss.averages_targets and rows <= TINY_ROWS:
+        return 3.0, 0.1
+    if not loss.averages_targets or rows <= TINY_ROWS or tails.has_outlier:
         return 3.0, 1.0
     if rows < SMALL_ROWS:
         return 20.0, 10.0  # Larger leaves do the smoothing that sampling does for larger tables.
     # The mean of a small leaf of heavy-tailed targets is mostly luck.
-    return max(20.0, _two_digits(min(tails.kurtosis * tails.kurtosis / 10, rows / 50))), 5.0
+    return max(20.0, two_digits(min(tails.kurtosis * tails.kurtosis / 10, rows / 50))), 5.0
 
 
-def _two_digits(value: float) -> float:
+def two_digits(value: float) -> float:
     """Easy to read and to pass back, and deaf to rounding error in the statistics behind it."""
     return float(f"{value:.2g}")
-
-
-def _typical_hessian(outcomes: Outcomes, loss: Loss) -> float:
-    """That of one row. Tiny weights or targets make tiny hessians, which fixed regularisers would swamp."""
-    if outcomes.weights is None:
-        return loss.hessian_scale(outcomes)
-    weight = outcomes.positive_median(outcomes.weights[None, :], is_weighted=False)
-    return min(1.0, weight) * loss.hessian_scale(outcomes)

@@ -29,7 +29,7 @@ class Examples:
     """This worker's rows of positive weight, read by a schema, with their outcomes on the backend."""
 
     backend: Backend
-    schema: Schema
+    inference: Inference
     goal: Goal
     outcomes: Outcomes
     numbering: Numbering
@@ -37,11 +37,29 @@ class Examples:
     """With every row that the user gave."""
     kept_rows: np.ndarray | None
     """The rows of `whole_table` that are examples, or None for all."""
+    whole_numbering: Numbering
     n_stored: int
     """The cells of a sparse table."""
     cache: DatasetCache
     class_weights: tuple[float, ...] | None = None
     """The factors that the weights already include."""
+    groups: Array | None = None
+    """int64 (rows), numbered alike on every worker: rows with the same one are never parted."""
+
+    @property
+    def schema(self) -> Schema:
+        return self.inference.schema
+
+    @property
+    def units(self) -> Array:
+        """int64 (rows), equal for the rows of one group or query, and else each row's number."""
+        outcomes, xp = self.outcomes, self.backend.xp
+        if self.groups is not None:
+            return self.groups
+        if outcomes.query_ids is not None:
+            return xp.take(outcomes.queries.query_at, xp.argsort(outcomes.queries.rows))
+        numbers = outcomes.row_numbers
+        return xp.arange(outcomes.n_rows, device=outcomes.device) if numbers is None else numbers
 
     @property
     def table(self) -> Table:
@@ -66,7 +84,18 @@ class Examples:
             kept_rows=rows if self.kept_rows is None else self.kept_rows[rows],
             n_stored=self.n_stored * len(rows) // max(1, self.outcomes.n_rows),
             cache=NoCache(),
+            groups=None if self.groups is None else take_rows(self.groups, rows),
         )
+
+    def share(self, shares: Array) -> Self:
+        """The examples that a mask has, or each with that share of its weight."""
+        part, xp = self, self.backend.xp
+        if shares.dtype != xp.bool:
+            part, shares = (
+                replace(self, outcomes=replace(self.outcomes, weights=self.outcomes.weights * shares)),
+                shares > 0,
+            )
+        return part.subset(np.flatnonzero(to_host(shares)))
 
     def weighted(self, class_weights: tuple[float, ...] | None) -> Self:
         """With each row's weight multiplied by the factor of its class."""
@@ -113,7 +142,8 @@ def read(
     table = cache.value(("table", schema), partial(TableReader(schema).read, source, inference.own_codes))
 
     places, sizes = (source.places, source.sizes) if isinstance(source, Batches) else ([0], [n_rows])
-    numbering, kept_rows = Numbering.agree(places, sizes, reducer), None
+    numbering = whole_numbering = Numbering.agree(places, sizes, reducer)
+    kept_rows = None
     if weights is not None and any(reducer.gather(any_true(weights == 0))):
         kept_rows = np.flatnonzero(to_host(weights > 0))
         numbering = numbering.of_subset(kept_rows)
@@ -143,7 +173,9 @@ def read(
     numbers = _row_numbers(numbering, backend)
     outcomes = Outcomes(targets, weights, offsets, query_ids, backend.loss_primitives(), reducer, numbers)
     task.check_queries(outcomes)
-    return Examples(backend, schema, goal, outcomes, numbering, table, kept_rows, n_stored, cache)
+    return Examples(
+        backend, inference, goal, outcomes, numbering, table, kept_rows, whole_numbering, n_stored, cache
+    )
 
 
 def _row_numbers(numbering: Numbering, backend: Backend) -> Array | None:

@@ -1,68 +1,32 @@
-"""The way of every fit: read, plan, bin, boost."""
+"""The way of every fit: read, measure on held-out rows, start a run, boost."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpugbdt.backends.interface import Backend
 from gpugbdt.boosting.loop import boost
-from gpugbdt.boosting.monitor import Results, about
+from gpugbdt.boosting.monitor import about
 from gpugbdt.boosting.progress import ProgressBar
 from gpugbdt.boosting.training import Training
-from gpugbdt.fitting.binning import binned, binned_like
 from gpugbdt.fitting.dataset import Input
 from gpugbdt.fitting.defaults import resolve_parameters
 from gpugbdt.fitting.examples import Examples, read
-from gpugbdt.fitting.memory import require_room_to_fit
-from gpugbdt.fitting.planning import make_plan
-from gpugbdt.fitting.splits import held_out_rows
+from gpugbdt.fitting.measuring import measure
+from gpugbdt.fitting.run import Fitted, Run, start
+from gpugbdt.fitting.splits import stopping_rows, with_groups
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.warm_start import check_continuation
 from gpugbdt.model.model import Model
 from gpugbdt.workers.reducer import Reducer
 
+LEFT_TO_DATA = {"derived_features": None, "max_depth": "auto"}
+"""With these values, a warm start keeps what the earlier fit chose."""
 
-class Fitted(NamedTuple):
-    """What a fit leaves on its estimator."""
-
-    model: Model
-    parameters: dict[str, Any]
-    device: str
-    evals_result: Results
-    best_iteration: int | None
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """A training, with what is needed to make a model of it at any round."""
-
-    training: Training
-    examples: Examples
-    parameters: dict[str, Any]
-
-    def evals_result(self) -> Results:
-        results = self.training.monitor.results()
-        return {name: {metric: list(values) for metric, values in results[name].items()} for name in results}
-
-    def fitted(self, best_rounds: int | None = None) -> Fitted:
-        """With early stopping, the model ends at its own best round unless it is given another."""
-        training, examples = self.training, self.examples
-        (loss, classes), has_offsets = examples.goal, examples.outcomes.offsets is not None
-        model = Model(
-            examples.schema,
-            loss.without_code(),
-            training.base_scores,
-            training.forest(),
-            classes,
-            has_offsets,
-        )
-        best_iteration = None
-        if training.plan.patience:
-            model = model.first_rounds(min(best_rounds or training.stopping.best_rounds(), training.rounds))
-            best_iteration = model.forest.n_rounds - 1
-        return Fitted(model, self.parameters, examples.backend.name, self.evals_result(), best_iteration)
+MIN_JUDGED_LENGTH = 3.0
+"""Rounds times rate after which a classifier has covered 95% of its way, so that accuracy can judge it."""
 
 
 def read_all(
@@ -72,6 +36,7 @@ def read_all(
     backend: Backend,
     reducer: Reducer,
     earlier: Model | None,
+    groups: Any = None,
 ) -> tuple[Examples, dict[str, Examples]]:
     """The training rows, and the eval sets by name."""
     examples = read(given.opened(reducer), task, backend, reducer, earlier.schema if earlier else None)
@@ -84,17 +49,24 @@ def read_all(
                     "it must be a Dataset with an offset exactly when the training rows have one"
                 )
             watched[f"validation_{number}"] = own.weighted(class_weights)
-    return examples.weighted(class_weights), watched
+    return with_groups(examples, groups).weighted(class_weights), watched
 
 
 def set_up(
-    task: Task, examples: Examples, eval_sets: dict[str, Examples], earlier: Fitted | None = None
+    task: Task,
+    examples: Examples,
+    eval_sets: dict[str, Examples],
+    bar: ProgressBar,
+    earlier: Fitted | None = None,
 ) -> Run:
-    """Plan and bin, so that only boosting is left."""
-    backend, outcomes, loss = examples.backend, examples.outcomes, examples.goal.loss
+    """Everything before the boosting of the final model."""
+    given, loss = task.given, examples.goal.loss
+    if earlier:
+        settled = {"derived_features": False, "max_depth": given["max_depth"]} | earlier.parameters
+        given = given | {name: settled[name] for name, left in LEFT_TO_DATA.items() if given[name] == left}
     parameters = resolve_parameters(
-        task.given,
-        outcomes,
+        given,
+        examples.outcomes,
         loss,
         has_eval_set=bool(eval_sets),
         n_features=examples.schema.n_features,
@@ -103,15 +75,18 @@ def set_up(
     )
     if earlier:
         check_continuation(parameters, examples, earlier.model, earlier.parameters)
-    plan, is_held_out = make_plan(parameters, task, examples, bool(eval_sets)), None
-    require_room_to_fit(plan, parameters, examples, eval_sets.values())
-    if fraction := parameters["validation_fraction"]:
-        is_held_out = held_out_rows(outcomes, fraction, loss.n_classes, parameters["random_state"])
+    elif not given["early_stopping_rounds"] and (measured := measure(task, examples, parameters, bar)):
+        parameters, cv_score, correction = measured
+        run = start(parameters, task, examples, eval_sets, stopping_rows(parameters, examples))
+        return replace(run, cv_score=cv_score, correction=correction)
 
-    rows = binned(examples, parameters["max_bin"])
-    watched = {name: binned_like(own, rows.binned.bins) for name, own in eval_sets.items()}
-    training = Training(backend, plan, rows, watched, is_held_out, earlier.model if earlier else None)
-    return Run(training, examples, parameters)
+    min_rounds = 1
+    if given["early_stopping_rounds"] and not given["learning_rate"] and loss.n_classes:
+        min_rounds = (
+            1 if task.metrics(loss)[-1].is_smooth else round(MIN_JUDGED_LENGTH / parameters["learning_rate"])
+        )
+    is_held_out, model = stopping_rows(parameters, examples), earlier.model if earlier else None
+    return start(parameters, task, examples, eval_sets, is_held_out, model, min_rounds=min_rounds)
 
 
 def train(

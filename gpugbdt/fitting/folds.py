@@ -9,8 +9,9 @@ from gpugbdt.boosting.loop import boost
 from gpugbdt.boosting.monitor import HELD_OUT, about
 from gpugbdt.boosting.progress import ProgressBar
 from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.fit import Fitted, set_up
+from gpugbdt.fitting.fit import set_up
 from gpugbdt.fitting.memory import require_room_for_folds
+from gpugbdt.fitting.run import Fitted
 from gpugbdt.fitting.splits import Split
 from gpugbdt.fitting.tasks import Task
 
@@ -39,7 +40,7 @@ def _fit_together(
                 trained = _part(examples, is_trained, "to train on")
                 class_weights = task.class_weights(examples.goal, trained.outcomes)
                 held_out = _part(examples, is_held_out, "to hold out").weighted(class_weights)
-                runs.append(set_up(task, trained.weighted(class_weights), {HELD_OUT: held_out}))
+                runs.append(set_up(task, trained.weighted(class_weights), {HELD_OUT: held_out}, bar))
             stack.enter_context(closing(runs[-1].training))
             if number == 0:
                 require_room_for_folds(runs[0].training, runs[0].parameters, trained, held_out, n_folds)

@@ -1,19 +1,22 @@
 """Which rows are held out from the trees, to judge them."""
 
-from numbers import Integral
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.model_selection import GroupKFold, PredefinedSplit, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from gpugbdt.arithmetic import hashing
 from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.boosting.monitor import about
-from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.fitting.examples import Examples
 from gpugbdt.tables.batches import Batch
 from gpugbdt.tables.classes import check_labels
-from gpugbdt.tables.vectors import as_query_ids, per_row
+from gpugbdt.tables.vectors import as_query_ids, is_absent, per_row, require
 
 Split = tuple[np.ndarray, np.ndarray]
 """Masks of rows on the host: those to train on, and those held out."""
@@ -22,33 +25,148 @@ HOLDING_OUT = -1
 """The counter of the key, which no round has."""
 
 
-def held_out_rows(outcomes: Outcomes, fraction: float, n_classes: int | None, seed: int) -> Array:
-    """A mask of the rows with the smallest hashes: that share of each class, or of the queries, rounded down.
+class Fold(NamedTuple):
+    """For each example, on the backend: a mask, or the share of its weight."""
+
+    trained: Array
+    held_out: Array
+
+
+def with_groups(examples: Examples, groups: Any) -> Examples:
+    """`groups` has a value for each row that the user gave."""
+    if groups is None:
+        return examples
+    if isinstance(groups, str):
+        raise ValueError(f"groups takes a value for each row, not a column's name such as {groups!r}")
+    numbering, outcomes = examples.numbering, examples.outcomes
+    values = to_host(per_row(groups, "groups", examples.whole_table.shape[0]))
+    require(
+        ~is_absent(values) if values.dtype == object else values == values,
+        values,
+        "groups",
+        "present for every row",
+    )
+    try:
+        codes = np.unique(numbering.everywhere(examples.kept(values)), return_inverse=True)[1]
+    except TypeError as error:
+        raise ValueError(f"groups mixes values that cannot be ordered: {error}") from error
+    if outcomes.query_ids is not None:
+        queries = to_host(examples.units)
+        if len(np.unique(np.c_[queries, codes], axis=0)) > queries.max() + 1:
+            raise ValueError("groups cuts a query in two: the rows of a query must be in one group")
+    return replace(examples, groups=examples.backend.asarray(codes[numbering.numbers()].astype(np.int64)))
+
+
+def stopping_rows(parameters: dict[str, Any], examples: Examples) -> Array | None:
+    """The mask of what `validation_fraction` holds out. A splitter's last fold takes its place."""
+    fraction, cv = parameters["validation_fraction"], parameters["cv"]
+    if not fraction:
+        return None
+    if cv is not None and not isinstance(cv, Real):
+        return folds_of(cv, examples, parameters["random_state"])[-1].held_out
+    (is_held_out,) = _smallest_hashes(examples, [fraction], parameters["random_state"])
+    if not _has_rows(is_held_out, examples):
+        outcomes = examples.outcomes
+        n_units = len(np.unique(examples.numbering.everywhere(to_host(examples.units))))
+        noun = (
+            "groups"
+            if examples.groups is not None
+            else "sample(s)"
+            if outcomes.query_ids is None
+            else "queries"
+        )
+        raise ValueError(
+            f"validation_fraction={fraction} holds out nothing from {n_units} {noun}. Raise it, or pass eval_set"
+        )
+    return is_held_out
+
+
+def folds_of(cv: Any, examples: Examples, seed: int) -> list[Fold]:
+    """Those with rows on both sides. `cv` is a number of folds, the share of one, a splitter or a list."""
+    xp = examples.backend.xp
+    if isinstance(cv, Real) and (examples.groups is None or not isinstance(cv, Integral)):
+        below = _smallest_hashes(examples, fold_bounds(cv), seed)
+        masks = [below[0], *(upper & ~lower for lower, upper in pairwise(below))]
+        folds = [Fold(~mask, mask) for mask in masks]
+    else:
+        folds = [
+            Fold(*(xp.asarray(mask, device=examples.backend.device) for mask in own))
+            for own in _given_splits(cv, examples)
+        ]
+    folds = [fold for fold in folds if all(_has_rows(mask, examples) for mask in fold)]
+    if not folds and not isinstance(cv, Real):
+        raise ValueError("cv gives no fold with rows of positive weight on both sides")
+    return folds
+
+
+def fold_bounds(cv: Any) -> list[float]:
+    """For a number of folds or the share of one, the share of the rows that each fold's own end at."""
+    return [(fold + 1) / cv for fold in range(cv)] if isinstance(cv, Integral) else [cv]
+
+
+def holding_key(seed: int) -> int:
+    return hashing.derive(hashing.mix(seed), HOLDING_OUT)
+
+
+def _has_rows(mask: Array, examples: Examples) -> bool:
+    return any(examples.outcomes.reducer.gather(any_true(mask)))
+
+
+def _smallest_hashes(examples: Examples, shares: list[float], seed: int) -> list[Array]:
+    """Masks of the rows with the smallest hashes: each share of each stratum, or of the queries, rounded down.
 
     So every class keeps a row to train on.
     """
-    xp, reducer = outcomes.xp, outcomes.reducer
-    is_ranking = outcomes.query_ids is not None
-    count = outcomes.queries.starts.shape[0] - 1 if is_ranking else outcomes.n_rows
-    numbers = (
-        xp.arange(count, device=outcomes.device) if outcomes.row_numbers is None else outcomes.row_numbers
+    outcomes, xp, units = examples.outcomes, examples.backend.xp, examples.units
+    by_query = examples.groups is None and outcomes.query_ids is not None
+    numbers = xp.arange(outcomes.queries.starts.shape[0] - 1, device=outcomes.device) if by_query else units
+    strata, n_strata = xp.zeros_like(numbers, dtype=xp.int32), 1
+    if examples.groups is None and not by_query:
+        strata, n_strata = examples.goal.loss.strata(outcomes)
+    hashes = xp.astype(hashing.row_hash(holding_key(seed), numbers), xp.float64)
+    grouped = outcomes.grouped(hashes[None, :], strata[None, :], n_strata)._replace(masses=None)
+    limits = (
+        outcomes.primitives.quantiles(grouped, outcomes.asarray([share]), outcomes.reducer)
+        for share in shares
     )
-    key = hashing.derive(hashing.mix(seed), HOLDING_OUT)
-    hashes = xp.astype(hashing.row_hash(key, numbers), xp.float64)
-    classes = (
-        xp.astype(outcomes.targets[0, :], xp.int32) if n_classes else xp.zeros_like(numbers, dtype=xp.int32)
-    )
-    grouped = outcomes.grouped(hashes[None, :], classes[None, :], n_classes or 1)._replace(masses=None)
-    limits = outcomes.primitives.quantiles(grouped, outcomes.asarray([fraction]), reducer)[0, :]
-    is_held = hashes < xp.take(limits, classes)
-    if not any(reducer.gather(any_true(is_held))):
-        raise ValueError(
-            f"validation_fraction={fraction} holds out nothing from {sum(reducer.gather(count))} "
-            f"{'queries' if is_ranking else 'sample(s)'}. Raise it, or pass eval_set"
+    masks = [hashes < xp.take(own[0, :], strata) for own in limits]
+    return [xp.take(mask, units) for mask in masks] if by_query else masks
+
+
+def _given_splits(cv: Any, examples: Examples) -> list[Split]:
+    """Of this worker's examples. A splitter sees every worker's, and a list numbers every row that was given."""
+    numbering, outcomes = examples.numbering, examples.outcomes
+    is_list = not isinstance(cv, Integral) and (isinstance(cv, PredefinedSplit) or not hasattr(cv, "split"))
+    if is_list:
+        whole = examples.whole_numbering
+        splits = _masks(check_cv(cv).split(), whole.total)
+        numbers = examples.kept(whole.numbers())
+    else:
+        targets = numbering.everywhere(to_host(outcomes.targets).T)
+        has_groups = examples.groups is not None or (outcomes.query_ids is not None and _takes_groups(cv))
+        groups = numbering.everywhere(to_host(examples.units)) if has_groups else None
+        if isinstance(cv, Integral):
+            n_groups = len(np.unique(np.asarray(groups)))
+            if n_groups < 2:
+                return []
+            cv = GroupKFold(min(int(cv), n_groups))
+        own = _masks(
+            cv.split(targets[:, :0], targets.squeeze(axis=1) if targets.shape[1] == 1 else targets, groups),
+            len(targets),
         )
-    if not is_ranking:
-        return is_held
-    return xp.take(xp.take(is_held, outcomes.queries.query_at), xp.argsort(outcomes.queries.rows))
+        # A splitter that shuffles without a seed would give each worker other folds.
+        splits, numbers = (
+            outcomes.reducer.gather([] if outcomes.reducer.rank else own)[0],
+            numbering.numbers(),
+        )
+    splits = [(trained[numbers], held_out[numbers]) for trained, held_out in splits]
+    if outcomes.query_ids is not None:
+        _check_queries(splits, to_host(outcomes.query_ids))
+    return splits
+
+
+def _takes_groups(cv: Any) -> bool:
+    return isinstance(cv, Integral) or bool(get_routing_for_object(cv).consumes("split", ["groups"]))
 
 
 def splits_by(cv: Any, groups: Any, opened: Batch, has_classes: bool) -> list[Split]:
@@ -59,26 +177,37 @@ def splits_by(cv: Any, groups: Any, opened: Batch, has_classes: bool) -> list[Sp
         raise ValueError(f"groups takes a value for each row, not a column's name such as {groups!r}")
     if groups is not None:
         groups = to_host(per_row(groups, "groups", n_rows))
-    elif isinstance(cv, Integral) or get_routing_for_object(cv).consumes("split", ["groups"]):
+    elif _takes_groups(cv):
         groups = queries
     is_grouped = isinstance(cv, Integral) and groups is not None
     if has_classes:
         check_labels(y)
     splitter = GroupKFold(cv) if is_grouped else check_cv(cv, y, classifier=has_classes)
+    splits = _masks(splitter.split(np.empty((n_rows, 0)), y, groups), n_rows)
+    if queries is not None:
+        _check_queries(splits, queries)
+    if not splits:
+        raise ValueError("cv gives no folds")
+    return splits
+
+
+def _check_queries(splits: list[Split], queries: np.ndarray) -> None:
+    """A row's gradient depends on the relevance of every other row of its query."""
+    for number, (is_trained, _) in enumerate(splits):
+        if np.isin(queries[is_trained], queries[~is_trained]).any():
+            raise ValueError(
+                f"In fold {number}: cv cuts a query in two. Use a splitter that keeps groups whole, with groups=qid"
+            )
+
+
+def _masks(row_numbers: Iterable[tuple[Any, Any]], n_rows: int) -> list[Split]:
     splits = []
-    for number, (train, test) in enumerate(splitter.split(np.empty((n_rows, 0)), y, groups)):
+    for number, (train, test) in enumerate(row_numbers):
         with about(f"fold {number}"):
             is_trained, is_held_out = _mask(train, n_rows), _mask(test, n_rows)
             if (is_trained & is_held_out).any():
                 raise ValueError(f"row {np.argmax(is_trained & is_held_out)} is both trained on and held out")
-            # A row's gradient depends on the relevance of every other row of its query.
-            if queries is not None and np.isin(queries[is_trained], queries[~is_trained]).any():
-                raise ValueError(
-                    "cv cuts a query in two. Use a splitter that keeps groups whole, with groups=qid"
-                )
         splits.append((is_trained, is_held_out))
-    if not splits:
-        raise ValueError("cv gives no folds")
     return splits
 
 

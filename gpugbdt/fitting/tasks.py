@@ -10,14 +10,15 @@ from sklearn.exceptions import DataConversionWarning
 
 from gpugbdt.arrays import Array, any_true
 from gpugbdt.backends.interface import Backend
-from gpugbdt.losses.base import Loss
-from gpugbdt.losses.classification import AdaBoost, Exponential, Logistic, Softmax, class_shares
+from gpugbdt.losses.base import Loss, class_shares
+from gpugbdt.losses.classification import AdaBoost, Exponential, Logistic, Softmax
 from gpugbdt.losses.custom import CustomLoss
 from gpugbdt.losses.line_search import AbsoluteError, Huber, Quantile
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.losses.ranking import LambdaRank
 from gpugbdt.losses.regression import Gamma, Poisson, SquaredError, Tweedie
 from gpugbdt.metrics.base import Metric
+from gpugbdt.metrics.own_loss import OWN_LOSS_CHANGE
 from gpugbdt.metrics.registry import (
     CLASS_METRICS,
     as_list,
@@ -61,6 +62,10 @@ class Task(ABC):
 
     def own_metric(self, loss: Loss) -> Metric:
         return choose_metrics([loss.metric], self.known_metrics())[0]
+
+    def judge(self, loss: Loss) -> Metric:
+        """What the folds of a fit minimise, or maximise."""
+        return OWN_LOSS_CHANGE if isinstance(loss, CustomLoss) else self.own_metric(loss)
 
     def metrics(self, loss: Loss) -> list[Metric]:
         return choose_metrics(as_list(self.given["eval_metric"]), self.known_metrics()) or [
@@ -176,6 +181,10 @@ class Ranking(Task):
 
     def own_metric(self, loss: Loss) -> Metric:
         return super().own_metric(LambdaRank())
+
+    def judge(self, loss: Loss) -> Metric:
+        """NDCG at every rank is less noisy than at ten."""
+        return choose_metrics(["ndcg"], self.known_metrics())[0]
 
     def check_queries(self, outcomes: Outcomes) -> None:
         if outcomes.query_ids is None:

@@ -1,7 +1,7 @@
 """From parameters as users give them to the numbers that the primitives read."""
 
 import math
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Container, Mapping, Set
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -56,7 +56,8 @@ def _node_features(max_features: int | float | str, tree_features: int, n_featur
     return int(max_features)
 
 
-def monotone_directions(constraints: Any, schema: Schema) -> np.ndarray | None:
+def monotone_directions(constraints: Any, schema: Schema, ordered: Container[int]) -> np.ndarray | None:
+    """Of the categories, only the `ordered` can have a direction."""
     if constraints is None:
         return None
     position_of: Callable[[Any], int] = partial(schema.position_of, parameter="monotone_constraints")
@@ -80,8 +81,11 @@ def monotone_directions(constraints: Any, schema: Schema) -> np.ndarray | None:
         seen.add(position)
         if np.ndim(direction) or direction not in (-1, 0, 1):
             raise ValueError(f"monotone_constraints must be -1, 0 or 1, but {feature!r} has {direction!r}")
-        if direction and schema.levels[position] is not None:
-            raise ValueError(f"monotone_constraints lists {feature!r}, but categories have no order")
+        if direction and schema.levels[position] is not None and position not in ordered:
+            raise ValueError(
+                f"monotone_constraints lists {feature!r}, but categories have no order. Pass it as an ordered "
+                "categorical, and leave derived_features on"
+            )
         directions[position] = direction
     return directions if directions.any() else None
 

@@ -40,9 +40,14 @@ def check_continuation(
         )
     if parameters["base_score"] not in (None, earlier["base_score"]):
         raise ValueError("warm_start cannot change base_score: the model keeps the start that it has")
+    if parameters["derived_features"] != earlier.get("derived_features", False):
+        raise ValueError("warm_start cannot change derived_features: the model keeps the columns it has")
     listed, settled = parameters["categorical_features"], earlier["categorical_features"]
     if listed is not None and list(listed) != ([] if settled is None else list(settled)):
         raise ValueError("warm_start cannot change categorical_features: the model keeps the columns it has")
-    now, before = (monotone_directions(own["monotone_constraints"], schema) for own in (parameters, earlier))
+    now, before = (
+        monotone_directions(own["monotone_constraints"], schema, range(schema.n_features))
+        for own in (parameters, earlier)
+    )
     if now is not None and (before is None or np.any((now != 0) & (now != before))):
         raise ValueError("warm_start cannot add monotone_constraints that the earlier trees did not obey")

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from enum import StrEnum
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from array_api_compat import array_namespace, device
@@ -15,6 +16,9 @@ from gpugbdt.backends.loss_interface import DERIVATIVES, Function, LossPrimitive
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.trees.leaf_values import newton_steps
+
+MAX_SIGNALS = 8
+"""Target statistics are of at most this many classes, the commonest, or targets."""
 
 MAX_NEWTON_STEPS = 128
 MAX_OVERSTATEMENT = 10.0
@@ -54,6 +58,8 @@ class Loss:
     """Whether the defaults may draw rows and columns."""
     averages_targets: ClassVar[bool] = False
     """Whether a leaf's step is the mean of its residuals, which a few large ones can sway."""
+    corrected_on: ClassVar[Literal["training rows", "held-out rows"] | None] = None
+    """The rows whose scores `correction` takes, after a fit with folds."""
     output_noun: ClassVar[str] = "target"
 
     n_outputs: int = 1
@@ -96,6 +102,27 @@ class Loss:
         if outcomes.query_ids is not None or self.n_classes == 2:
             return 10.0
         return 45.0 if self.averages_targets or self.n_classes else 30.0
+
+    def signals(self, outcomes: Outcomes) -> tuple[Outcomes, list[int]]:
+        """The rows with targets whose means by level are worth a column, and the class or target of each."""
+        if self.n_classes and self.n_classes > 2:
+            shares = class_shares(outcomes, range(self.n_classes))
+            labels = sorted(np.argsort(-shares, kind="stable")[:MAX_SIGNALS].tolist())
+            is_class = outcomes.targets == outcomes.asarray(labels)[:, None]
+            return replace(outcomes, targets=outcomes.xp.astype(is_class, outcomes.xp.float64)), labels
+        has_residuals = outcomes.offsets is not None and not self.n_classes
+        targets = outcomes.targets - outcomes.offsets if has_residuals else outcomes.targets
+        labels = list(range(min(self.n_targets, MAX_SIGNALS)))
+        return replace(outcomes, targets=targets[: len(labels), :]), labels
+
+    def strata(self, outcomes: Outcomes) -> tuple[Array, int]:
+        """int32 (rows), and its bound: the kinds of row of which every fold must keep one to train on."""
+        codes = outcomes.targets[0, :] if self.n_classes else outcomes.xp.zeros_like(outcomes.targets[0, :])
+        return outcomes.xp.astype(codes, outcomes.xp.int32), self.n_classes or 1
+
+    def correction(self, rows: Outcomes, scores: Array) -> np.ndarray:
+        """What to add to each raw score so that predictions keep the promise that `corrected_on` stands for."""
+        raise NotImplementedError(f"The {self.name} loss needs no correction")
 
     def unbounded_targets(self, outcomes: Outcomes) -> Array | None:
         """The values that the first gradients grow with, or None if no target can make one large."""
@@ -221,3 +248,12 @@ def one_hot(targets: Array, n_classes: int) -> Array:
     xp = array_namespace(targets)
     classes = xp.arange(n_classes, dtype=xp.float64, device=device(targets))[:, None]
     return xp.astype(targets == classes, xp.float64)
+
+
+def class_shares(outcomes: Outcomes, codes: range) -> np.ndarray:
+    """Of the weight. One class at a time, so that memory does not grow with their number."""
+    xp, targets = outcomes.xp, outcomes.targets[0, :]
+    if outcomes.weights is None:
+        counts = np.array([int(xp.sum(xp.astype(targets == code, xp.int64))) for code in codes])
+        return np.sum(outcomes.reducer.gather(counts), axis=0) / outcomes.total_rows
+    return np.array([float(outcomes.mean(xp.astype(targets == code, xp.float64))) for code in codes])

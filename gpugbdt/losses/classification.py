@@ -15,6 +15,7 @@ from gpugbdt.losses.base import (
     Objective,
     PointwiseLoss,
     PointwiseObjective,
+    class_shares,
     newton_constant,
     one_hot,
 )
@@ -26,15 +27,6 @@ MIN_PRIOR = 1e-15
 
 MIN_ERROR = 1e-10
 """Keeps the weight of an AdaBoost tree that makes no mistake finite."""
-
-
-def class_shares(outcomes: Outcomes, codes: range) -> np.ndarray:
-    """Of the weight. One class at a time, so that memory does not grow with their number."""
-    xp, targets = outcomes.xp, outcomes.targets[0, :]
-    if outcomes.weights is None:
-        counts = np.array([int(xp.sum(xp.astype(targets == code, xp.int64))) for code in codes])
-        return np.sum(outcomes.reducer.gather(counts), axis=0) / outcomes.total_rows
-    return np.array([float(outcomes.mean(xp.astype(targets == code, xp.float64))) for code in codes])
 
 
 class ClassLoss(Loss):

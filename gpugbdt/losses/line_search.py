@@ -52,6 +52,11 @@ class Quantile(Pinball):
     levels: tuple[float, ...] = (0.5,)
     n_targets: int = 1
     name = "quantile"
+    corrected_on = "held-out rows"
+
+    def correction(self, rows: Outcomes, scores: Array) -> np.ndarray:
+        """Each level then has its share of new rows below it. Trees draw in toward the rows that they saw."""
+        return to_host(rows.quantiles(rows.targets - scores, rows.asarray(self.parameters)))
 
     @property
     def output_noun(self) -> str:  # type: ignore[override]

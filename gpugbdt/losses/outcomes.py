@@ -12,6 +12,9 @@ from gpugbdt.backends.loss_interface import Function, Grouped, LossPrimitives, Q
 from gpugbdt.lazy import cached_property
 from gpugbdt.workers.reducer import Reducer
 
+TINY_ROWS = 100
+"""Up to here the defaults do not follow the number of rows, so repeating a row equals weighting it."""
+
 MAX_MASS_BITS = 36
 """Leaves room in a float64 for the total mass of a leaf, so that an exact half is seen to be one."""
 
@@ -86,6 +89,32 @@ class Outcomes:
     @cached_property
     def total_weight(self) -> float:
         return float(self.total_rows if self.weights is None else self.total(self.weights))
+
+    @cached_property
+    def counted_rows(self) -> int:
+        """Those of positive weight. Their total weight would not do, since its unit is the user's choice."""
+        if self.weights is None:
+            return self.total_rows
+        return round(float(self.total(self.xp.astype(self.weights > 0, self.xp.float64))))
+
+    @cached_property
+    def weight_unit(self) -> float:
+        """The weight that stands for one row: the median, or on a tiny table 1 if the weights reach it.
+
+        There, weight 2 is then the row twice under the default parameters too.
+        """
+        if self.weights is None:
+            return 1.0
+        median = self.positive_median(self.weights[None, :], is_weighted=False)
+        return median if self.counted_rows > TINY_ROWS else min(median, max(1.0, self.lightest_weight))
+
+    @cached_property
+    def lightest_weight(self) -> float:
+        """Above 0."""
+        if self.weights is None:
+            return 1.0
+        own = self.xp.where(self.weights > 0, self.weights, np.inf)
+        return min(self.reducer.gather(float(self.xp.min(own)) if self.n_rows else np.inf))
 
     def mean(self, values: Array) -> Array:
         """The weighted mean along the last axis."""

@@ -9,7 +9,7 @@ from gpugbdt.arrays import Array
 from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, TOP_RANKS, Function
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.losses.base import Loss, Objective
-from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.losses.outcomes import TINY_ROWS, Outcomes
 from gpugbdt.tables.vectors import require
 
 MAX_RELEVANCE = 31
@@ -26,6 +26,10 @@ class LambdaRank(Loss):
 
     def check_targets(self, y: Array) -> None:
         require((y >= 0) & (y <= MAX_RELEVANCE), y, "y", f"a relevance from 0 to {MAX_RELEVANCE}")
+
+    def hessian_scale(self, outcomes: Outcomes) -> float:
+        """On a tiny table the usual regularisers would outweigh all the pairs together."""
+        return 1.0 if outcomes.counted_rows > TINY_ROWS else 0.1
 
     def best_constant(self, outcomes: Outcomes) -> np.ndarray:
         """No constant changes an order."""

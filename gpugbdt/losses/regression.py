@@ -1,12 +1,13 @@
 """Smooth losses for real targets. Each output has a target of its own."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from array_api_compat import array_namespace
 
-from gpugbdt.arithmetic.loss_formulas import MAX_LOG_MEAN
+from gpugbdt.arithmetic.formulas import exp
+from gpugbdt.arithmetic.loss_formulas import MAX_LOG_MEAN, log
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.interface import FusedLoss
 from gpugbdt.backends.loss_interface import Function, Pointwise
@@ -39,6 +40,7 @@ class Deviance(PointwiseLoss):
     link = Link.LOG
     max_step = 0.7
     """A Newton step on a few large counts overshoots without limit. This one about doubles a mean."""
+    corrected_on = "training rows"
     power: float
 
     @property
@@ -56,12 +58,37 @@ class Deviance(PointwiseLoss):
     def hessian_scale(self, outcomes: Outcomes) -> float:
         if self.power == 2:
             return 1.0
-        return outcomes.positive_median(outcomes.targets, is_weighted=True) ** (2 - self.power)
+        median = outcomes.positive_median(outcomes.targets, is_weighted=True)
+        if self.power == 1:
+            return median
+        # `**` may differ in its last bit from one machine to the next.
+        return float(exp((2 - self.power) * log(np.array([median])))[0])
+
+    def signals(self, outcomes: Outcomes) -> tuple[Outcomes, list[int]]:
+        """Rates, weighted by their exposure."""
+        if outcomes.offsets is not None:
+            exposures = outcomes.primitives.apply(Function.EXP, outcomes.offsets)
+            weights = exposures[0, :] if outcomes.weights is None else exposures[0, :] * outcomes.weights
+            outcomes = replace(outcomes, targets=outcomes.targets / exposures, weights=weights, offsets=None)
+        return super().signals(outcomes)
+
+    def strata(self, outcomes: Outcomes) -> tuple[Array, int]:
+        """By the rarest target that is above 0 in the row, since one that is all 0 cannot be fitted."""
+        xp, (strata, _) = outcomes.xp, super().strata(outcomes)
+        is_positive = outcomes.targets > 0
+        for target in np.argsort(-to_host(outcomes.total(xp.astype(is_positive, xp.float64))), kind="stable"):
+            strata = xp.where(is_positive[int(target), :], int(target) + 1, strata)
+        return strata, self.n_targets + 1
+
+    def correction(self, rows: Outcomes, scores: Array) -> np.ndarray:
+        """The predictions then add up to the targets."""
+        predicted = rows.mean(self.prediction(scores, rows.primitives))
+        return log(to_host(rows.mean(rows.targets) / predicted))
 
     def typical_length(self, outcomes: Outcomes) -> float:
-        """A count that is mostly 0 says little about its row."""
+        """A count that is mostly 0 says little about its row, but bounded steps need time to get far."""
         is_positive = outcomes.xp.astype(outcomes.targets > 0, outcomes.xp.float64)
-        return max(2.0, 30.0 * float(to_host(outcomes.mean(is_positive)).max()))
+        return max(10.0, 30.0 * float(to_host(outcomes.mean(is_positive)).max()))
 
     def unbounded_targets(self, outcomes: Outcomes) -> Array:
         return outcomes.targets

@@ -34,6 +34,8 @@ class Metric(NamedTuple):
     greater_is_better: bool = False
     is_device_code: bool = True
     """False if measuring may sort or read on the host, so that it cannot be recorded and replayed."""
+    is_smooth: bool = True
+    """False if it may stand still, or be at its best, while the first trees have hardly moved the scores."""
 
 
 def overall_mean(values: Array, outcomes: Outcomes) -> Array:

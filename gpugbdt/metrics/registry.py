@@ -20,10 +20,13 @@ ALL_RANKS = 2**31 - 1
 CLASS_METRICS = [
     Metric("log_loss", classification.log_loss),
     Metric("exponential", classification.exponential),
-    Metric("accuracy", classification.accuracy, greater_is_better=True),
-    Metric("auc", classification.auc, greater_is_better=True, is_device_code=False),
-    Metric(
-        "average_precision", classification.average_precision, greater_is_better=True, is_device_code=False
+    Metric("accuracy", classification.accuracy, greater_is_better=True, is_smooth=False),
+    *(
+        Metric(name, prepare, greater_is_better=True, is_device_code=False, is_smooth=False)
+        for name, prepare in {
+            "auc": classification.auc,
+            "average_precision": classification.average_precision,
+        }.items()
     ),
 ]
 
@@ -95,4 +98,10 @@ def _own_metric(function: Callable[..., Any]) -> Metric:
 
         return measure
 
-    return Metric(name, prepare, bool(getattr(function, "greater_is_better", False)), is_device_code=False)
+    return Metric(
+        name,
+        prepare,
+        bool(getattr(function, "greater_is_better", False)),
+        is_device_code=False,
+        is_smooth=False,
+    )

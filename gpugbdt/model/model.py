@@ -7,6 +7,7 @@ import numpy as np
 
 from gpugbdt.arrays import Array
 from gpugbdt.backends.interface import Backend
+from gpugbdt.features.table import Derived, with_derived
 from gpugbdt.lazy import cached_property
 from gpugbdt.losses.base import Link, Loss
 from gpugbdt.structures.forest import Forest
@@ -25,10 +26,26 @@ class Model:
     forest: Forest
     classes: np.ndarray | None = None
     needs_offset: bool = False
+    derived: tuple[Derived, ...] = ()
+    """The forest numbers these columns after the user's."""
 
     @cached_property
     def reader(self) -> TableReader:
         return TableReader(self.schema, warns_of_unknown=True)
+
+    def as_trees_read(self, table: Table, backend: Backend) -> Table:
+        """The user's columns and then the derived ones, which is what every method below takes."""
+        return with_derived(table, self.derived, backend)
+
+    def with_trees(self, forest: Forest, derived: tuple[Derived, ...]) -> Self:
+        """With the rounds of a forest that reads derived columns of its own."""
+        joined = tuple(dict.fromkeys((*self.derived, *derived)))
+        n_own = self.schema.n_features
+        numbers = np.array(
+            [*range(n_own), *(n_own + joined.index(column) for column in derived), -1], np.int32
+        )
+        added = replace(forest, feature=numbers[forest.feature])
+        return replace(self, forest=Forest.join([self.forest, added]), derived=joined)
 
     def first_rounds(self, n_rounds: int) -> Self:
         return replace(self, forest=self.forest.first_rounds(n_rounds))

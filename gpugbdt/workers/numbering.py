@@ -42,6 +42,13 @@ class Numbering:
         """The number of each of this worker's rows, counted over all workers."""
         return np.arange(self.counts.sum()) + np.repeat(self._shifts, self.counts)
 
+    def everywhere(self, values: np.ndarray) -> np.ndarray:
+        """Every worker's values on the host, in the order of their rows' numbers."""
+        if not self.reducer.is_distributed:
+            return values
+        numbers, parts = zip(*self.reducer.gather((self.numbers(), values)), strict=True)
+        return np.concatenate([part for part in parts if len(part)])[np.argsort(np.concatenate(numbers))]
+
     def own_rows(self, numbers: np.ndarray) -> np.ndarray:
         """This worker's rows that have one of these ascending numbers."""
         starts, ends = np.searchsorted(numbers, [self.firsts, self.firsts + self.counts])

@@ -1,0 +1,115 @@
+"""One training, from parameters that leave nothing to the data: derive, plan, bin, and later the model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpugbdt.arrays import Array
+from gpugbdt.boosting.monitor import Results
+from gpugbdt.boosting.training import BinnedRows, Training, transposed
+from gpugbdt.features.table import Derived, with_derived
+from gpugbdt.fitting.binning import binned, binned_like
+from gpugbdt.fitting.deriving import derive
+from gpugbdt.fitting.examples import Examples
+from gpugbdt.fitting.memory import require_room_to_fit
+from gpugbdt.fitting.planning import make_plan
+from gpugbdt.fitting.tasks import Task
+from gpugbdt.model.model import Model, starting_scores
+
+
+class Fitted(NamedTuple):
+    """What a fit leaves on its estimator."""
+
+    model: Model
+    parameters: dict[str, Any]
+    device: str
+    evals_result: Results
+    best_iteration: int | None
+    cv_score: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A training, with what is needed to make a model of it at any round."""
+
+    training: Training
+    examples: Examples
+    derived: tuple[Derived, ...]
+    parameters: dict[str, Any]
+    cv_score: float | None = None
+    correction: "Callable[[Run, Model], np.ndarray] | None" = None
+    """Gives what to add to the base scores of the finished model."""
+
+    def evals_result(self) -> Results:
+        results = self.training.monitor.results()
+        return {name: {metric: list(values) for metric, values in results[name].items()} for name in results}
+
+    def fitted(self, best_rounds: int | None = None) -> Fitted:
+        """With early stopping, the model ends at its own best round unless it is given another."""
+        training, model, results = self.training, self._model(), self.evals_result()
+        parameters, best_iteration = self.parameters, None
+        if training.plan.patience:
+            model = model.first_rounds(min(best_rounds or training.stopping.best_rounds(), training.rounds))
+            best_iteration = model.forest.n_rounds - 1
+        if training.plan.min_rounds > 1:
+            # Passed back, the rate would be a given one, under which any round may be the best.
+            parameters = parameters | {"n_estimators": model.forest.n_rounds, "early_stopping_rounds": None}
+        if self.correction:
+            shift = self.correction(self, model)
+            model = replace(model, base_scores=model.base_scores + shift)
+            if results:
+                corrected = iter(training.monitor.values_now(self.examples.outcomes.asarray(shift)[:, None]))
+                for curve in (curve for metrics in results.values() for curve in metrics.values()):
+                    curve[-1] = next(corrected)
+        return Fitted(model, parameters, self.examples.backend.name, results, best_iteration, self.cv_score)
+
+    def predicted_scores(self, model: Model) -> Array:
+        """The raw scores that a model gives the training rows as new ones, as (outputs, rows)."""
+        backend, outcomes = self.examples.backend, self.examples.outcomes
+        offsets = None if outcomes.offsets is None else outcomes.offsets.T
+        scores = starting_scores(model.base_scores, outcomes.n_rows, offsets, backend)
+        model.add_rounds(
+            0, model.forest.n_rounds, model.as_trees_read(self.examples.table, backend), scores, backend
+        )
+        return transposed(scores, backend)
+
+    def _model(self) -> Model:
+        training, (loss, classes) = self.training, self.examples.goal
+        earlier, forest = training.earlier, training.new_forest()
+        if earlier:
+            return earlier.with_trees(forest, self.derived) if forest else earlier
+        assert forest
+        has_offsets = self.examples.outcomes.offsets is not None
+        schema = self.examples.schema
+        return Model(
+            schema, loss.without_code(), training.base_scores, forest, classes, has_offsets, self.derived
+        )
+
+
+def start(
+    parameters: dict[str, Any],
+    task: Task,
+    examples: Examples,
+    eval_sets: dict[str, Examples],
+    is_held_out: Array | None = None,
+    earlier: Model | None = None,
+    **plan_changes: Any,
+) -> Run:
+    backend, recipe = examples.backend, derive(parameters, examples, is_held_out, earlier)
+    plan = replace(make_plan(parameters, task, examples, recipe, bool(eval_sets)), **plan_changes)
+    require_room_to_fit(plan, parameters, examples, eval_sets.values())
+    table, derived = binned(examples, recipe, parameters["max_bin"]), recipe.for_new_rows
+    earlier_columns = earlier.derived if earlier else ()
+    earlier_table = with_derived(examples.table, recipe.seen_in_training(earlier_columns), backend)
+    watched = {
+        name: BinnedRows(
+            binned_like(own, derived, table.bins),
+            own.outcomes,
+            with_derived(own.table, earlier_columns, backend),
+        )
+        for name, own in eval_sets.items()
+    }
+    rows = BinnedRows(table, examples.outcomes, earlier_table)
+    return Run(Training(backend, plan, rows, watched, is_held_out, earlier), examples, derived, parameters)

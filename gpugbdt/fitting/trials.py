@@ -1,0 +1,95 @@
+"""Boosting on folds, to see how a set of parameters does on rows that it did not learn from."""
+
+import math
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpugbdt.arrays import Array
+from gpugbdt.boosting.lockstep import Lockstep
+from gpugbdt.boosting.loop import boost
+from gpugbdt.boosting.monitor import HELD_OUT
+from gpugbdt.boosting.progress import ProgressBar
+from gpugbdt.fitting.dataset_cache import DatasetCache
+from gpugbdt.fitting.examples import Examples
+from gpugbdt.fitting.run import start
+from gpugbdt.fitting.splits import Fold
+from gpugbdt.fitting.tasks import Task
+from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.metrics.base import Scored
+
+
+class Trial(NamedTuple):
+    parameters: dict[str, Any]
+    losses: np.ndarray
+    """(rounds + 1, folds), from before the first tree. Lower is better."""
+    own_metric: np.ndarray
+    """Likewise for the loss's own metric, which is what users are shown."""
+    scores: list[Array]
+    """Each fold's held-out raw scores after the last round."""
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self.losses) - 1
+
+    @property
+    def best_rounds(self) -> int:
+        """0 if no tree helps."""
+        return int(np.argmin(self.losses.mean(axis=1)))
+
+    @property
+    def best_losses(self) -> np.ndarray:
+        return self.losses[self.best_rounds]
+
+
+class Trials:
+    """The folds of one fit. They keep their bins from one trial to the next."""
+
+    def __init__(self, task: Task, examples: Examples, folds: list[Fold], bar: ProgressBar) -> None:
+        self.task, self.loss, self.bar = task, examples.goal.loss, bar
+        self.parts = [
+            [replace(examples.share(shares), cache=DatasetCache()) for shares in fold] for fold in folds
+        ]
+        self.metric, self.judge = task.own_metric(self.loss), task.judge(self.loss)
+
+    def run(self, parameters: dict[str, Any], label: str, patience: int | None = None) -> Trial:
+        metrics = list({own.name: own for own in (self.metric, self.judge)}.values())
+        changes = {"metrics": metrics, "patience": patience, "watches_training": False}
+        with ExitStack() as stack:
+            trainings = []
+            for trained, held_out in self.parts:
+                run = start(parameters, self.task, trained, {HELD_OUT: held_out}, None, None, **changes)
+                trainings.append(stack.enter_context(closing(run.training)))
+            firsts = np.array([training.monitor.values_now() for training in trainings])
+            lockstep = Lockstep(trainings)
+            with self.bar.stage(lockstep, label, stays=False):
+                boost(lockstep, [self.bar])
+        results = [training.monitor.results()[HELD_OUT] for training in trainings]
+        curves = [
+            np.vstack([firsts[:, place], np.column_stack([own[metric.name] for own in results])])
+            for place, metric in enumerate(metrics)
+        ]
+        scores = [training.monitor.sets[HELD_OUT].scores for training in trainings]
+        return Trial(
+            parameters, -curves[-1] if self.judge.greater_is_better else curves[-1], curves[0], scores
+        )
+
+    def correction(self, trial: Trial) -> tuple[np.ndarray, float]:
+        """What the held-out rows of all folds together ask to add to the scores, and the metric with it."""
+        held_out = [own.outcomes for _, own in self.parts]
+        first, xp = held_out[0], held_out[0].xp
+        weights = None if first.weights is None else xp.concat([own.weights for own in held_out])
+        targets = xp.concat([own.targets for own in held_out], axis=1)
+        pooled = Outcomes(targets, weights, None, None, first.primitives, first.reducer)
+        shift = self.loss.correction(pooled, xp.concat(trial.scores, axis=1))
+        values = [
+            float(
+                self.metric.prepare(self.loss, own)(
+                    Scored(scores + own.asarray(shift)[:, None], self.loss, own)
+                )
+            )
+            for own, scores in zip(held_out, trial.scores, strict=True)
+        ]
+        return shift, math.fsum(values) / len(values)
