@@ -30,9 +30,9 @@ MAX_ROWS = 20_000
 
 TUNING = """amazon_access vehicle_coupon kc_house concrete magic_telescope splice spambase satimage pol wind
 movielens gss_wages hotel_rates telco_churn bird_strikes""".split()  # noqa: SIM905
-SET_ASIDE = """online_shoppers health_expenses coil2000 sleep pg15_claim mpls_stops loan_rate boston california
-bike_sharing au_injury_severity adult bank_marketing higgs_sample mammography flights_delay covertype_15k
-sylva letter""".split()  # noqa: SIM905
+SET_ASIDE = """online_shoppers health_expenses coil2000 sleep pg15_claim mpls_stops loan_rate boston
+california bike_sharing au_injury_severity adult bank_marketing higgs_sample mammography flights_delay
+covertype_15k sylva letter""".split()  # noqa: SIM905
 
 
 class Case(NamedTuple):

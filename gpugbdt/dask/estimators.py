@@ -26,13 +26,23 @@ class DaskEstimator(GBDTEstimator):
     _local_type: ClassVar[type[GBDTEstimator]]
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, offset: Any = None, eval_set: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        eval_set: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Train on the current `distributed.Client`. If this fails, the earlier model stays whole.
 
         `X` is a Dask array or frame, or a `Dataset` of one. The vectors have the partitions of `X`.
         """
-        inputs = [Input.of(X, y, sample_weight=sample_weight, offset=offset), *eval_inputs(eval_set)]
+        inputs = [
+            Input.of(X, y, sample_weight=sample_weight, offset=offset, groups=groups),
+            *eval_inputs(eval_set),
+        ]
         local = (self.to_local() if self.warm_start else self._local_type()).set_params(**self._given())
         fitted, self._bytes_sent = fit_on_workers(default_client(), local, [given.rows for given in inputs])
         own = {name: getattr(self, name) for name in ("n_jobs", "callbacks")}

@@ -36,12 +36,10 @@ class GBDTEstimator(Explaining, Persistence):
         value in `groups` stay together when rows are held out.
         """
         return self._fit(
-            Input.of(X, y, sample_weight=sample_weight, offset=offset), eval_inputs(eval_set), groups=groups
+            Input.of(X, y, sample_weight=sample_weight, offset=offset, groups=groups), eval_inputs(eval_set)
         )
 
-    def _fit(
-        self, given: Input, eval_sets: Sequence[Input], reducer: Reducer = ALONE, groups: Any = None
-    ) -> Self:
+    def _fit(self, given: Input, eval_sets: Sequence[Input], reducer: Reducer = ALONE) -> Self:
         earlier = self._fitted() if self.warm_start and hasattr(self, "model_") else None
         model = earlier.model if earlier else None
         task = self._task_type(self._given(), model.classes if model else None)
@@ -56,9 +54,7 @@ class GBDTEstimator(Explaining, Persistence):
                 model = widened(earlier.model, earlier.parameters, given, reducer)
                 earlier = earlier._replace(model=model)
             train(
-                set_up(
-                    task, *read_all(given, eval_sets, task, backend, reducer, model, groups), bar, earlier
-                ),
+                set_up(task, *read_all(given, eval_sets, task, backend, reducer, model), bar, earlier),
                 bar,
                 watchers,
                 self._keep,

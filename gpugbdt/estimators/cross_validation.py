@@ -18,7 +18,7 @@ from gpugbdt.estimators.fitted import without_single_output
 from gpugbdt.fitting.dataset import Input
 from gpugbdt.fitting.examples import Examples, read
 from gpugbdt.fitting.folds import fit_folds
-from gpugbdt.fitting.splits import Split, splits_by, with_groups
+from gpugbdt.fitting.splits import Split, splits_by
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.model.model import Model
 from gpugbdt.structures.table import RowSubset, take_rows
@@ -72,14 +72,19 @@ def cross_validate(
     given = Input.of(X, y, sample_weight=sample_weight, offset=offset, qid=qid)
     backend = selection.select_backend(model.device, model.kernels, model.n_jobs, given.rows.X)
     with backend.activate():
-        return _cross_validate(model, task, given.opened(ALONE), cv, groups, backend)
+        opened = given.opened(ALONE)
+        if isinstance(groups, str):
+            raise ValueError(f"groups takes a value for each row. Name the column {groups!r} in a Dataset")
+        if groups is not None:
+            opened = opened._replace(rows=opened.rows._replace(groups=groups))
+        return _cross_validate(model, task, opened, cv, backend)
 
 
 def _cross_validate(
-    model: GBDTEstimator, task: Task, opened: Input, cv: Any, groups: Any, backend: Backend
+    model: GBDTEstimator, task: Task, opened: Input, cv: Any, backend: Backend
 ) -> CrossValidation:
-    splits = splits_by(cv, groups, opened.rows, is_classifier(model))
-    examples = with_groups(read(opened, task, backend, ALONE), groups if model.n_estimators is None else None)
+    splits = splits_by(cv, opened.rows, is_classifier(model))
+    examples = read(opened, task, backend, ALONE)
     folds = fit_folds(task, examples, splits, ProgressBar(model.verbose))
     results = [fold.evals_result[HELD_OUT] for fold in folds]
     stops = [fold.best_iteration for fold in folds if fold.best_iteration is not None]

@@ -69,9 +69,9 @@ MEANINGS = {
         "tweedie_power": "The power for the 'tweedie' loss, from Poisson's 1 to gamma's 2. None is 1.5.",
     },
     "Monitoring": {
-        "cv": "The folds on which a fit measures itself: their number, the share of the rows in one hold-out, a "
-        "splitter, or row numbers. None leaves them to the size of the table, and runs none if `n_estimators` "
-        "is given.",
+        "cv": "The folds on which a fit measures itself: their number, the share of the rows in one "
+        "hold-out, a splitter, or row numbers. None leaves them to the size of the table, and runs none if "
+        "`n_estimators` is given.",
         "eval_metric": "What is measured after each round. None is the loss's own metric. A function takes "
         "`(y, prediction, weight)`, and `qid` for a ranker, and returns a number. Lower is better unless "
         "it has `greater_is_better = True`.",
@@ -94,8 +94,8 @@ MEANINGS = {
 
 ATTRIBUTES = {
     "parameters_": "The parameters that the fit used, with those left to the data filled in.",
-    "cv_score_": "The loss's own metric on held-out rows, as a mean over the folds that the fit ran to choose "
-    "its parameters. None if it ran none.",
+    "cv_score_": "The loss's own metric on held-out rows, as a mean over the folds that the fit ran to "
+    "choose its parameters. None if it ran none.",
     "n_estimators_": "The number of rounds in the model.",
     "best_iteration_": "With early stopping, the best round, counted from 0, which is the model's last. "
     "Otherwise None.",

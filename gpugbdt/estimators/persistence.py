@@ -22,12 +22,13 @@ from gpugbdt.model.saving_json import (
 
 ESTIMATORS = ("GBDTRegressor", "GBDTClassifier", "GBDTRanker")
 
-CODE_PARAMETERS = ("loss", "eval_metric", "callbacks")
+CODE_PARAMETERS = ("loss", "eval_metric", "callbacks", "cv")
 
 RECORDS_OF_FIT: dict[str, tuple[type, ...]] = {
     "parameters_": (dict,),
     "evals_result_": (dict,),
     "best_iteration_": (int, type(None)),
+    "cv_score_": (float, type(None)),
 }
 """What a file keeps beside the model and its device, with their types."""
 
@@ -75,7 +76,7 @@ class Persistence(FittedEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "model_" in state:
             try:
-                state = state | {"model_": model_from(state["model_"])}
+                state = _with_later_records(state) | {"model_": model_from(state["model_"])}
             except ModelFileError as error:
                 raise ModelFileError(f"Cannot unpickle the model: {error}") from error
         super().__setstate__(state)
@@ -110,10 +111,16 @@ def _estimator_from(document: Any) -> Any:
     for record, plain in member(document, "fit", dict).items():
         value = records[record] = from_plain(plain)
         expect(type(value) in RECORDS_OF_FIT.get(record, ()), f'"fit" cannot have {record} = {value!r:.80}')
-    records["parameters_"] = given | records["parameters_"]
-    vars(estimator).update(records)
+    records = _with_later_records(records)
+    vars(estimator).update(records, parameters_=given | records["parameters_"])
     estimator.model_, estimator._saved_device = model, member(document, "device", str)
     return estimator
+
+
+def _with_later_records(records: dict[str, Any]) -> dict[str, Any]:
+    """A fit of format version 1 ran no folds and derived no columns."""
+    parameters = {"cv": None, "derived_features": False} | records["parameters_"]
+    return {"cv_score_": None} | records | {"parameters_": parameters}
 
 
 def _accepts(allowed: Any, value: Any) -> bool:

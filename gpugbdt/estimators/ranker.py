@@ -42,9 +42,8 @@ class GBDTRanker(GBDTEstimator):
         `eval_set` lists `Dataset`s, each with its `qid`.
         """
         return self._fit(
-            Input.of(X, y, sample_weight=sample_weight, offset=offset, qid=qid),
+            Input.of(X, y, sample_weight=sample_weight, offset=offset, qid=qid, groups=groups),
             eval_inputs(eval_set),
-            groups=groups,
         )
 
     def predict(self, X: Any, *, rounds: int | None = None, raw: bool = False, offset: Any = None) -> Array:

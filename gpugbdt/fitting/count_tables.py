@@ -83,6 +83,6 @@ def _cell_hashes(values: np.ndarray, features: np.ndarray) -> np.ndarray:
 
 
 def _scrambled(bits: np.ndarray) -> np.ndarray:
-    """A bijection of uint64 that keeps 0, and spreads the high bits, where whole floats differ, to the rest."""
+    """A bijection of uint64 that keeps 0, and spreads the high bits, where whole floats differ."""
     bits = (bits ^ (bits >> 32)) * np.uint64(0x9E3779B97F4A7C15)
     return bits ^ (bits >> 29)

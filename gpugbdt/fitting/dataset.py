@@ -23,7 +23,7 @@ class Dataset:
 
     `X` is a table, or a source of batches: a function that yields them, a PyArrow dataset, or the path of
     Parquet files. A batch is a table, an `(X, y)` pair or a `Dataset`. Where `X` gives frames, `y`,
-    `sample_weight`, `offset` and `qid` may each be the name of a column, which is then no feature.
+    `sample_weight`, `offset`, `qid` and `groups` may each name a column, which is then no feature.
 
     `X` is not copied. Each fit checks whether it or a vector has changed, and if so bins it anew.
     """
@@ -36,6 +36,8 @@ class Dataset:
     """Added to the raw score: for a log link, the logarithm of the exposure."""
     qid: Any = None
     """Each row's query, for ranking. The rows may come in any order."""
+    groups: Any = None
+    """Rows with the same value stay together wherever rows are held out."""
 
     def __post_init__(self) -> None:
         weakref.finalize(self, self._cache.release).atexit = False

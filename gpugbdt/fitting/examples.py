@@ -19,7 +19,7 @@ from gpugbdt.tables.batches import Batches
 from gpugbdt.tables.inference import Inference, infer
 from gpugbdt.tables.reader import TableReader
 from gpugbdt.tables.schema import Schema
-from gpugbdt.tables.vectors import MAX_WEIGHT, MIN_WEIGHT, as_offsets, as_query_ids, holds_numbers
+from gpugbdt.tables.vectors import MAX_WEIGHT, MIN_WEIGHT, as_groups, as_offsets, as_query_ids, holds_numbers
 from gpugbdt.workers.numbering import Numbering
 from gpugbdt.workers.reducer import Reducer
 
@@ -130,7 +130,7 @@ def read(
 
     Vectors are checked before rows of weight 0 leave, so that an error can name the user's row.
     """
-    (source, y, weights, offsets, query_ids), cache = given
+    (source, y, weights, offsets, query_ids, groups), cache = given
     n_rows, n_stored, listed = source.shape[0], source.header.n_stored, task.categorical_features
     query_ids = None if query_ids is None else as_query_ids(query_ids, n_rows)
     inference = (
@@ -173,10 +173,35 @@ def read(
     numbers = _row_numbers(numbering, backend)
     outcomes = Outcomes(targets, weights, offsets, query_ids, backend.loss_primitives(), reducer, numbers)
     task.check_queries(outcomes)
+    if groups is not None:
+        groups = backend.asarray(_group_numbers(kept(as_groups(groups, n_rows)), numbering, query_ids))
     return Examples(
-        backend, inference, goal, outcomes, numbering, table, kept_rows, whole_numbering, n_stored, cache
+        backend,
+        inference,
+        goal,
+        outcomes,
+        numbering,
+        table,
+        kept_rows,
+        whole_numbering,
+        n_stored,
+        cache,
+        None,
+        groups,
     )
 
 
 def _row_numbers(numbering: Numbering, backend: Backend) -> Array | None:
     return backend.asarray(numbering.numbers()) if numbering.reducer.is_distributed else None
+
+
+def _group_numbers(groups: np.ndarray, numbering: Numbering, query_ids: Array | None) -> np.ndarray:
+    try:
+        numbers = np.unique(numbering.everywhere(groups), return_inverse=True)[1][numbering.numbers()]
+    except TypeError as error:
+        raise ValueError(f"groups mixes values that cannot be ordered: {error}") from error
+    if query_ids is not None:
+        distinct, queries = np.unique(to_host(query_ids), return_inverse=True)
+        if len(np.unique(queries * len(numbers) + numbers)) > len(distinct):
+            raise ValueError("groups cuts a query in two: the rows of a query must be in one group")
+    return numbers.astype(np.int64)

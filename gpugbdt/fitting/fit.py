@@ -16,7 +16,7 @@ from gpugbdt.fitting.defaults import resolve_parameters
 from gpugbdt.fitting.examples import Examples, read
 from gpugbdt.fitting.measuring import measure
 from gpugbdt.fitting.run import Fitted, Run, start
-from gpugbdt.fitting.splits import stopping_rows, with_groups
+from gpugbdt.fitting.splits import stopping_rows
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.warm_start import check_continuation
 from gpugbdt.model.model import Model
@@ -36,7 +36,6 @@ def read_all(
     backend: Backend,
     reducer: Reducer,
     earlier: Model | None,
-    groups: Any = None,
 ) -> tuple[Examples, dict[str, Examples]]:
     """The training rows, and the eval sets by name."""
     examples = read(given.opened(reducer), task, backend, reducer, earlier.schema if earlier else None)
@@ -49,7 +48,7 @@ def read_all(
                     "it must be a Dataset with an offset exactly when the training rows have one"
                 )
             watched[f"validation_{number}"] = own.weighted(class_weights)
-    return with_groups(examples, groups).weighted(class_weights), watched
+    return examples.weighted(class_weights), watched
 
 
 def set_up(

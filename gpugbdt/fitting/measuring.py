@@ -35,7 +35,7 @@ class Measured(NamedTuple):
 def measure(task: Task, examples: Examples, by_rule: dict[str, Any], bar: ProgressBar) -> Measured | None:
     """None if the fit needs no folds or cannot have any, and so keeps the parameters `by_rule`."""
     given, loss, seed, cv = task.given, examples.goal.loss, by_rule["random_state"], by_rule["cv"]
-    is_asked = cv is not None or examples.groups is not None
+    is_asked = cv is not None
     if given["n_estimators"] is not None and not is_asked:
         return None
     unit = None if examples.groups is not None else count_unit(examples)

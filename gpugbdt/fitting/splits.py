@@ -1,7 +1,6 @@
 """Which rows are held out from the trees, to judge them."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from gpugbdt.boosting.monitor import about
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.tables.batches import Batch
 from gpugbdt.tables.classes import check_labels
-from gpugbdt.tables.vectors import as_query_ids, is_absent, per_row, require
+from gpugbdt.tables.vectors import as_groups, as_query_ids
 
 Split = tuple[np.ndarray, np.ndarray]
 """Masks of rows on the host: those to train on, and those held out."""
@@ -30,31 +29,6 @@ class Fold(NamedTuple):
 
     trained: Array
     held_out: Array
-
-
-def with_groups(examples: Examples, groups: Any) -> Examples:
-    """`groups` has a value for each row that the user gave."""
-    if groups is None:
-        return examples
-    if isinstance(groups, str):
-        raise ValueError(f"groups takes a value for each row, not a column's name such as {groups!r}")
-    numbering, outcomes = examples.numbering, examples.outcomes
-    values = to_host(per_row(groups, "groups", examples.whole_table.shape[0]))
-    require(
-        ~is_absent(values) if values.dtype == object else values == values,
-        values,
-        "groups",
-        "present for every row",
-    )
-    try:
-        codes = np.unique(numbering.everywhere(examples.kept(values)), return_inverse=True)[1]
-    except TypeError as error:
-        raise ValueError(f"groups mixes values that cannot be ordered: {error}") from error
-    if outcomes.query_ids is not None:
-        queries = to_host(examples.units)
-        if len(np.unique(np.c_[queries, codes], axis=0)) > queries.max() + 1:
-            raise ValueError("groups cuts a query in two: the rows of a query must be in one group")
-    return replace(examples, groups=examples.backend.asarray(codes[numbering.numbers()].astype(np.int64)))
 
 
 def stopping_rows(parameters: dict[str, Any], examples: Examples) -> Array | None:
@@ -76,7 +50,8 @@ def stopping_rows(parameters: dict[str, Any], examples: Examples) -> Array | Non
             else "queries"
         )
         raise ValueError(
-            f"validation_fraction={fraction} holds out nothing from {n_units} {noun}. Raise it, or pass eval_set"
+            f"validation_fraction={fraction} holds out nothing from {n_units} {noun}. "
+            "Raise it, or pass eval_set"
         )
     return is_held_out
 
@@ -101,7 +76,7 @@ def folds_of(cv: Any, examples: Examples, seed: int) -> list[Fold]:
 
 def fold_bounds(cv: Any) -> list[float]:
     """For a number of folds or the share of one, the share of the rows that each fold's own end at."""
-    return [(fold + 1) / cv for fold in range(cv)] if isinstance(cv, Integral) else [cv]
+    return [(fold + 1) / int(cv) for fold in range(int(cv))] if isinstance(cv, Integral) else [cv]
 
 
 def holding_key(seed: int) -> int:
@@ -113,7 +88,7 @@ def _has_rows(mask: Array, examples: Examples) -> bool:
 
 
 def _smallest_hashes(examples: Examples, shares: list[float], seed: int) -> list[Array]:
-    """Masks of the rows with the smallest hashes: each share of each stratum, or of the queries, rounded down.
+    """Masks of the rows with the smallest hashes: a share of each stratum or of the queries, rounded down.
 
     So every class keeps a row to train on.
     """
@@ -134,7 +109,7 @@ def _smallest_hashes(examples: Examples, shares: list[float], seed: int) -> list
 
 
 def _given_splits(cv: Any, examples: Examples) -> list[Split]:
-    """Of this worker's examples. A splitter sees every worker's, and a list numbers every row that was given."""
+    """Of this worker's examples. A splitter sees every worker's, and a list numbers all given rows."""
     numbering, outcomes = examples.numbering, examples.outcomes
     is_list = not isinstance(cv, Integral) and (isinstance(cv, PredefinedSplit) or not hasattr(cv, "split"))
     if is_list:
@@ -169,15 +144,12 @@ def _takes_groups(cv: Any) -> bool:
     return isinstance(cv, Integral) or bool(get_routing_for_object(cv).consumes("split", ["groups"]))
 
 
-def splits_by(cv: Any, groups: Any, opened: Batch, has_classes: bool) -> list[Split]:
+def splits_by(cv: Any, opened: Batch, has_classes: bool) -> list[Split]:
     """Of every row that the user gave."""
     n_rows, y = opened.X.shape[0], to_host(opened.y)
     queries = None if opened.qid is None else to_host(as_query_ids(opened.qid, n_rows))
-    if isinstance(groups, str):
-        raise ValueError(f"groups takes a value for each row, not a column's name such as {groups!r}")
-    if groups is not None:
-        groups = to_host(per_row(groups, "groups", n_rows))
-    elif _takes_groups(cv):
+    groups = None if opened.groups is None else as_groups(opened.groups, n_rows)
+    if groups is None and _takes_groups(cv):
         groups = queries
     is_grouped = isinstance(cv, Integral) and groups is not None
     if has_classes:
@@ -196,7 +168,8 @@ def _check_queries(splits: list[Split], queries: np.ndarray) -> None:
     for number, (is_trained, _) in enumerate(splits):
         if np.isin(queries[is_trained], queries[~is_trained]).any():
             raise ValueError(
-                f"In fold {number}: cv cuts a query in two. Use a splitter that keeps groups whole, with groups=qid"
+                f"In fold {number}: cv cuts a query in two. "
+                "Use a splitter that keeps groups whole, with groups=qid"
             )
 
 

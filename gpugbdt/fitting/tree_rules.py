@@ -83,8 +83,8 @@ def monotone_directions(constraints: Any, schema: Schema, ordered: Container[int
             raise ValueError(f"monotone_constraints must be -1, 0 or 1, but {feature!r} has {direction!r}")
         if direction and schema.levels[position] is not None and position not in ordered:
             raise ValueError(
-                f"monotone_constraints lists {feature!r}, but categories have no order. Pass it as an ordered "
-                "categorical, and leave derived_features on"
+                f"monotone_constraints lists {feature!r}, but categories have no order. Pass it as an "
+                "ordered categorical, and leave derived_features on"
             )
         directions[position] = direction
     return directions if directions.any() else None

@@ -121,7 +121,7 @@ class Loss:
         return outcomes.xp.astype(codes, outcomes.xp.int32), self.n_classes or 1
 
     def correction(self, rows: Outcomes, scores: Array) -> np.ndarray:
-        """What to add to each raw score so that predictions keep the promise that `corrected_on` stands for."""
+        """What to add to each raw score of a finished model, from the rows of `corrected_on`."""
         raise NotImplementedError(f"The {self.name} loss needs no correction")
 
     def unbounded_targets(self, outcomes: Outcomes) -> Array | None:

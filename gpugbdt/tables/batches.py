@@ -16,7 +16,7 @@ from gpugbdt.tables.sources import Header, Source, open_source
 from gpugbdt.tables.vectors import as_array, per_row
 from gpugbdt.workers.reducer import Reducer
 
-VECTORS = ("y", "sample_weight", "offset", "qid")
+VECTORS = ("y", "sample_weight", "offset", "qid", "groups")
 
 PROBED_TARGETS = 64
 CHANGED = (
@@ -31,6 +31,7 @@ class Batch(NamedTuple):
     sample_weight: Any = None
     offset: Any = None
     qid: Any = None
+    groups: Any = None
 
 
 class Partitions(NamedTuple):

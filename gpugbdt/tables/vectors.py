@@ -143,3 +143,14 @@ def as_query_ids(values: Any, n_rows: int) -> Array:
         return np.unique(with_numbers_as_text(ids), return_inverse=True)[1]
     except TypeError as error:
         raise ValueError(f"qid mixes ids that cannot be ordered: {error}") from error
+
+
+def as_groups(values: Any, n_rows: int) -> np.ndarray:
+    groups = to_host(per_row(values, "groups", n_rows))
+    require(
+        ~is_absent(groups) if groups.dtype == object else groups == groups,
+        groups,
+        "groups",
+        "present for every row",
+    )
+    return groups
