@@ -12,11 +12,8 @@ import pytest
 from sklearn.base import clone
 
 from gpugbdt import Dataset, GBDTRegressor, load
-from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.boosting import progress
-from gpugbdt.fitting.splits import held_out_rows
-from gpugbdt.losses.outcomes import Outcomes
-from gpugbdt.workers.reducer import Reducer
+from tests.fitting.reading import held_out_rows
 from tests.losses.cases import EVERY_LOSS, SMALL, case, fitted, wavy
 from tests.models import EXACT, assert_same_model
 
@@ -50,23 +47,11 @@ def test_held_out_rows_teach_nothing(backend):
     model, X, y, _ = case(
         "absolute_error", **backend, early_stopping_rounds=5, validation_fraction=0.25, random_state=3
     )
-    is_held = held_out_rows(Outcomes(y[None], None, None, None, ReferenceLosses(), Reducer()), 0.25, None, 3)
+    is_held = held_out_rows(model, X, y)
     errors = model.fit(X, y).evals_result_["held_out"]["mae"]
     assert is_held.sum() == 60
     np.testing.assert_allclose(errors, [abs(stage - y)[is_held].mean() for stage in model.staged_predict(X)])
     assert_same_model(model, clone(model).fit(X, y + 0.01 * is_held))
-
-
-def test_the_share_held_out_is_of_each_class_or_of_whole_queries():
-    codes = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [200, 21, 1]))
-    outcomes = Outcomes(codes[None] * 1.0, None, None, None, ReferenceLosses(), Reducer())
-    first, second = (held_out_rows(outcomes, 0.25, 3, seed) for seed in (0, 1))
-    assert np.bincount(codes, first).tolist() == [50, 5, 0] and np.any(first != second)
-    queries = np.arange(222) % 20
-    is_held = held_out_rows(
-        Outcomes(codes[None] * 1.0, None, None, queries, ReferenceLosses(), Reducer()), 0.25, None, 0
-    )
-    assert sorted(np.bincount(queries, is_held) / np.bincount(queries)) == [0] * 15 + [1] * 5
 
 
 def test_an_eval_set_is_read_through_the_training_schema(backend):
