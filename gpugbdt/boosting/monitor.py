@@ -95,9 +95,14 @@ class Monitor:
                     values.append(value)
         return self._results
 
+    def curves(self) -> list[list[float]]:
+        """The `results` of each set and metric in turn."""
+        self.results()
+        return [values for _, values in self._series]
+
     def values_from(self, first: int) -> list[float]:
         """Of the last metric of the last set."""
-        return self._series[-1][1][first:] if self.results() else []
+        return self.curves()[-1][first:] if self.sets else []
 
     def latest(self) -> dict[str, dict[str, float]]:
         results = self.results()

@@ -31,9 +31,9 @@ class ProgressBar:
         self.is_shown = False
 
     @contextmanager
-    def stage(self, training: Stepping, label: str = "", stays: bool = True) -> Iterator[Self]:
+    def stage(self, training: Stepping, title: str = "", stays: bool = True) -> Iterator[Self]:
         """Each stage of a fit has a line of its own, which is wiped at its end unless it `stays`."""
-        self.options = {"desc": label, "leave": stays}
+        self.options = {"desc": title, "leave": stays}
         try:
             yield self
             if self.is_shown:

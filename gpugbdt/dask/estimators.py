@@ -37,7 +37,8 @@ class DaskEstimator(GBDTEstimator):
     ) -> Self:
         """Train on the current `distributed.Client`. If this fails, the earlier model stays whole.
 
-        `X` is a Dask array or frame, or a `Dataset` of one. The vectors have the partitions of `X`.
+        `X` is a Dask array or frame, or a `Dataset` of one. The vectors, `groups` too, have
+        the partitions of `X`.
         """
         inputs = [
             Input.of(X, y, sample_weight=sample_weight, offset=offset, groups=groups),

@@ -19,6 +19,8 @@ from gpugbdt.workers.reducer import ALONE, Reducer
 
 class GBDTEstimator(Explaining, Persistence):
     _task_type: ClassVar[type[Task]]
+    # With metadata routing, groups that are meant for a splitter would otherwise be refused.
+    __metadata_request__fit: ClassVar = {"groups": False}
 
     def fit(
         self,

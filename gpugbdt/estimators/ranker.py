@@ -39,7 +39,8 @@ class GBDTRanker(GBDTEstimator):
     ) -> Self:
         """Train a model. `qid` is each row's query, in any order.
 
-        `eval_set` lists `Dataset`s, each with its `qid`.
+        `eval_set` lists `Dataset`s, each with its `qid`. Queries with the same value in `groups` stay
+        together when rows are held out.
         """
         return self._fit(
             Input.of(X, y, sample_weight=sample_weight, offset=offset, qid=qid, groups=groups),

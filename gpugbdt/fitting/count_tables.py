@@ -15,7 +15,7 @@ from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.splits import Fold, fold_bounds, holding_key
 from gpugbdt.structures.table import RowSubset, SparseBlock, take_rows
 
-MAX_STUDIED_ROWS = 2**16
+MAX_STUDIED_ROWS, MAX_STUDIED_CELLS = 2**16, 2**20
 MAX_LABELS = 32
 """With more, rows that share their features would differ in their labels anyway."""
 MIN_COUNT = 200
@@ -30,7 +30,8 @@ def count_unit(examples: Examples) -> float | None:
     if outcomes.weights is None or outcomes.query_ids is not None:
         return None
     unit = min(1.0, outcomes.lightest_weight)
-    rows = numbering.own_rows(sample_rows(numbering.total, MAX_STUDIED_ROWS))
+    size = max(1, min(MAX_STUDIED_ROWS, MAX_STUDIED_CELLS // examples.schema.n_features))
+    rows = numbering.own_rows(sample_rows(numbering.total, size))
     labels = np.concatenate(
         outcomes.reducer.gather(_fingerprints(to_host(take_rows(outcomes.targets.T, rows))))
     )
@@ -42,7 +43,7 @@ def count_unit(examples: Examples) -> float | None:
     n_copies = len(features) - len(np.unique(features + _scrambled(labels)))
     # A sample holds both rows of a pair less often than it holds one.
     is_common = 5 * n_repeats >= len(features) * len(features) / numbering.total
-    return unit if is_common and 20 * n_copies <= n_repeats else None
+    return unit if is_common and n_repeats and 20 * n_copies <= n_repeats else None
 
 
 def count_folds(cv: Any, examples: Examples, unit: float, seed: int) -> list[Fold]:

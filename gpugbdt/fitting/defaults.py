@@ -5,9 +5,11 @@ the training rows, so the rule chooses a length, and then shares it out over the
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
+from gpugbdt.fitting.count_tables import count_unit
 from gpugbdt.fitting.deriving import CALENDAR, STATISTICS
+from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.target_tails import Tails, measure_tails
 from gpugbdt.losses.base import Loss
 from gpugbdt.losses.outcomes import TINY_ROWS, Outcomes
@@ -28,18 +30,43 @@ STOPPING_HEADROOM = 10
 """Under early stopping, the fit may go on this many times longer than the rule expects."""
 
 
-def resolve_parameters(
+class Profile(NamedTuple):
+    """What the defaults know of the training rows."""
+
+    rows: int
+    n_features: int
+    hessian: float
+    """Of a typical row. It is the unit of the regularisers."""
+    count_unit: float | None
+    """In a table of counts, the weight of one counted row."""
+    tails: Tails
+
+
+def profile_of(given: dict[str, Any], examples: Examples) -> Profile:
+    """What no open parameter depends on is not measured."""
+    outcomes, loss = examples.outcomes, examples.goal.loss
+    rows = max(TINY_ROWS, outcomes.counted_rows)
+    is_open = {name for name, value in given.items() if value is None}
+    needs_unit = is_open & {"n_estimators", "reg_lambda", "min_child_weight", "category_smoothing"}
+    unit = count_unit(examples) if needs_unit or given["cv"] else None
+    needs_tails = is_open & {"n_estimators", "reg_lambda", "subsample", "max_features"} and rows >= SMALL_ROWS
+    values = loss.unbounded_targets(outcomes) if needs_tails else None
+    tails = Tails() if values is None else measure_tails(values, outcomes, rows)
+    hessian = (unit or outcomes.weight_unit) * loss.hessian_scale(outcomes)
+    return Profile(rows, examples.schema.n_features, hessian, unit, tails)
+
+
+def by_rule(
     given: dict[str, Any],
-    outcomes: Outcomes,
-    loss: Loss,
+    examples: Examples,
+    profile: Profile,
     has_eval_set: bool,
-    n_features: int,
     earlier_rounds: int,
     earlier_rate: float | None,
 ) -> dict[str, Any]:
-    rows, hessian = max(TINY_ROWS, outcomes.counted_rows), outcomes.weight_unit * loss.hessian_scale(outcomes)
+    """The parameters, with none left open."""
+    outcomes, loss, (rows, n_features, hessian, _, tails) = examples.outcomes, examples.goal.loss, profile
     given = given | {"max_depth": TYPICAL_DEPTH} if given["max_depth"] == "auto" else given
-    tails = _tails(given, outcomes, loss, rows)
     # A tree that did not see an outlier, or the column that sets it apart, spreads it over its neighbours.
     samples = rows >= SMALL_ROWS and not tails.has_outlier and loss.allows_sampling
     shrinkage, leaf_rows = _leaf_regularisers(tails, loss, rows)
@@ -84,13 +111,6 @@ def _schedule(
     if loss.averages_targets:
         rate = min(rate, max(MAX_REGRESSION_RATE, MIN_REGRESSION_LENGTH / expected_rounds))
     return headroom * usual_rounds, two_digits(rate)
-
-
-def _tails(given: dict[str, Any], outcomes: Outcomes, loss: Loss, rows: int) -> Tails:
-    """They are measured only if the gradients grow with the targets, and a default depends on them."""
-    is_needed = any(given[name] is None for name in ("reg_lambda", "subsample", "max_features"))
-    values = loss.unbounded_targets(outcomes) if is_needed and rows >= SMALL_ROWS else None
-    return Tails() if values is None else measure_tails(values, outcomes, rows)
 
 
 def _leaf_regularisers(tails: Tails, loss: Loss, rows: int) -> tuple[float, float]:

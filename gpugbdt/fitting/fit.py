@@ -12,7 +12,7 @@ from gpugbdt.boosting.monitor import about
 from gpugbdt.boosting.progress import ProgressBar
 from gpugbdt.boosting.training import Training
 from gpugbdt.fitting.dataset import Input
-from gpugbdt.fitting.defaults import resolve_parameters
+from gpugbdt.fitting.defaults import by_rule, profile_of
 from gpugbdt.fitting.examples import Examples, read
 from gpugbdt.fitting.measuring import measure
 from gpugbdt.fitting.run import Fitted, Run, start
@@ -61,20 +61,19 @@ def set_up(
     """Everything before the boosting of the final model."""
     given, loss = task.given, examples.goal.loss
     if earlier:
-        settled = {"derived_features": False, "max_depth": given["max_depth"]} | earlier.parameters
-        given = given | {name: settled[name] for name, left in LEFT_TO_DATA.items() if given[name] == left}
-    parameters = resolve_parameters(
-        given,
-        examples.outcomes,
-        loss,
-        has_eval_set=bool(eval_sets),
-        n_features=examples.schema.n_features,
-        earlier_rounds=earlier.model.forest.n_rounds if earlier else 0,
-        earlier_rate=earlier.parameters.get("learning_rate") if earlier else None,
+        given = given | {
+            name: earlier.parameters[name] for name, left in LEFT_TO_DATA.items() if given[name] == left
+        }
+    profile = profile_of(given, examples)
+    rounds, rate = (
+        (earlier.model.forest.n_rounds, earlier.parameters["learning_rate"]) if earlier else (0, None)
     )
+    parameters = by_rule(given, examples, profile, bool(eval_sets), rounds, rate)
     if earlier:
         check_continuation(parameters, examples, earlier.model, earlier.parameters)
-    elif not given["early_stopping_rounds"] and (measured := measure(task, examples, parameters, bar)):
+    elif not given["early_stopping_rounds"] and (
+        measured := measure(task, examples, profile, parameters, bar)
+    ):
         parameters, cv_score, correction = measured
         run = start(parameters, task, examples, eval_sets, stopping_rows(parameters, examples))
         return replace(run, cv_score=cv_score, correction=correction)

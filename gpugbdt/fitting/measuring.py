@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpugbdt.boosting.progress import ProgressBar
-from gpugbdt.fitting.count_tables import count_folds, count_unit
+from gpugbdt.fitting.count_tables import count_folds
+from gpugbdt.fitting.defaults import Profile
 from gpugbdt.fitting.deriving import derive
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.memory import require_room_to_fit
@@ -19,7 +20,7 @@ from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.trials import Trials
 from gpugbdt.model.model import Model
 
-MIN_SPLIT_ROWS, MIN_SPLIT_QUERIES = 40, 10
+MIN_SPLIT_ROWS, MIN_SPLIT_QUERIES = 20, 10
 """On fewer, held-out rows say less than a fixed rule does."""
 
 DEFAULT_CV = {3000: 5, 30_000: 3, 500_000: 0.2}
@@ -32,13 +33,15 @@ class Measured(NamedTuple):
     correction: Callable[[Run, Model], np.ndarray] | None
 
 
-def measure(task: Task, examples: Examples, by_rule: dict[str, Any], bar: ProgressBar) -> Measured | None:
+def measure(
+    task: Task, examples: Examples, profile: Profile, by_rule: dict[str, Any], bar: ProgressBar
+) -> Measured | None:
     """None if the fit needs no folds or cannot have any, and so keeps the parameters `by_rule`."""
     given, loss, seed, cv = task.given, examples.goal.loss, by_rule["random_state"], by_rule["cv"]
     is_asked = cv is not None
     if given["n_estimators"] is not None and not is_asked:
         return None
-    unit = None if examples.groups is not None else count_unit(examples)
+    unit = None if examples.groups is not None else profile.count_unit
     if not is_asked and not unit and _is_too_small(examples):
         return None
     if cv is None:
@@ -57,9 +60,9 @@ def measure(task: Task, examples: Examples, by_rule: dict[str, Any], bar: Progre
     if not folds:
         return None
 
-    trials, parameters, cv_score = Trials(task, examples, folds, bar), by_rule, None
+    trials, parameters, cv_score = Trials(task, examples, profile.tails, folds, bar), by_rule, None
     if given["n_estimators"] is None:
-        parameters, cv_score = search(trials, given, examples, by_rule, unit)
+        parameters, cv_score = search(trials, given, examples, profile, by_rule)
     corrected_on = loss.corrected_on if given["base_score"] is None else None
     if corrected_on:
         parameters = parameters | {"cv": cv}

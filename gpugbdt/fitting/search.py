@@ -1,4 +1,4 @@
-"""Choosing a fit's length, and then its depth, regularisers and derived columns, by held-out rows.
+"""Choosing a fit's length, and then its derived columns, depth and regularisers, by held-out rows.
 
 A *length* is rounds times learning rate. Trials learn at a high rate, which finds nearly the same length in
 a fraction of the rounds, and the final fit covers it in smaller steps.
@@ -10,121 +10,109 @@ from typing import Any
 
 import numpy as np
 
-from gpugbdt.fitting.defaults import MAX_ROUNDS, two_digits
+from gpugbdt.fitting.defaults import MAX_ROUNDS, MIN_SAMPLED_FEATURES, Profile, two_digits
 from gpugbdt.fitting.deriving import PAIRS, may_gain_by_pairs
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.trials import Trial, Trials
 
-TRIAL_RATE, TRIAL_ROUNDS, PATIENCE = 0.1, 400, 20
+Way = list[dict[str, Any]]
+"""Changes to the parameters, each going further than the one before."""
+
+TRIAL_RATE, TRIAL_LENGTH, PATIENT_LENGTH = 0.125, 40.0, 2.0
+"""A trial ends at the second, or once it has gone the third without improving."""
 LARGE_ROWS, LARGE_TRIAL_RATE = 200_000, 0.3
 """A larger table gets one quick trial, which chooses its length alone."""
 
-BUDGET = 2500
-"""Other parameters are tried until the rounds of all trials, each counted once a fold, pass this."""
+BUDGET = 2400
+"""No trial starts that, being as long as the first, would take the rounds of all folds past this."""
+WEAK_LENGTH = 15.0
+"""A shorter fit shows a weak signal, for which simpler trees are tried first."""
+SHRINKAGE_STEP = 6.0
 
+LENGTH_DOUBT = 2.5
+"""The best of many rounds and trials often beats a constant by luck, so that gain must be clearer."""
 STRETCH = 1.25
 """The final fit has more rows and takes smaller steps, and each lets it go further."""
-FINAL_RATE, MIN_FINAL_RATE, FINAL_ROUNDS = 0.025, 0.01, (100, 1500)
-"""The rate is the first, unless that would take fewer or more rounds than these."""
-
-DEPTHS = (1, 2, 4, 6, 8, 10)
-FEATURE_SHARES = (0.1, 0.2, 0.4, 0.7, 1.0)
-SHRINKAGE_STEP = 6.0
+FINAL_RATE, MIN_FINAL_RATE, MIN_FINAL_ROUNDS, MAX_FINAL_ROUNDS = 0.025, 0.01, 100, 1500
+"""The rate is the first, unless that would take too few rounds or too many."""
 
 
 def search(
-    trials: Trials,
-    given: dict[str, Any],
-    examples: Examples,
-    by_rule: dict[str, Any],
-    count_unit: float | None,
+    trials: Trials, given: dict[str, Any], examples: Examples, profile: Profile, by_rule: dict[str, Any]
 ) -> tuple[dict[str, Any], float]:
     """The parameters of the final fit, and the loss's metric that held-out rows saw with them."""
-    is_large = examples.numbering.total > LARGE_ROWS
+    is_large = profile.rows > LARGE_ROWS
     rate = max(given["learning_rate"] or 0.0, LARGE_TRIAL_RATE if is_large else TRIAL_RATE)
-    first = _first_parameters(given, examples, by_rule, count_unit)
-    best = trials.run(first | {"learning_rate": rate, "n_estimators": TRIAL_ROUNDS}, "trial 1", PATIENCE)
-    spent, n_trials = best.n_rounds, 1
-    for ways in () if is_large else _alternatives(given, examples, best):
-        # Walk one way for as long as each step gains. If its first does not, try the other.
+    n_rounds, patience = (max(10, round(length / rate)) for length in (TRIAL_LENGTH, PATIENT_LENGTH))
+    schedule = {"learning_rate": rate, "n_estimators": n_rounds}
+    best = first = trials.run(
+        _first_parameters(given, examples, profile, by_rule) | schedule, "trial 1", patience
+    )
+    rounds = [first.n_rounds]
+    for ways in () if is_large or profile.tails.has_outlier else _choices(given, examples, first):
+        # Go one way for as long as each step gains. If its first does not, try the other.
+        before = best
         for way in ways:
-            before = best
-            for change in way:
-                if spent * len(trials.parts) > BUDGET:
+            for change in way if best is before else ():
+                if (sum(rounds) + rounds[0]) * len(trials.parts) > BUDGET:
                     break
-                n_trials += 1
-                trial = trials.run(best.parameters | change, f"trial {n_trials}", PATIENCE)
-                spent += trial.n_rounds
+                trial = trials.run(best.parameters | change, f"trial {len(rounds) + 1}", patience)
+                rounds.append(trial.n_rounds)
                 if not _certainty(best.best_losses - trial.best_losses):
                     break
                 best = trial
-            if best is not before:
-                break
-    length = rate * best.best_rounds * _certainty(best.losses[0] - best.best_losses)
-    cv_score = float(best.own_metric[round(length / rate)].mean())
+
+    trusted = best.best_rounds * _certainty(best.losses[0] - best.best_losses, LENGTH_DOUBT)
     # A trial that was still improving at its end has not shown how far the fit can go.
-    length *= 2 * STRETCH if best.best_rounds > TRIAL_ROUNDS - PATIENCE else STRETCH
-    least_rounds = 3 * best.n_rounds if is_large else 0
-    return best.parameters | _schedule(length, given["learning_rate"], least_rounds), cv_score
+    length = rate * trusted * (2 * STRETCH if best.best_rounds > n_rounds - patience else STRETCH)
+    least = 3 * best.n_rounds if is_large else MIN_FINAL_ROUNDS
+    most = min(MAX_FINAL_ROUNDS, 20 * math.sqrt(profile.rows))
+    rate = given["learning_rate"] or two_digits(
+        max(MIN_FINAL_RATE, length / min(max(length / FINAL_RATE, least), most))
+    )
+    schedule = {"learning_rate": rate, "n_estimators": max(1, round(min(length / rate, MAX_ROUNDS)))}
+    return best.parameters | schedule, float(best.own_metric[round(trusted)].mean())
 
 
 def _first_parameters(
-    given: dict[str, Any], examples: Examples, by_rule: dict[str, Any], count_unit: float | None
+    given: dict[str, Any], examples: Examples, profile: Profile, by_rule: dict[str, Any]
 ) -> dict[str, Any]:
-    """With a length that suits the table, trees need less holding back than the fixed rule gives them."""
-    outcomes, loss = examples.outcomes, examples.goal.loss
-    scale = count_unit / outcomes.weight_unit if count_unit else 1.0
-    first = {name: by_rule[name] * scale for name in ("reg_lambda", "min_child_weight", "category_smoothing")}
-    if not loss.searches_line:
-        first["min_child_weight"] = 0.1 * outcomes.weight_unit * scale * loss.hessian_scale(outcomes)
-    if count_unit:
+    """With a length that suits the table, leaves may be smaller than the fixed rule lets them be."""
+    first: dict[str, Any] = {}
+    if not (examples.goal.loss.searches_line or profile.tails.has_outlier):
+        first["min_child_weight"] = 0.1 * profile.hessian
+    if profile.count_unit:
         first["subsample"] = 1.0
     if by_rule["max_features"] != 1.0:
         first["max_features"] = 0.5
     return by_rule | {name: value for name, value in first.items() if given[name] is None}
 
 
-def _alternatives(
-    given: dict[str, Any], examples: Examples, first: Trial
-) -> Iterator[list[list[dict[str, Any]]]]:
-    """For each parameter that is ours to choose, the ways to walk from the first trial, the likelier first."""
+def _choices(given: dict[str, Any], examples: Examples, first: Trial) -> Iterator[list[Way]]:
+    """For each parameter that is ours to choose, the ways from the first trial, the likelier one first."""
     parameters = first.parameters
-    # Few rounds show a weak signal, which simpler trees suit.
-    is_weak = first.best_rounds < 150
+    is_weak = first.best_rounds * parameters["learning_rate"] < WEAK_LENGTH
 
-    def ways(name: str, simpler: list[Any], richer: list[Any]) -> list[list[dict[str, Any]]]:
-        return [
-            [{name: value} for value in way] for way in ((simpler, richer) if is_weak else (richer, simpler))
-        ]
+    def ways(name: str, simpler: list[Any], richer: list[Any]) -> list[Way]:
+        both = (simpler, richer) if is_weak else (richer, simpler)
+        return [[{name: value} for value in values] for values in both]
 
     if given["derived_features"] is None and may_gain_by_pairs(examples):
         yield [[{"derived_features": [*parameters["derived_features"], PAIRS]}]]
     if given["max_depth"] == "auto" and not given["max_leaf_nodes"]:
         yield ways("max_depth", [4, 2, 1], [8, 10])
-    if given["max_features"] is None and examples.schema.n_features >= 4:
-        yield ways(
-            "max_features",
-            [0.25, 0.12] if parameters["max_features"] < 1 else [0.5, 0.25],
-            [0.9] if parameters["max_features"] < 1 else [],
-        )
+    if given["max_features"] is None and examples.schema.n_features >= MIN_SAMPLED_FEATURES:
+        share = parameters["max_features"]
+        yield ways("max_features", [share / 2, share / 4], [1.0] * (share < 1))
     if given["reg_lambda"] is None and (shrinkage := parameters["reg_lambda"]):
-        yield ways(
-            "reg_lambda",
-            [shrinkage * SHRINKAGE_STEP, shrinkage * SHRINKAGE_STEP**2],
-            [shrinkage / SHRINKAGE_STEP],
-        )
+        more = [shrinkage * SHRINKAGE_STEP, shrinkage * SHRINKAGE_STEP * SHRINKAGE_STEP]
+        yield ways("reg_lambda", more, [shrinkage / SHRINKAGE_STEP])
 
 
-def _certainty(gains: np.ndarray) -> float:
+def _certainty(gains: np.ndarray, doubt: float = 1.0) -> float:
     """From 0 to 1: the share of the folds' mean gain that their disagreement leaves standing."""
     mean = math.fsum(gains) / len(gains)
     if mean <= 0 or len(gains) == 1:
         return float(mean > 0)
-    variance = math.fsum((gains / mean - 1) ** 2) / (len(gains) - 1)
-    return max(0.0, 1 - variance / len(gains))
-
-
-def _schedule(length: float, given_rate: float | None, least_rounds: int) -> dict[str, Any]:
-    rounds = min(max(length / FINAL_RATE, FINAL_ROUNDS[0], least_rounds), FINAL_ROUNDS[1])
-    rate = given_rate or two_digits(max(length / rounds, MIN_FINAL_RATE))
-    return {"learning_rate": rate, "n_estimators": max(1, round(min(length / rate, MAX_ROUNDS)))}
+    variance = math.fsum(np.square(gains / mean - 1)) / (len(gains) - 1)
+    return max(0.0, 1 - doubt * variance / len(gains))

@@ -16,6 +16,7 @@ from gpugbdt.fitting.dataset_cache import DatasetCache
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.run import start
 from gpugbdt.fitting.splits import Fold
+from gpugbdt.fitting.target_tails import Tails, with_usual_targets
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics.base import Scored
@@ -47,38 +48,53 @@ class Trial(NamedTuple):
 class Trials:
     """The folds of one fit. They keep their bins from one trial to the next."""
 
-    def __init__(self, task: Task, examples: Examples, folds: list[Fold], bar: ProgressBar) -> None:
+    def __init__(
+        self, task: Task, examples: Examples, tails: Tails, folds: list[Fold], bar: ProgressBar
+    ) -> None:
         self.task, self.loss, self.bar = task, examples.goal.loss, bar
+        usual, outcomes = examples, examples.outcomes
+        if tails.has_outlier:
+            # One row would decide every trial, and hide what the others have to teach.
+            usual = replace(
+                examples, outcomes=with_usual_targets(outcomes, self.loss.unbounded_targets(outcomes), tails)
+            )
+
+        def part(rows: Examples, shares: Array) -> Examples:
+            return replace(rows.share(shares), cache=DatasetCache())
+
         self.parts = [
-            [replace(examples.share(shares), cache=DatasetCache()) for shares in fold] for fold in folds
+            (
+                part(usual, trained),
+                ({} if usual is examples else {"unclipped": part(examples, held_out)})
+                | {HELD_OUT: part(usual, held_out)},
+            )
+            for trained, held_out in folds
         ]
+        """Each fold's training rows, and what it watches: the first set is shown, and the last judges."""
         self.metric, self.judge = task.own_metric(self.loss), task.judge(self.loss)
 
-    def run(self, parameters: dict[str, Any], label: str, patience: int | None = None) -> Trial:
+    def run(self, parameters: dict[str, Any], title: str, patience: int | None = None) -> Trial:
         metrics = list({own.name: own for own in (self.metric, self.judge)}.values())
         changes = {"metrics": metrics, "patience": patience, "watches_training": False}
         with ExitStack() as stack:
             trainings = []
-            for trained, held_out in self.parts:
-                run = start(parameters, self.task, trained, {HELD_OUT: held_out}, None, None, **changes)
+            for trained, watched in self.parts:
+                run = start(parameters, self.task, trained, watched, None, None, **changes)
                 trainings.append(stack.enter_context(closing(run.training)))
             firsts = np.array([training.monitor.values_now() for training in trainings])
             lockstep = Lockstep(trainings)
-            with self.bar.stage(lockstep, label, stays=False):
+            with self.bar.stage(lockstep, title, stays=False):
                 boost(lockstep, [self.bar])
-        results = [training.monitor.results()[HELD_OUT] for training in trainings]
-        curves = [
-            np.vstack([firsts[:, place], np.column_stack([own[metric.name] for own in results])])
-            for place, metric in enumerate(metrics)
-        ]
-        scores = [training.monitor.sets[HELD_OUT].scores for training in trainings]
-        return Trial(
-            parameters, -curves[-1] if self.judge.greater_is_better else curves[-1], curves[0], scores
+        shown, judged = (
+            np.vstack([firsts[:, place], np.column_stack([own.monitor.curves()[place] for own in trainings])])
+            for place in (0, -1)
         )
+        scores = [training.monitor.sets[HELD_OUT].scores for training in trainings]
+        return Trial(parameters, -judged if self.judge.greater_is_better else judged, shown, scores)
 
     def correction(self, trial: Trial) -> tuple[np.ndarray, float]:
         """What the held-out rows of all folds together ask to add to the scores, and the metric with it."""
-        held_out = [own.outcomes for _, own in self.parts]
+        held_out = [watched[HELD_OUT].outcomes for _, watched in self.parts]
         first, xp = held_out[0], held_out[0].xp
         weights = None if first.weights is None else xp.concat([own.weights for own in held_out])
         targets = xp.concat([own.targets for own in held_out], axis=1)

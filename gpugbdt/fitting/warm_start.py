@@ -40,7 +40,7 @@ def check_continuation(
         )
     if parameters["base_score"] not in (None, earlier["base_score"]):
         raise ValueError("warm_start cannot change base_score: the model keeps the start that it has")
-    if parameters["derived_features"] != earlier.get("derived_features", False):
+    if parameters["derived_features"] != earlier["derived_features"]:
         raise ValueError("warm_start cannot change derived_features: the model keeps the columns it has")
     listed, settled = parameters["categorical_features"], earlier["categorical_features"]
     if listed is not None and list(listed) != ([] if settled is None else list(settled)):

@@ -12,6 +12,8 @@ from gpugbdt.backends.loss_interface import Function, Grouped, LossPrimitives, Q
 from gpugbdt.lazy import cached_property
 from gpugbdt.workers.reducer import Reducer
 
+MAX_REPEATS = 4
+
 TINY_ROWS = 100
 """Up to here the defaults do not follow the number of rows, so repeating a row equals weighting it."""
 
@@ -99,14 +101,15 @@ class Outcomes:
 
     @cached_property
     def weight_unit(self) -> float:
-        """The weight that stands for one row: the median, or on a tiny table 1 if the weights reach it.
+        """The weight that stands for one row: the median, unless that is a few times the lightest.
 
-        There, weight 2 is then the row twice under the default parameters too.
+        With weights such as 1, 2 and 3, weight 2 is then the row twice under the default regularisers too.
         """
         if self.weights is None:
             return 1.0
         median = self.positive_median(self.weights[None, :], is_weighted=False)
-        return median if self.counted_rows > TINY_ROWS else min(median, max(1.0, self.lightest_weight))
+        halves = round(2 * median / self.lightest_weight, 9)
+        return self.lightest_weight if halves <= 2 * MAX_REPEATS and halves.is_integer() else median
 
     @cached_property
     def lightest_weight(self) -> float:
