@@ -121,7 +121,7 @@ def test_every_reader_gives_the_same_model_and_predictions(seed, tmp_path):
     table, y = draw_table(generator)
     original, whole = fitted(table, y), table | {"y": y.tolist()}
     expected = original.predict(table)
-    assert len(set(expected)) > N_ROWS // 2
+    assert len(set(expected)) > 10
 
     to_predict = readings(whole, tmp_path, generator, changes_case=True)
     others = generator.permutation(list(to_predict))

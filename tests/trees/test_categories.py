@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from gpugbdt import GBDTRegressor
+from gpugbdt import ColumnWarning, GBDTRegressor
 from tests.tables.reading import exact_tree
 
 PLAIN = {"learning_rate": 0.3, "max_depth": 3, "subsample": 1.0, "max_features": 1.0, "reg_lambda": 1.0}
@@ -65,5 +65,6 @@ def test_a_different_string_in_every_row_is_not_learned(backend, n_rows):
     generator = np.random.default_rng(0)
     x = generator.normal(size=n_rows)
     X = {"id": [f"row {row}" for row in range(n_rows)], "x": x}
-    model = GBDTRegressor(n_estimators=3, **PLAIN, **backend).fit(X, x + generator.normal(size=n_rows))
+    with pytest.warns(ColumnWarning, match="'id' teaches the model next to nothing"):
+        model = GBDTRegressor(n_estimators=3, **PLAIN, **backend).fit(X, x + generator.normal(size=n_rows))
     assert model.feature_importances_[0] < 0.02
