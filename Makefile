@@ -35,7 +35,7 @@ LOSS_SIZES = --rows 2000000 --trees 60 --depth 8
 endif
 BENCH_GPU = $(PYTHON) -m bench.gpu --output results/$@.json
 
-FIGURES = gpu-falcata gpu-host gpu-frames gpu-drawn gpu-startup gpu-shap gpu-losses
+FIGURES = gpu-bonsai gpu-nvforest gpu-falcata gpu-host gpu-frames gpu-drawn gpu-startup gpu-shap gpu-losses
 .PHONY: demo test lint docs gpu-check gpu-tests gpu-sanitize gpu-memcheck gpu-racecheck gpu-bench
 .PHONY: gpu-figures $(FIGURES)
 .NOTPARALLEL:
@@ -58,7 +58,7 @@ docs: $(TOOLS)
 # On a GPU, PYTHON must have CuPy and an XGBoost with CUDA. One part failing does not stop the others.
 gpu-check:
 	mkdir -p results
-	bash -o pipefail -c '$(MAKE) --keep-going gpu-tests gpu-sanitize gpu-bench 2>&1 | tee results/gpu-check.txt'
+	bash -o pipefail -c '$(MAKE) --keep-going gpu-sanitize gpu-tests gpu-bench 2>&1 | tee results/gpu-check.txt'
 
 gpu-tests:
 	$(if $(REHEARSE),,$(PYTHON) -c "import cupy; print(cupy.cuda.runtime.getDeviceCount(), 'GPUs')")
@@ -70,10 +70,18 @@ gpu-memcheck gpu-racecheck: gpu-%:
 	$(WITHIN) $(SANITIZER_SECONDS) $($*)
 
 gpu-bench:
-	$(WITHIN) $(BENCH_SECONDS) $(BENCH_GPU) --repeats 1 --predict $(GPU_BENCH_ARGS) $(GPU_SIZES)
+	$(WITHIN) $(BENCH_SECONDS) $(BENCH_GPU) --libraries gpugbdt xgboost --repeats 1 --predict $(GPU_BENCH_ARGS) $(GPU_SIZES)
 
 # The full-size comparisons that gpu-check leaves out. They have no time limit.
 gpu-figures: $(FIGURES)
+
+gpu-bonsai:
+	$(PYTHON) -c "import bonsai"
+	$(BENCH_GPU) --libraries gpugbdt bonsai --repeats 1 $(GPU_SIZES)
+
+gpu-nvforest:
+	$(PYTHON) -c "import nvforest"
+	$(BENCH_GPU) --libraries gpugbdt nvforest --repeats 1 --predict $(GPU_SIZES)
 
 gpu-falcata:
 	$(PYTHON) -c "import falcata"

@@ -46,6 +46,9 @@ class EmulatedRuntime:
         self._random = random.Random(seed)
         self._source = source
 
+    def describe(self):
+        return "the emulator"
+
     def launch(self, kernel, grid, threads, arguments, shared_bytes=0):
         file, _, function = kernel.partition(".")
         kernels = compile_kernels(file, self._source(file), self.flags)

@@ -50,6 +50,18 @@ class CupyRuntime:
         # A missing compiler shows here, and not in the middle of a fit.
         self.modules["assign_bins"].result()
 
+    def describe(self) -> str:
+        card, driver = (
+            cupy.cuda.runtime.getDeviceProperties(self.number),
+            cupy.cuda.runtime.driverGetVersion(),
+        )
+        return (
+            f"{card['name'].decode()}, compute capability {card['major']}.{card['minor']}, "
+            f"{card['totalGlobalMem'] / 2**30:.0f} GiB; "
+            f"driver for CUDA {driver // 1000}.{driver % 1000 // 10}, "
+            f"NVRTC {'.'.join(map(str, cupy.cuda.nvrtc.getVersion()))}, CuPy {cupy.__version__}"
+        )
+
     def _compile(self, file: str) -> cupy.RawModule:
         module = cupy.RawModule(code=kernel_source(file), options=COMPILE_OPTIONS)
         with cupy.cuda.Device(self.number) as device:

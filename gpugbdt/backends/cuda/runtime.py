@@ -18,6 +18,9 @@ class Runtime(Protocol):
     max_shared_bytes: int
     """The most shared memory that one block may ask for."""
 
+    def describe(self) -> str:
+        """The card and the versions of its software, for a bug report."""
+
     def launch(
         self,
         kernel: str,

@@ -1,0 +1,8 @@
+"""`python -m gpugbdt check`."""
+
+import sys
+
+from gpugbdt.checking.command import main
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""Proving an installation, and a GPU against the CPU."""

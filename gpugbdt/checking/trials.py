@@ -1,0 +1,84 @@
+"""Short fits and predictions that between them launch every CUDA kernel."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gpugbdt.arithmetic.fixed_point import MIN_NARROW_ROWS
+from gpugbdt.arrays import Array
+from gpugbdt.binning.passes import MIN_SAMPLE_ROWS
+from gpugbdt.estimators.classifier import GBDTClassifier
+from gpugbdt.estimators.fitted import MIN_GPU_ROWS
+from gpugbdt.estimators.ranker import GBDTRanker
+from gpugbdt.estimators.regressor import GBDTRegressor
+
+FEW_ROWS = 2400
+MANY_ROWS = max(MIN_NARROW_ROWS, 2 * MIN_SAMPLE_ROWS, MIN_GPU_ROWS)
+"""Enough for 16-bit gradients, for edges from a sample, and for a table on the host to be predicted on the GPU."""
+
+
+class Outcome(NamedTuple):
+    model: Any
+    exact: tuple[Array, ...] = ()
+    """Results that are the same on every device, bit for bit."""
+    close: tuple[Array, ...] = ()
+    """SHAP values, whose sums are rounded in another order on a GPU."""
+
+
+def trials(
+    device: str, upload: Callable[[Array], Array], n_rows: int = MANY_ROWS
+) -> dict[str, Callable[[], Outcome]]:
+    """By name. `upload` puts an array on the device, so that even a few rows are predicted there."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(n_rows, 35)).astype(np.float32)
+    X[:, 0], X[::9, 1] = random.integers(300, size=n_rows), np.nan
+    y = X[:, 2] * X[:, 3] + X[:, 0] % 3
+    labels, narrow, few = np.digitize(y, [0, 1]), X[:, :4], slice(FEW_ROWS)
+    short: dict[str, Any] = {"device": device, "n_estimators": 2, "max_depth": 3}
+
+    def regression() -> Outcome:
+        model = GBDTRegressor(**short).fit(X[few], y[few], eval_set=[(X[:99], y[:99])])
+        return Outcome(
+            model, (model.predict(upload(X[few])), np.array(model.evals_result_["validation_0"]["rmse"]))
+        )
+
+    def categories() -> Outcome:
+        return Outcome(
+            GBDTRegressor(**short, categorical_features=[0], min_samples_leaf=9).fit(narrow[few], y[few])
+        )
+
+    def classes_and_shap() -> Outcome:
+        model = GBDTClassifier(**short, subsample=0.7, categorical_features=[0]).fit(X, labels)
+        explained = model.shap_values(upload(X[:70])), model.shap_interactions(upload(X[:5]))
+        return Outcome(model, (model.apply(X.astype(np.float64)),), explained)
+
+    def named_columns() -> Outcome:
+        columns = {"text": np.array(["a", "b", "c"])[labels], "count": labels, "real": y.astype(np.float64)}
+        model = GBDTClassifier(**short).fit(columns, X[:, 2] > 0)
+        one_row = {name: values[:1] for name, values in columns.items()}
+        return Outcome(model, (model.predict_proba(columns), model.predict_proba(one_row)))
+
+    def best_first() -> Outcome:
+        return Outcome(
+            GBDTClassifier(**short, max_leaf_nodes=5, max_bin=1000, min_samples_leaf=9).fit(narrow, y > 1)
+        )
+
+    def sparse_poisson() -> Outcome:
+        stored = sparse.csr_matrix(np.where(X > 1, X, 0))
+        model = GBDTRegressor(**short, loss="poisson").fit(stored, np.abs(y))
+        return Outcome(model, (model.predict(stored),))
+
+    def quantiles() -> Outcome:
+        return Outcome(GBDTRegressor(**short, loss="quantile", quantile=[0.2, 0.8]).fit(narrow, y))
+
+    def huber() -> Outcome:
+        return Outcome(GBDTRegressor(**short, loss="huber", subsample=0.5).fit(narrow, y))
+
+    def ranking() -> Outcome:
+        return Outcome(GBDTRanker(**short).fit(narrow, labels, qid=np.arange(n_rows) // 40))
+
+    tables = (regression, categories, classes_and_shap, named_columns, best_first)
+    losses = (sparse_poisson, quantiles, huber, ranking)
+    return {trial.__name__.replace("_", " "): trial for trial in (*tables, *losses)}
