@@ -16,7 +16,7 @@ from gpugbdt.estimators.regressor import GBDTRegressor
 
 FEW_ROWS = 2400
 MANY_ROWS = max(MIN_NARROW_ROWS, 2 * MIN_SAMPLE_ROWS, MIN_GPU_ROWS)
-"""Enough for 16-bit gradients, for edges from a sample, and for a table on the host to be predicted on the GPU."""
+"""Enough for 16-bit gradients, edges from a sample, and predicting a host table on the GPU."""
 
 
 class Outcome(NamedTuple):

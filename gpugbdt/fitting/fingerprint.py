@@ -13,8 +13,8 @@ import numpy as np
 from array_api_compat import is_array_api_obj, is_cupy_array
 
 from gpugbdt.arrays import library_of, to_host
-from gpugbdt.fitting.checksum import checksum
 from gpugbdt.tables.batches import Batch
+from gpugbdt.tables.checksum import checksum
 from gpugbdt.tables.sources import adopt
 from gpugbdt.tables.sparse import is_sparse
 
