@@ -1,13 +1,12 @@
 """Which features a fitted estimator relies on, overall and for each row."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from gpugbdt.arrays import Array, gpu_number, to_host
 from gpugbdt.estimators.fitted import FittedEstimator
-from gpugbdt.model import inspection
+from gpugbdt.model import credit
 from gpugbdt.model.model import Model
 from gpugbdt.structures.table import dense_blocks
 
@@ -18,7 +17,7 @@ CHUNK_CELLS = 2**24
 class Explaining(FittedEstimator):
     def importances(self, kind: str = "gain") -> np.ndarray:
         """For each feature, the total "gain" of its splits, their total "cover", or their "count"."""
-        return inspection.importances(self._model, kind)
+        return credit.importances(self._model, kind)
 
     def shap_values(self, X: Any) -> Array:
         """Exact SHAP values of the raw score, as (rows, features + 1), with the expected score last.
@@ -32,9 +31,10 @@ class Explaining(FittedEstimator):
         return self._explain(X, interactions=True)
 
     def _explain(self, X: Any, interactions: bool) -> Array:
-        model, (table, backend) = self._model, self._read(X)
+        model, (table, backend) = self._model, self._open(X)
         row_shape = (*[model.schema.n_features + 1] * (1 + interactions), model.forest.n_outputs)
-        step, done = max(1, CHUNK_CELLS // math.prod(row_shape)), 0
+        row_cells = (model.pruned.n_columns + 1) ** (1 + interactions) * model.forest.n_outputs
+        step, done = max(1, CHUNK_CELLS // row_cells), 0
         # The result is gathered where it is wanted, so one for the host need not fit on the GPU.
         xp, deliver = (np, to_host) if gpu_number(X) is None else (backend.xp, backend.asarray)
         with backend.activate():
@@ -43,7 +43,7 @@ class Explaining(FittedEstimator):
                 for first in range(0, block.shape[0], step):
                     chunk = block[first : min(first + step, block.shape[0]), :]
                     result[done : done + chunk.shape[0]] = deliver(
-                        backend.shap_values(model.forest, chunk, interactions)
+                        credit.shap_values(model, chunk, interactions, backend)
                     )
                     done += chunk.shape[0]
             expected = result[:, -1, -1] if interactions else result[:, -1]
@@ -55,4 +55,4 @@ def model_of(estimator: Any) -> Model:
     """For the functions of `plot` and `export`, which take an estimator."""
     if not isinstance(estimator, FittedEstimator):
         raise TypeError(f"model must be a fitted gpugbdt estimator, not {type(estimator).__name__}")
-    return estimator._model
+    return estimator._model.pruned

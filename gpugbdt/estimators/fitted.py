@@ -13,7 +13,7 @@ from gpugbdt.arrays import Array, gpu_number, to_host
 from gpugbdt.backends import selection
 from gpugbdt.backends.interface import Backend
 from gpugbdt.estimators.parameters import Parameters
-from gpugbdt.model import inspection
+from gpugbdt.model import credit, inspection
 from gpugbdt.model.model import Model
 from gpugbdt.structures.table import Table, numbered_blocks
 from gpugbdt.tables.array_table import ArrayTable
@@ -67,7 +67,7 @@ class FittedEstimator(Parameters):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        return inspection.feature_importances(self._model)
+        return credit.feature_importances(self._model)
 
     def trees_table(self) -> dict[str, np.ndarray]:
         """A dict of equal-length arrays with one entry for each node, root first."""
@@ -79,20 +79,21 @@ class FittedEstimator(Parameters):
 
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree, as (rows, trees), numbered as in `trees_table`."""
-        table, backend = self._read(X)
-        forest, xp = self._model.forest, backend.xp
+        model, table, backend = self._read(X)
+        forest, xp = model.forest, backend.xp
         with backend.activate():
             leaves = xp.empty((table.shape[0], forest.n_trees), dtype=xp.int32, device=backend.device)
             for rows, block in numbered_blocks(table):
                 leaves[rows, :] = backend.walk_trees(forest, block)
             return _beside(X, leaves)
 
-    def _read(self, X: Any) -> tuple[Table, Backend]:
-        """X as the trees read it, and the backend that should walk them."""
-        table, backend = self._open(X)
-        return self.model_.as_trees_read(table, backend), backend
+    def _read(self, X: Any) -> tuple[Model, Table, Backend]:
+        """The model to predict with, X as its trees read it, and the backend that should walk them."""
+        model, (table, backend) = self._model.pruned, self._open(X)
+        return model, model.as_trees_read(table, backend), backend
 
     def _open(self, X: Any) -> tuple[Table, Backend]:
+        """The user's columns of X, and the backend for them."""
         if _is_on_gpu(X):
             device = "cpu" if selection.usable_device("cuda", X) == "cpu" else "cuda"
             backend = selection.select_backend(device, self.kernels, self.n_jobs, X)
@@ -109,7 +110,7 @@ class FittedEstimator(Parameters):
 
     def _predictions(self, X: Any, rounds: int | None, raw: bool, offset: Any) -> Array:
         """The raw scores or their link, as (rows, outputs)."""
-        model, (table, backend) = self._model, self._read(X)
+        model, table, backend = self._read(X)
         n_rounds = model.forest.n_rounds
         if rounds is not None and (
             isinstance(rounds, bool) or not isinstance(rounds, Integral) or not 1 <= rounds <= n_rounds
@@ -121,7 +122,7 @@ class FittedEstimator(Parameters):
 
     def _stages(self, X: Any, raw: bool, offset: Any) -> Iterator[Array]:
         """`_predictions` after each round."""
-        model, (table, backend) = self._model, self._read(X)
+        model, table, backend = self._read(X)
         with backend.activate():
             scores = model.starting_scores(table.shape[0], within_reach(offset), backend)
         for done in range(model.forest.n_rounds):

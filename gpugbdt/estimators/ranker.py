@@ -59,7 +59,7 @@ class GBDTRanker(GBDTEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, *, qid: Any = None, offset: Any = None
     ) -> float:
         """NDCG at rank 10, as a mean over the queries."""
-        model, backend = self._model, self._read(X)[1]
+        model, backend = self._model.pruned, self._open(X)[1]
         task = Ranking({"categorical_features": None, "eval_metric": None})
         with backend.activate():
             given = Input.of(X, y, sample_weight=sample_weight, offset=offset, qid=qid).opened(ALONE)

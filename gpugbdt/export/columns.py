@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from gpugbdt.estimators.explaining import Explaining, model_of
-from gpugbdt.model.inspection import host_matrix
+from gpugbdt.model.absorbing import absorbed_lookups, appended_columns
+from gpugbdt.model.inspection import column_names, host_matrix, with_derived_cells
+from gpugbdt.model.model import Model
 from gpugbdt.tables.schema import Schema
 
 MAX_OWN_CODE = 2**17
@@ -26,15 +28,34 @@ def exported_codes(levels: Sequence[Any]) -> np.ndarray:
 def encode(model: Explaining, X: Any) -> np.ndarray:
     """X as the float64 matrix that an exported model takes.
 
-    Columns come in the model's order, times are seconds, and a gap or an unseen level is NaN.
+    Columns come in the model's order, times are seconds, and a gap or an unseen level is NaN. After them
+    come the calendar parts and pairs that the trees split, if any: see `encoded_names`.
     """
     fitted = model_of(model)
-    matrix = host_matrix(fitted, X)
+    matrix = with_derived_cells(host_matrix(fitted, X), appended_columns(fitted))
     for feature, levels in enumerate(fitted.schema.levels):
         if levels is not None:
             is_present = ~np.isnan(matrix[:, feature])
             matrix[is_present, feature] = exported_codes(levels)[matrix[is_present, feature].astype(np.int64)]
     return matrix
+
+
+def encoded_names(model: Explaining) -> list[str]:
+    """The names of the columns that `encode` gives."""
+    fitted = model_of(model)
+    absorbing = absorbed_lookups(fitted)
+    return [name for number, name in enumerate(column_names(fitted)) if number not in absorbing]
+
+
+def warn_of_derived_columns(model: Model) -> None:
+    """For a tool that takes a table with too few columns, and treats the others as missing."""
+    if added := column_names(model)[model.schema.n_features :]:
+        listed = ", ".join(map(repr, added[:3])) + (f" and {len(added) - 3} more" if added[3:] else "")
+        warnings.warn(
+            f"The exported model takes {model.n_columns} columns: your {model.schema.n_features}, and then "
+            f"{listed}. Prepare its input with gpugbdt.export.encode, or fit with derived_features=False.",
+            stacklevel=3,
+        )
 
 
 def warn_of_recoded_numbers(schema: Schema) -> None:

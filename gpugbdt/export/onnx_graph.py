@@ -10,16 +10,36 @@ from gpugbdt.estimators.explaining import Explaining, model_of
 from gpugbdt.export.columns import exported_codes, warn_of_recoded_numbers
 from gpugbdt.export.trees import exported_trees
 from gpugbdt.extras import from_extra
+from gpugbdt.features.derived import Derived
+from gpugbdt.features.lookups import Lookup
 from gpugbdt.losses.base import Link
+from gpugbdt.model.absorbing import absorbed_lookups, appended_columns
+from gpugbdt.model.inspection import column_names
 from gpugbdt.model.model import Model
+from gpugbdt.model.saving_derived import describe_derived
+from gpugbdt.tables.cells import NUMBER
+from gpugbdt.tables.schema import Schema
 
 OPSETS = {"": 21, "ai.onnx.ml": 5}
 IR_VERSION = 10
 BRANCH_LEQ, BRANCH_MEMBER = 0, 6
 
+LOOKUP_STEPS = [
+    ("Gather", "cells sources", "codes", {"axis": 1}),
+    ("Greater", "codes gap", "is_above_gap", {}),
+    ("Less", "codes code_ends", "is_below_end", {}),
+    ("And", "is_above_gap is_below_end", "is_listed", {}),
+    ("Where", "is_listed codes gap", "listed_codes", {}),
+    ("Add", "listed_codes first_numbers", "number_places", {}),
+    ("Cast", "number_places", "number_indices", {"to": 7}),  # int64
+    ("Gather", "numbers number_indices", "looked_up", {}),
+    ("Concat", "cells looked_up", "columns", {"axis": 1}),
+]
+"""They append single categories' lookups, whose splits would be far larger as sets of many levels."""
+
 
 def to_onnx(model: Explaining) -> Any:
-    """An `onnx.ModelProto` whose input `X` is float64 (rows, features).
+    """An `onnx.ModelProto` whose input `X` is float64 (rows, columns), as `encode` gives it.
 
     A model that was fitted with an offset has a second input, `offset`, which is float64 (rows, outputs).
     Its outputs are `prediction`, or a classifier's `label` and `probabilities`, and then `raw`.
@@ -28,13 +48,15 @@ def to_onnx(model: Explaining) -> Any:
         from onnx import helper, numpy_helper
 
     fitted = model_of(model)
+    given, lookups = appended_columns(fitted), list(absorbed_lookups(fitted).values())
+    fitted, n_inputs = fitted.reading((*given, *lookups)), fitted.schema.n_features + len(given)
     warn_of_recoded_numbers(fitted.schema)
     last_steps, constants, outputs = _link(fitted)
     ensemble = {
         name: numpy_helper.from_array(value, name) if isinstance(value, np.ndarray) else value
         for name, value in _ensemble(fitted).items()
     }
-    is_categorical = fitted.schema.level_counts > 0
+    is_categorical = np.pad(fitted.schema.level_counts > 0, (0, len(given)))
     steps: list[Any] = []
     if is_categorical.any():
         # A fraction is an unseen level, but ONNX Runtime would truncate it to a code.
@@ -45,12 +67,15 @@ def to_onnx(model: Explaining) -> Any:
             ("And", "is_fraction is_categorical", "is_unseen", {}),
             ("Where", "is_unseen missing X", "cells", {}),
         ]
-    inputs, scores = [("X", np.float64, fitted.schema.n_features)], "raw"
+    if lookups:
+        constants |= _lookup_constants(fitted.schema, lookups)
+        steps += LOOKUP_STEPS
+    inputs, scores = [("X", np.float64, n_inputs)], "raw"
     if fitted.needs_offset:
         inputs, scores = [*inputs, ("offset", np.float64, fitted.forest.n_outputs)], "before_offset"
         last_steps = [("Add", "before_offset offset", "raw", {}), *last_steps]
     steps += [
-        ("TreeEnsemble", "cells" if steps else "X", scores, {"domain": "ai.onnx.ml", **ensemble}),
+        ("TreeEnsemble", steps[-1][2] if steps else "X", scores, {"domain": "ai.onnx.ml", **ensemble}),
         *last_steps,
     ]
 
@@ -70,19 +95,40 @@ def to_onnx(model: Explaining) -> Any:
     )
     opsets = [helper.make_opsetid(*opset) for opset in OPSETS.items()]
     proto = helper.make_model(graph, producer_name="gpugbdt", opset_imports=opsets, ir_version=IR_VERSION)
-    helper.set_model_props(proto, {"features": json.dumps(_describe_features(fitted))})
+    helper.set_model_props(
+        proto, {"features": json.dumps(_describe_features(fitted, given), default=np.ndarray.tolist)}
+    )
     return proto
 
 
-def _describe_features(model: Model) -> list[dict[str, Any]]:
+def _lookup_constants(schema: Schema, lookups: list[Lookup]) -> dict[str, np.ndarray]:
+    """Each lookup's numbers by exported code, after that of a gap, which every other code has too."""
+    tables = []
+    for lookup in lookups:
+        codes = exported_codes(schema.levels[lookup.sources[0]] or ())
+        tables.append(np.full(codes.max() + 2, lookup.numbers[0], np.float64))
+        tables[-1][codes + 1] = lookup.numbers[1:]
+    sizes = np.array(list(map(len, tables)), np.float64)
+    return {
+        "sources": np.array([lookup.sources[0] for lookup in lookups], np.int64),
+        "gap": np.array(-1.0),
+        "code_ends": sizes - 1,
+        "first_numbers": np.cumsum(sizes) - sizes + 1,
+        "numbers": np.concatenate(tables),
+    }
+
+
+def _describe_features(model: Model, given: list[Derived]) -> list[dict[str, Any]]:
     """What a program in another language needs to build the input."""
-    schema = model.schema
-    return [
+    schema, names = model.schema, column_names(model)
+    own = [
         {"name": schema.name_of(feature), "kind": schema.kind_of(feature)}
         | ({"origin": str(origin)} if (origin := schema.origin_of(feature)) else {})
         | ({} if levels is None else {"levels": levels, "codes": exported_codes(levels).tolist()})
         for feature, levels in enumerate(schema.levels)
     ]
+    derived = zip(names[schema.n_features :], describe_derived(given), strict=False)
+    return own + [{"name": name, "kind": NUMBER, "derived": description} for name, description in derived]
 
 
 def _link(model: Model) -> tuple[list[Any], dict[str, np.ndarray], list[Any]]:

@@ -19,8 +19,7 @@ class RankedExplainer(shap.TreeExplainer):
     def __init__(self, model: Model, description: dict[str, Any], data: Any, **options: Any) -> None:
         forest = model.forest
         self._thresholds = [
-            np.unique(forest.threshold[forest.feature == feature])
-            for feature in range(model.schema.n_features)
+            np.unique(forest.threshold[forest.feature == feature]) for feature in range(model.n_columns)
         ]
         trees = [tree | {"thresholds": self._threshold_ranks(tree)} for tree in description["trees"]]
         if isinstance(getattr(data, "data", None), np.ndarray):

@@ -7,11 +7,12 @@ import numpy as np
 from gpugbdt.arrays import to_host
 from gpugbdt.backends import selection
 from gpugbdt.estimators.explaining import Explaining, model_of
-from gpugbdt.export.columns import encode, warn_of_recoded_numbers
+from gpugbdt.export.columns import encode, warn_of_derived_columns, warn_of_recoded_numbers
 from gpugbdt.export.trees import check_offset, exported_trees
 from gpugbdt.extras import from_extra
 from gpugbdt.losses.base import Link
 from gpugbdt.model import inspection
+from gpugbdt.model.absorbing import absorbed
 
 
 def to_shap(model: Explaining, *, offset: float | None = None, **options: Any) -> Any:
@@ -24,7 +25,7 @@ def to_shap(model: Explaining, *, offset: float | None = None, **options: Any) -
 
         from gpugbdt.export.shap_background import RankedExplainer
 
-    fitted = model_of(model)
+    fitted = absorbed(model_of(model))
     check_offset(fitted, offset)
     schema, forest = fitted.schema, fitted.forest
     categorical = np.unique(forest.feature[np.diff(forest.category_starts) > 0])
@@ -35,6 +36,7 @@ def to_shap(model: Explaining, *, offset: float | None = None, **options: Any) -
             "whose result shap's plots take"
         )
     warn_of_recoded_numbers(schema)
+    warn_of_derived_columns(fitted)
     trees = []
     for tree in exported_trees(fitted, with_base=False):
         is_leaf, values = tree.left < 0, np.zeros((len(tree.left), forest.n_outputs))
@@ -61,7 +63,7 @@ def to_shap(model: Explaining, *, offset: float | None = None, **options: Any) -
         description |= {"tree_output": "log_odds", "objective": "binary_crossentropy"}
     elif fitted.loss.name == "squared_error":
         description |= {"tree_output": "raw_value", "objective": "squared_error"}
-    options = {"feature_names": inspection.feature_names(fitted), **options}
+    options = {"feature_names": inspection.column_names(fitted), **options}
     if options.get("data") is None:
         return shap.TreeExplainer(description, **options)
     return RankedExplainer(fitted, description, **options)
@@ -82,7 +84,7 @@ def to_explanation(model: Explaining, X: Any, *, offset: Any = None) -> Any:
     return shap.Explanation(
         values[:, :-1],
         base_values=values[:, -1] + offsets,
-        data=encode(model, X),
+        data=encode(model, X)[:, : fitted.schema.n_features],
         display_data=inspection.displayed_cells(fitted.schema, inspection.host_matrix(fitted, X)),
         feature_names=inspection.feature_names(fitted),
         output_names=list(map(str, inspection.output_ids(fitted))) if values.ndim == 3 else None,

@@ -3,10 +3,11 @@
 from typing import Any
 
 from gpugbdt.estimators.explaining import Explaining, model_of
-from gpugbdt.export.columns import warn_of_recoded_numbers
+from gpugbdt.export.columns import warn_of_derived_columns, warn_of_recoded_numbers
 from gpugbdt.export.trees import Tree, check_offset, exported_link, exported_trees
 from gpugbdt.extras import from_extra
 from gpugbdt.losses.base import Link
+from gpugbdt.model.absorbing import absorbed
 
 _TASKS_AND_POSTPROCESSORS = {
     Link.IDENTITY: ("kRegressor", "identity"),
@@ -25,10 +26,11 @@ def to_treelite(model: Explaining, *, raw: bool = False, offset: float | None = 
     with from_extra("export"):
         from treelite.model_builder import Metadata, ModelBuilder, PostProcessorFunc, TreeAnnotation
 
-    fitted = model_of(model)
+    fitted = absorbed(model_of(model))
     check_offset(fitted, offset)
     forest, link = fitted.forest, exported_link(fitted, raw)
     warn_of_recoded_numbers(fitted.schema)
+    warn_of_derived_columns(fitted)
     task, postprocessor = _TASKS_AND_POSTPROCESSORS[link]
     outputs, zeros = list(map(forest.output_of, range(forest.n_trees))), [0] * forest.n_trees
     has_classes = link is Link.SOFTMAX
@@ -36,7 +38,7 @@ def to_treelite(model: Explaining, *, raw: bool = False, offset: float | None = 
         threshold_type="float64",
         leaf_output_type="float64",
         metadata=Metadata(
-            num_feature=fitted.schema.n_features,
+            num_feature=fitted.n_columns,
             task_type=task,
             average_tree_output=False,
             num_target=1 if has_classes else forest.n_outputs,

@@ -63,9 +63,13 @@ def exported_trees(model: Model, *, with_base: bool) -> Iterator[Tree]:
         for node in np.flatnonzero(np.diff(forest.category_starts[root : end + 1])).tolist():
             every_code = codes[forest.feature[root + node]]
             assert every_code is not None
-            goes_left = np.isin(np.arange(len(every_code)), forest.left_codes(root + node))
+            goes_left = np.isin(np.arange(len(every_code)), forest.left_codes(root + node), kind="table")
             listed[node] = np.sort(every_code[goes_left != forest.missing_left[root + node]]).tolist()
-        arrays = {name: getattr(forest, name)[root:end] for name in NODE_ARRAYS}
+        arrays = {name: getattr(forest, name)[root:end].copy() for name in NODE_ARRAYS}
+        # XGBoost refuses an absorbed split that lists nothing. A bound sends rows the way of missing values.
+        for node in [node for node, codes in listed.items() if not codes]:
+            del listed[node]
+            arrays["threshold"][node] = np.inf if arrays["missing_left"][node] else -np.inf
         if with_base and tree < forest.trees_per_round:
             arrays["value"] = arrays["value"] + model.base_scores[tree]
         yield Tree(forest.output_of(tree), **arrays, listed=listed)

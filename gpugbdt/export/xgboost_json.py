@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from gpugbdt.estimators.explaining import Explaining, model_of
-from gpugbdt.export.columns import are_own_codes, warn_of_recoded_numbers
+from gpugbdt.export.columns import are_own_codes, warn_of_derived_columns, warn_of_recoded_numbers
 from gpugbdt.export.trees import Tree, check_offset, exported_link, exported_trees
 from gpugbdt.losses.base import Link
+from gpugbdt.model.absorbing import absorbed
 from gpugbdt.model.files import write_whole
-from gpugbdt.model.inspection import host_matrix
+from gpugbdt.model.inspection import column_names, host_matrix, with_derived_cells
 from gpugbdt.model.model import Model
 from gpugbdt.structures.thresholds import are_float32_safe
 
@@ -41,36 +42,40 @@ def to_xgboost(
     """
     if os.fspath(path).lower().endswith(".ubj"):
         raise ValueError("The file is JSON, which XGBoost cannot load under the suffix .ubj. Use .json")
-    fitted = model_of(model)
+    fitted = absorbed(model_of(model))
     schema, forest = fitted.schema, fitted.forest
     check_offset(fitted, offset)
     link = exported_link(fitted, raw)
-    _check_thresholds(fitted, None if X is None else host_matrix(fitted, X))
+    _check_thresholds(
+        fitted, None if X is None else with_derived_cells(host_matrix(fitted, X), fitted.derived)
+    )
     # A base score in float32 and in the units of the link would be coarse, so the first leaves carry it.
     neutral = {Link.LOG: 1.0, Link.LOGIT: 0.5, Link.HALF_LOGIT: 0.5}.get(link, 0.0)
     trees = [
-        _tree(number, tree, schema.n_features, 2.0 if link is Link.HALF_LOGIT else 1.0)
+        _tree(number, tree, fitted.n_columns, 2.0 if link is Link.HALF_LOGIT else 1.0)
         for number, tree in enumerate(exported_trees(fitted, with_base=True))
     ]
     warn_of_recoded_numbers(schema)
+    warn_of_derived_columns(fitted)
     has_categories = any(levels is not None for levels in schema.levels)
+    columns = (*schema.levels, *[None] * len(fitted.derived)) if has_categories else ()
     booster = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(forest.n_trees)},
         "iteration_indptr": list(range(0, forest.n_trees + 1, forest.trees_per_round)),
         "tree_info": list(map(forest.output_of, range(forest.n_trees))),
         "trees": trees,
-        "cats": _levels(schema.levels if has_categories else ()),
+        "cats": _levels(columns),
     }
     learner = {
         "attributes": {},
-        "feature_names": list(schema.names or ()),
-        "feature_types": ["float" if levels is None else "c" for levels in schema.levels if has_categories],
+        "feature_names": column_names(fitted) if schema.names else [],
+        "feature_types": ["float" if levels is None else "c" for levels in columns],
         "gradient_booster": {"name": "gbtree", "model": booster},
         "learner_model_param": {
             "base_score": json.dumps([neutral] * forest.n_outputs),
             "boost_from_average": "0",
             "num_class": str(forest.n_outputs if link is Link.SOFTMAX else 0),
-            "num_feature": str(schema.n_features),
+            "num_feature": str(fitted.n_columns),
             "num_target": str(1 if link is Link.SOFTMAX else forest.n_outputs),
         },
         "objective": _objective(fitted.loss, link),
@@ -104,11 +109,11 @@ def _float32_bounds(thresholds: np.ndarray) -> np.ndarray:
 
 
 def _check_thresholds(model: Model, matrix: np.ndarray | None) -> None:
-    forest = model.forest
+    forest, names = model.forest, column_names(model)
     is_finite = np.isfinite(forest.threshold)
     features, every_threshold = forest.feature[is_finite], forest.threshold[is_finite]
     for feature in np.unique(features):
-        name, thresholds = model.schema.name_of(feature), np.unique(every_threshold[features == feature])
+        name, thresholds = names[feature], np.unique(every_threshold[features == feature])
         if np.abs(thresholds).max() >= float(FLOAT32.max):
             raise ValueError(f"{name!r} is split beyond the range of XGBoost's float32. {_OTHER_WAYS}")
         if matrix is None:

@@ -1,37 +1,19 @@
 """Derived columns that give each level of a category, or each pair of levels of two, a number."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
-from array_api_compat import array_namespace, device
+from array_api_compat import array_namespace
 
 from gpugbdt.arrays import Array
-from gpugbdt.features.table import Derived
+from gpugbdt.features.derived import Derived, Filler, Upload
+from gpugbdt.features.keys import KnownPairs, PackedLookups, Placed, digits_of, places_of
 
-RANK, COUNT, STATISTIC = "rank", "count", "statistic"
-
-KEY_RADIX = 2**16
-"""Above every code plus 1."""
-
-
-def keys_of(codes: Sequence[Array]) -> Array:
-    """int64: for one category its code plus 1, or 0 for a gap. For two, those as the digits of one number."""
-    xp, keys = array_namespace(*codes), 0
-    for column in codes:
-        keys = keys * KEY_RADIX + xp.astype(xp.where(xp.isnan(column), 0.0, column + 1.0), xp.int64)
-    return keys
-
-
-def places_of(keys: Array, known: np.ndarray | None) -> Array:
-    """Where each key lies among the ascending known ones, or after them. With None, a key is its place."""
-    if known is None:
-        return keys
-    xp = array_namespace(keys)
-    ended = xp.asarray(np.append(known, KEY_RADIX**2), device=device(keys))
-    places = xp.astype(xp.searchsorted(ended, keys), xp.int64)
-    return xp.where(xp.take(ended, places) == keys, places, len(known))
+MEANINGS = ("rank", "count", "statistic")
+RANK, COUNT, STATISTIC = MEANINGS
 
 
 @dataclass(frozen=True)
@@ -41,20 +23,62 @@ class Lookup(Derived):
     """RANK in a declared order, COUNT of training rows, or the STATISTIC of their targets."""
     signal: int
     """The class or the column of y that a statistic is of. Otherwise 0."""
-    known: np.ndarray | None = field(compare=False, repr=False)
-    """For a pair, the ascending keys that have a number of their own. None for one category."""
+    known: KnownPairs | None = field(compare=False, repr=False)
+    """None for one category."""
     numbers: np.ndarray = field(compare=False, repr=False)
-    """float32, by the place of a key."""
+    """float32, by place."""
     digest: bytes = field(init=False, repr=False)
     """Stands for the arrays when lookups are compared."""
 
     def __post_init__(self) -> None:
-        content = self.numbers.tobytes() + (b"" if self.known is None else self.known.tobytes())
+        content = self.numbers.tobytes() + bytes(self.known or b"")
         object.__setattr__(self, "digest", hashlib.blake2b(content).digest())
 
-    def values(self, columns: Sequence[Array], rows: slice) -> Array:
-        xp, places = array_namespace(*columns), places_of(keys_of(columns), self.known)
-        return xp.take(xp.asarray(self.numbers, device=device(places)), places)
+    def places(self, columns: Sequence[Array], upload: Upload) -> Array:
+        return places_of([digits_of(codes) for codes in columns], self.known, upload)
+
+    def values(self, columns: Sequence[Array], rows: slice, upload: Upload) -> Array:
+        return array_namespace(*columns).take(upload(self.numbers), self.places(columns, upload))
+
+    @classmethod
+    def fillers(cls, columns: Mapping[int, Self]) -> Sequence[Filler]:
+        placed = {position: Placed(own.sources, own.known, own.numbers) for position, own in columns.items()}
+        return [PackedLookups.of(placed)]
+
+    def name(self, sources: Sequence[str], signal_name: Callable[[int], str]) -> str:
+        what = f"statistic of {signal_name(self.signal)}" if self.meaning == STATISTIC else self.meaning
+        return f"{' & '.join(sources)} ({what})"
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.meaning == RANK
+
+    def recoded(self, new_codes: Mapping[int, np.ndarray], level_counts: np.ndarray) -> Self:
+        if not any(source in new_codes for source in self.sources):
+            return self
+        earlier = [_earlier_digits(new_codes.get(source), level_counts[source]) for source in self.sources]
+        if self.known is None:
+            return replace(self, numbers=self.numbers[earlier[0]])
+        if self.known.earlier_digits:
+            earlier = [first[own] for first, own in zip(self.known.earlier_digits, earlier, strict=True)]
+        return replace(self, known=KnownPairs(self.known.keys, tuple(earlier)))
+
+
+def _earlier_digits(new_codes: np.ndarray | None, n_levels: int) -> np.ndarray:
+    """For each digit of a category, the one that it was. A new level was unknown, and so a gap."""
+    codes = np.arange(n_levels) if new_codes is None else new_codes
+    digits = np.zeros(n_levels + 1, np.uint16)
+    digits[codes + 1] = np.arange(len(codes)) + 1
+    return digits
+
+
+def is_rank(column: Derived) -> bool:
+    return isinstance(column, Lookup) and column.meaning == RANK
+
+
+def is_summed(column: Derived) -> bool:
+    """Whether a column holds sums over the training rows, which each fit works out anew."""
+    return isinstance(column, Lookup) and column.meaning != RANK
 
 
 def ranks(feature: int, order: Sequence[int]) -> Lookup:

@@ -6,17 +6,19 @@ of all ten. Sums are integers, so that they are the same on every backend and fo
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
-from array_api_compat import array_namespace, device
+from array_api_compat import array_namespace
 
 from gpugbdt.arithmetic.hashing import row_hash
 from gpugbdt.arrays import Array, to_host
-from gpugbdt.features.lookups import COUNT, STATISTIC, Lookup, keys_of, places_of
-from gpugbdt.features.table import Derived
+from gpugbdt.features.derived import Derived, Filler, Upload
+from gpugbdt.features.keys import KnownPairs, PackedLookups, Placed, keys_of, places_of
+from gpugbdt.features.lookups import COUNT, STATISTIC, Lookup
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.tables.tally import MAX_LEVELS, Tally, tally
 
@@ -47,21 +49,35 @@ class OutOfTenth(Derived):
     def sources(self) -> tuple[int, ...]:  # type: ignore[override]
         return self.lookup.sources
 
-    def values(self, columns: Sequence[Array], rows: slice) -> Array:
-        xp, places = array_namespace(*columns), places_of(keys_of(columns), self.lookup.known)
-        numbers = xp.asarray(self.by_tenth.ravel(), device=device(places))
-        return xp.take(numbers, places * TENTHS + xp.astype(self.tenths[rows], xp.int64))
+    def values(self, columns: Sequence[Array], rows: slice, upload: Upload) -> Array:
+        xp, places = array_namespace(*columns), self.lookup.places(columns, upload)
+        numbers = xp.reshape(upload(self.by_tenth), (-1,))
+        return xp.take(numbers, places * TENTHS + xp.astype(upload(self.tenths)[rows], xp.int64))
+
+    @classmethod
+    def fillers(cls, columns: Mapping[int, Self]) -> Sequence[Filler]:
+        """One for each column, since packing them together would copy their numbers."""
+        return [
+            PackedLookups.of({position: Placed(own.sources, own.lookup.known, own.by_tenth)}, own.tenths)
+            for position, own in columns.items()
+        ]
+
+    def name(self, sources: Sequence[str], signal_name: Callable[[int], str]) -> str:
+        return self.lookup.name(sources, signal_name)
 
 
 class LevelSums(NamedTuple):
     """By place and tenth, in units of a typical row's weight."""
 
     sources: tuple[int, ...]
-    known: np.ndarray | None
+    known: KnownPairs | None
     weights: np.ndarray
     """float64 (places, TENTHS + 1): of the rows outside each tenth, and last of all rows."""
     deviations: np.ndarray
-    """float64 (signals, places, TENTHS + 1): likewise, the sums of the signals less their mean."""
+    """float64 (signals, places, TENTHS + 1): likewise, the sums of the signals less their mean.
+
+    A signal's unit is the power of two at which it is clipped, so that any target's statistics fit float32.
+    """
 
     @property
     def statistics(self) -> np.ndarray:
@@ -90,15 +106,17 @@ class Statistician:
         self.scale = 2.0**signals.mass_bits if signals.weights is None else 1.0
         self.unit = signals.mass_unit / self.scale / typical_weight
 
-    def sums(self, sources: tuple[int, ...], codes: Sequence[Array], n_levels: int) -> LevelSums:
+    def sums(self, sources: tuple[int, ...], digits: Sequence[Array], n_levels: int) -> LevelSums:
         """Of one category of `n_levels`, or of a pair."""
-        signals, xp, keys, known = self.signals, self.signals.xp, keys_of(codes), None
+        signals, xp, known = self.signals, self.signals.xp, None
         if len(sources) > 1:
-            counted = Tally.join(signals.reducer.gather(tally(keys, None, signals.masses)))
+            counted = Tally.join(signals.reducer.gather(tally(keys_of(digits), None, signals.masses)))
             order = np.lexsort((counted.values, -counted.masses))
-            known = np.sort(counted.values[order[:MAX_LEVELS]]).astype(np.int64)
-        n_places = (n_levels if known is None else len(known)) + 1
-        groups = xp.astype(places_of(keys, known) * TENTHS + xp.astype(self.tenths, xp.int64), xp.int32)
+            known = KnownPairs(np.sort(counted.values[order[:MAX_LEVELS]]).astype(np.int64))
+        n_places = (n_levels if known is None else len(known.keys)) + 1
+        groups = xp.astype(places_of(digits, known, partial(xp.asarray, device=signals.device)), xp.int32)
+        groups *= TENTHS
+        groups += self.tenths
 
         def summed(values: Array, centre: float, bound: float) -> tuple[np.ndarray, np.ndarray]:
             """For each place, and over all places."""

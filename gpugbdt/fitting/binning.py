@@ -6,7 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from gpugbdt.binning.passes import apply_bins, bin_like, choose_bins
-from gpugbdt.features.table import Derived, with_derived
+from gpugbdt.features.derived import Derived
+from gpugbdt.features.table import with_derived
 from gpugbdt.fitting.deriving import Recipe
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.memory import require_room_to_bin

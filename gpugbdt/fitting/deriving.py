@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpugbdt.arrays import Array
-from gpugbdt.features.calendar import PARTS, CalendarPart
-from gpugbdt.features.lookups import RANK, Lookup, ranks
+from gpugbdt.features.calendar import MAX_SECONDS, PARTS, CalendarPart
+from gpugbdt.features.derived import Derived
+from gpugbdt.features.keys import digits_of
+from gpugbdt.features.lookups import is_rank, is_summed, ranks
 from gpugbdt.features.statistics import OutOfTenth, Statistician
-from gpugbdt.features.table import Derived, column_of
+from gpugbdt.features.table import column_of
 from gpugbdt.fitting.dataset_cache import storage_of
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.tree_rules import interaction_sets, monotone_directions
@@ -48,10 +50,6 @@ class Recipe(NamedTuple):
         return [own.get(column, column) for column in earlier]
 
 
-def is_rank(column: Derived) -> bool:
-    return isinstance(column, Lookup) and column.meaning == RANK
-
-
 def may_gain_by_pairs(examples: Examples) -> bool:
     counts = examples.schema.level_counts[_unordered(examples, examples.inference.orders)]
     return len(counts) > 1 and counts.max() >= MIN_LEVELS
@@ -63,7 +61,7 @@ def derive(
     if (kinds := parameters["derived_features"]) is False:
         return Recipe()
     if earlier:
-        plain = [column for column in earlier.derived if not isinstance(column, Lookup) or is_rank(column)]
+        plain = [column for column in earlier.derived if not is_summed(column)]
     else:
         plain = [ranks(feature, order) for feature, order in sorted(examples.inference.orders.items())]
         plain += _calendar(parameters, examples) if CALENDAR in kinds else []
@@ -95,6 +93,7 @@ def _calendar(parameters: dict[str, Any], examples: Examples) -> list[Derived]:
         for feature, kind in enumerate(schema.kinds or ())
         if kind in (DATETIME, INSTANT)
         and schema.levels[feature] is None
+        and abs(schema.origin_of(feature)) < MAX_SECONDS
         and (monotone is None or not monotone[feature])
         for part in PARTS
     ]
@@ -110,8 +109,8 @@ def _statistics(
     outcomes = examples.outcomes if is_held_out is None else examples.outcomes.without(is_held_out)
     signals, labels = examples.goal.loss.signals(outcomes)
     statistician = Statistician(signals, examples.units, signals.weight_unit)
-    codes, counts = _codes(examples, sorted({*singles, *paired})), examples.schema.level_counts
-    sums = {f: statistician.sums((f,), [own], counts[f]) for f, own in codes.items()}
+    digits, counts = _digits(examples, sorted({*singles, *paired})), examples.schema.level_counts.tolist()
+    sums = {f: statistician.sums((f,), [own], counts[f]) for f, own in digits.items()}
     columns = [
         own
         for f in singles
@@ -124,15 +123,15 @@ def _statistics(
         (useful[a], useful[b]) for a, b in pairs if sets is None or (sets[useful[a]] & sets[useful[b]]).any()
     ]
     for pair in allowed[: MAX_PAIR_COLUMNS // len(labels)]:
-        columns += statistician.statistics(statistician.sums(pair, [codes[f] for f in pair], 0), labels)
+        columns += statistician.statistics(statistician.sums(pair, [digits[f] for f in pair], 0), labels)
     return columns
 
 
-def _codes(examples: Examples, features: list[int]) -> dict[int, Array]:
+def _digits(examples: Examples, features: list[int]) -> dict[int, Array]:
     """Of these categories, from one pass over the table."""
     backend, xp = examples.backend, examples.backend.xp
-    codes = xp.empty((len(features), examples.outcomes.n_rows), dtype=xp.float32, device=backend.device)
+    digits = xp.empty((len(features), examples.outcomes.n_rows), dtype=xp.uint16, device=backend.device)
     for rows, block in numbered_blocks(examples.table):
         for place, feature in enumerate(features):
-            codes[place, rows] = xp.astype(backend.asarray(column_of(block, feature)), xp.float32)
-    return {feature: codes[place, :] for place, feature in enumerate(features)}
+            digits[place, rows] = backend.asarray(digits_of(column_of(block, feature)))
+    return {feature: digits[place, :] for place, feature in enumerate(features)}

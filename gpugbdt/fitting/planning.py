@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpugbdt.boosting.plan import Plan
-from gpugbdt.fitting.deriving import Recipe, is_rank
+from gpugbdt.features.lookups import is_rank
+from gpugbdt.fitting.deriving import Recipe
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.tree_rules import interaction_sets, monotone_directions, tree_rules

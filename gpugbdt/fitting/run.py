@@ -9,7 +9,8 @@ import numpy as np
 from gpugbdt.arrays import Array
 from gpugbdt.boosting.monitor import Results
 from gpugbdt.boosting.training import BinnedRows, Training, transposed
-from gpugbdt.features.table import Derived, with_derived
+from gpugbdt.features.derived import Derived
+from gpugbdt.features.table import with_derived
 from gpugbdt.fitting.binning import binned, binned_like
 from gpugbdt.fitting.deriving import derive
 from gpugbdt.fitting.examples import Examples

@@ -1,5 +1,6 @@
 """All that prediction needs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from gpugbdt.arrays import Array
 from gpugbdt.backends.interface import Backend
-from gpugbdt.features.table import Derived, with_derived
+from gpugbdt.features.derived import Derived
+from gpugbdt.features.table import Derivation
 from gpugbdt.lazy import cached_property
 from gpugbdt.losses.base import Link, Loss
 from gpugbdt.structures.forest import Forest
@@ -33,19 +35,58 @@ class Model:
     def reader(self) -> TableReader:
         return TableReader(self.schema, warns_of_unknown=True)
 
+    @cached_property
+    def _derivation(self) -> Derivation:
+        return Derivation(self.schema.n_features, self.derived)
+
+    @cached_property
+    def _pruned(self) -> Self | None:
+        """None in place of this model, which a reference to itself would keep alive."""
+        pruned = self.without_unused(lambda _: True)
+        return None if pruned is self else pruned
+
+    @property
+    def pruned(self) -> Self:
+        """With only the derived columns that the trees split, which spares a prediction the others."""
+        return self._pruned or self
+
+    @property
+    def n_columns(self) -> int:
+        """The user's and the derived ones."""
+        return self.schema.n_features + len(self.derived)
+
+    def derived_at(self, column: int) -> Derived | None:
+        """What a number in `forest.feature` stands for, unless it is one of the user's columns or a leaf."""
+        return self.derived[column - self.schema.n_features] if column >= self.schema.n_features else None
+
     def as_trees_read(self, table: Table, backend: Backend) -> Table:
         """The user's columns and then the derived ones, which is what every method below takes."""
-        return with_derived(table, self.derived, backend)
+        return self._derivation.applied(table, backend)
 
     def with_trees(self, forest: Forest, derived: tuple[Derived, ...]) -> Self:
         """With the rounds of a forest that reads derived columns of its own."""
         joined = tuple(dict.fromkeys((*self.derived, *derived)))
-        n_own = self.schema.n_features
-        numbers = np.array(
-            [*range(n_own), *(n_own + joined.index(column) for column in derived), -1], np.int32
+        parts = self, replace(self, forest=forest, derived=derived)
+        return replace(
+            self, forest=Forest.join([own.reading(joined).forest for own in parts]), derived=joined
         )
-        added = replace(forest, feature=numbers[forest.feature])
-        return replace(self, forest=Forest.join([self.forest, added]), derived=joined)
+
+    def without_unused(self, may_go: Callable[[Derived], bool]) -> Self:
+        """Without those derived columns that no tree splits and that `may_go`."""
+        splits = np.bincount(self.forest.feature + 1, minlength=self.n_columns + 1)[
+            self.schema.n_features + 1 :
+        ]
+        kept = tuple(own for own, count in zip(self.derived, splits, strict=True) if count or not may_go(own))
+        return self if len(kept) == len(self.derived) else self.reading(kept)
+
+    def reading(self, derived: tuple[Derived, ...]) -> Self:
+        """The same trees for a table with these derived columns, among which are all that they split."""
+        n_own = self.schema.n_features
+        positions = {column: position for position, column in enumerate(derived, n_own)}
+        numbers = np.array([*range(n_own), *(positions.get(own, -1) for own in self.derived), -1], np.int32)
+        return replace(
+            self, forest=replace(self.forest, feature=numbers[self.forest.feature]), derived=derived
+        )
 
     def first_rounds(self, n_rounds: int) -> Self:
         return replace(self, forest=self.forest.first_rounds(n_rounds))

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from gpugbdt.features.lookups import is_summed
 from gpugbdt.losses.base import Link
 from gpugbdt.losses.registry import describe_loss, loss_from
 from gpugbdt.model.model import Model
+from gpugbdt.model.saving_derived import derived_from, describe_derived
 from gpugbdt.model.saving_json import ModelFileError, array_member, expect, from_plain, member, to_plain
 from gpugbdt.model.saving_trees import describe_forest, forest_from
 from gpugbdt.structures.forest import Forest
@@ -33,7 +35,7 @@ _SCALARS = {str, int, float, bool}
 
 def describe_model(model: Model) -> dict[str, Any]:
     """The model as plain data. `classes` stays an array, which `describe_classes` spells for a file."""
-    schema = model.schema
+    schema, model = model.schema, model.without_unused(is_summed)
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -47,6 +49,7 @@ def describe_model(model: Model) -> dict[str, Any]:
             | ({"recurring": True} if feature in schema.recurring else {})
             for feature, levels in enumerate(schema.levels)
         ],
+        "derived": describe_derived(model.derived),
         "loss": describe_loss(model.loss),
         "classes": model.classes,
         "needs_offset": bool(model.needs_offset),
@@ -82,9 +85,10 @@ def model_from(document: Any) -> Model:
         and (loss.n_classes is None or (loss.n_outputs == 1) != (loss.link is Link.SOFTMAX)),
         f'"classes" does not suit the {loss.name} loss with {loss.n_outputs} output(s)',
     )
-    forest = forest_from(member(document, "trees", dict), schema, loss.n_outputs)
+    derived = derived_from(member(document, "derived", list), schema, loss) if version > 1 else ()
+    forest = forest_from(member(document, "trees", dict), schema, len(derived), loss.n_outputs)
     schema = _with_recurring_guessed(schema, forest) if version == 1 else schema
-    return Model(schema, loss, base_scores, forest, classes, member(document, "needs_offset", bool))
+    return Model(schema, loss, base_scores, forest, classes, member(document, "needs_offset", bool), derived)
 
 
 def _schema_from(columns: list[Any]) -> Schema:

@@ -87,6 +87,10 @@ def from_plain(plain: Any, depth: int = 0) -> Any:
 
 def _listed(array: np.ndarray) -> list[Any]:
     """An array as a JSON list, with NaN as null and the infinities as text."""
+    if array.dtype == np.float32:
+        # Through the shortest digits of each, unless rounding them twice would give another float32.
+        short = array.astype(str).astype(np.float64)
+        array = np.where(short.astype(np.float32) == array, short, array)
     items = array.tolist()
     if array.dtype.kind == "f":
         for place in np.flatnonzero(~np.isfinite(array)).tolist():
@@ -107,7 +111,8 @@ def array_member(parent: Any, key: str, dtype: type) -> np.ndarray:
         expect(isinstance(items, list) and (found := set(map(type, items))) <= allowed, problem)
         expect(str not in found or all(item in NOT_FINITE for item in items if type(item) is str), problem)
     try:
-        return np.array(items, dtype)
+        with np.errstate(over="ignore"):
+            return np.array(items, dtype)
     except OverflowError as error:
         raise ModelFileError(problem) from error
 

@@ -26,7 +26,7 @@ def describe_forest(forest: Forest) -> dict[str, np.ndarray]:
     return {name: getattr(forest, name) for name in DTYPES}
 
 
-def forest_from(description: Any, schema: Schema, n_outputs: int) -> Forest:
+def forest_from(description: Any, schema: Schema, n_derived: int, n_outputs: int) -> Forest:
     arrays = {name: array_member(description, name, dtype) for name, dtype in DTYPES.items()}
     starts, left, feature = arrays["tree_starts"], arrays["left"], arrays["feature"]
     for name in NODE_ARRAYS:
@@ -55,9 +55,9 @@ def forest_from(description: Any, schema: Schema, n_outputs: int) -> Forest:
     expect_of_nodes(~is_split | is_in_place, "left", "which is not where its children must lie")
     expect_of_nodes(node < first_child, "left", "but is no node's child")
 
-    is_column = (feature >= 0) & (feature < schema.n_features)
+    is_column = (feature >= 0) & (feature < schema.n_features + n_derived)
     expect_of_nodes(np.where(is_split, is_column, feature == -1), "feature", "which it cannot split")
-    words = np.where(is_split, -(-schema.level_counts[feature] // 32), 0)
+    words = np.where(is_split, -(-np.pad(schema.level_counts, (0, n_derived))[feature] // 32), 0)
     category_starts = np.concatenate([[0], np.cumsum(words)])
     expect(
         category_starts[-1] == len(arrays["category_words"]),

@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 from gpugbdt.arrays import to_host
 from gpugbdt.backends import selection
 from gpugbdt.estimators.explaining import Explaining, model_of
-from gpugbdt.model import inspection
+from gpugbdt.model import credit, inspection
 from gpugbdt.model.model import Model
 from gpugbdt.plot.style import BLUE, GREY, INK, RED, check_count, labelled_rows
 from gpugbdt.plot.text import cell_number, number, statement, wrap
@@ -90,7 +90,7 @@ def contributions(
     place, about = _output(fitted, output)
     cells = _row_of(fitted, X, row)
     backend = selection.select_backend("cpu", model.kernels, 1)
-    *values, expected = backend.shap_values(fitted.forest, cells, interactions=False)[0, :, place]
+    *values, expected = credit.shap_values(fitted, cells, False, backend)[0, :, place]
     expected += fitted.base_scores[place]
     shown = _largest(np.abs(values), max_features)
     texts = inspection.displayed_cells(fitted.schema, cells)[0]

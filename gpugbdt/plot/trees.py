@@ -80,8 +80,9 @@ def tree(
     for box in boxes:
         _draw_box(ax, box, forest.value[box.node] / largest, forest.left[box.node] < 0, scale)
         if box.is_open:
-            is_gap_test = forest.threshold[box.node] == np.inf
-            _draw_branches(ax, box, None if is_gap_test else int(not forest.missing_left[box.node]), scale)
+            _draw_branches(
+                ax, box, inspection.missing_side(fitted, inspection.split_at(fitted, box.node)), scale
+            )
     return ax
 
 
@@ -123,11 +124,10 @@ def _texts(model: Model, root: int, node: int, is_open: bool) -> tuple[str, str]
             below += [root + forest.left[split] + side for side in (0, 1) if forest.left[split] >= 0]
         return f"mean {value}", f"node {node - root}, {len(below) // 2 + 1:,} leaves\n{cover}"
 
-    name, kind = inspection.shown_name(model, forest.feature[node]), schema.kind_of(forest.feature[node])
-    threshold, levels = float(forest.threshold[node]), inspection.left_levels(model, node)
-    width = (BOX_WIDTH - PADDING) / FONT
+    column, threshold, _, levels = inspection.split_at(model, node)
+    name, width = inspection.shown_name(model, column), (BOX_WIDTH - PADDING) / FONT
     if levels is not None:
-        test = _membership(levels, kind, width)
+        test = _membership(levels, schema.kind_of(column), width)
     elif threshold == np.inf:
         test = "is present"
     else:

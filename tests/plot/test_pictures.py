@@ -10,6 +10,7 @@ import pytest
 from gpugbdt import GBDTRegressor
 from gpugbdt.tables.schema import Schema
 from tests.export.cases import SETTINGS, fitted, table, with_forest
+from tests.features import cases as derived_cases
 from tests.forests import N_LEVELS, draw_forest
 from tests.models import EXACT
 
@@ -53,6 +54,23 @@ def test_a_tree_shows_tests_ways_gains_covers_and_values():
     assert shown[5:7] == ["-10", "cover 2"]
     assert shown[7] == f"colour in {{{nodes['left_levels'][2][0]}}}"
     assert {"+3", "+7"} < set(shown)
+
+
+def test_pictures_of_derived_columns_name_them_and_credit_the_users():
+    model, rows = derived_cases.fitted(), derived_cases.new_shops()
+    shown = " ".join(text for tree in range(3) for text in texts(plot.tree(model, tree, max_depth=4)))
+    for test in (
+        "when (day of week) ≤ 5",
+        "city & brand (statistic of target) ≤",
+        "city in {city ",
+        "size in {",
+    ):
+        assert test in " ".join(shown.split())
+    for ax in (plot.importances(model), plot.shap_summary(model, rows)):
+        assert sorted(row_labels(ax)) == sorted(rows)
+    assert float(texts(plot.contributions(model, rows))[-1]) == pytest.approx(
+        model.predict(rows)[0], abs=0.01
+    )
 
 
 def test_a_column_named_by_a_number_does_not_read_as_a_value():
