@@ -9,7 +9,6 @@ from importlib import metadata
 
 import numpy as np
 
-from gpugbdt import __version__
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends import selection
 from gpugbdt.checking.trials import Outcome, trials
@@ -18,12 +17,12 @@ from gpugbdt.threads import thread_count
 LIBRARIES = ("numpy", "numba", "llvmlite", "scikit-learn", "narwhals")
 
 
-def main(arguments: Sequence[str]) -> int:
+def main(arguments: Sequence[str], version: str) -> int:
     """The exit status is 1 if a GPU is unusable or disagrees with the CPU."""
     parser = argparse.ArgumentParser(prog="python -m gpugbdt", description=__doc__)
     parser.add_argument("command", choices=["check"])
     parser.parse_args(arguments)
-    print(f"gpugbdt {__version__}, Python {platform.python_version()}, {platform.platform()}")
+    print(f"gpugbdt {version}, Python {platform.python_version()}, {platform.platform()}")
     print(", ".join(f"{name} {metadata.version(name)}" for name in LIBRARIES))
     print(f"cpu: {platform.machine()}, {thread_count(None)} threads")
     devices, is_right = ["cpu"], True
