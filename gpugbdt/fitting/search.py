@@ -29,8 +29,10 @@ WEAK_LENGTH = 15.0
 """A shorter fit shows a weak signal, for which simpler trees are tried first."""
 SHRINKAGE_STEP = 6.0
 
-LENGTH_DOUBT = 2.5
+LENGTH_DOUBT = 2.0
 """The best of many rounds and trials often beats a constant by luck, so that gain must be clearer."""
+LUCKY_ROWS = 1.5
+"""A chance pattern runs through every fold, and is worth about the loss of this many rows."""
 STRETCH = 1.25
 """The final fit has more rows and takes smaller steps, and each lets it go further."""
 FINAL_RATE, MIN_FINAL_RATE, MIN_FINAL_ROUNDS, MAX_FINAL_ROUNDS = 0.025, 0.01, 100, 1500
@@ -62,7 +64,7 @@ def search(
                     break
                 best = trial
 
-    trusted = best.best_rounds * _certainty(best.losses[0] - best.best_losses, LENGTH_DOUBT)
+    trusted = trusted_rounds(best, examples, profile)
     # A trial that was still improving at its end has not shown how far the fit can go.
     length = rate * trusted * (2 * STRETCH if best.best_rounds > n_rounds - patience else STRETCH)
     least = 3 * best.n_rounds if is_large else MIN_FINAL_ROUNDS
@@ -72,6 +74,16 @@ def search(
     )
     schedule = {"learning_rate": rate, "n_estimators": max(1, round(min(length / rate, MAX_ROUNDS)))}
     return best.parameters | schedule, float(best.own_metric[round(trusted)].mean())
+
+
+def trusted_rounds(trial: Trial, examples: Examples, profile: Profile) -> float:
+    """The best rounds of a trial, cut back by the share of their gain over a constant that may be luck."""
+    outcomes, gains = examples.outcomes, trial.losses[0] - trial.best_losses
+    if not trial.best_rounds:
+        return 0.0
+    n_rows = outcomes.total_weight / profile.count_unit if profile.count_unit else outcomes.counted_rows
+    by_chance = LUCKY_ROWS / n_rows * abs(math.fsum(trial.losses[0])) / max(math.fsum(gains), 1e-300)
+    return trial.best_rounds * max(0.0, _certainty(gains, LENGTH_DOUBT) - by_chance)
 
 
 def _first_parameters(

@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer
+from sklearn.model_selection import train_test_split
 
-from gpugbdt import Dataset, GBDTRegressor, load
+from gpugbdt import Dataset, GBDTClassifier, GBDTRegressor, load
 from gpugbdt.boosting import progress
 from tests.fitting.reading import held_out_rows
 from tests.losses.cases import EVERY_LOSS, SMALL, case, fitted, wavy
@@ -202,3 +204,15 @@ def test_a_random_state_object_gives_the_seed():
         model, fitted("squared_error", subsample=0.5, random_state=model.parameters_["random_state"])[0]
     )
     assert model.parameters_["random_state"] != 0
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "auc", "average_precision"])
+def test_a_metric_that_is_flat_at_first_does_not_end_an_unlearned_classifier(metric):
+    X, y = load_breast_cancer(return_X_y=True)
+    for seed in range(4):
+        X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=seed)
+        model = GBDTClassifier(early_stopping_rounds=10, eval_metric=metric).fit(X_train, y_train)
+        assert model.score(X_test, y_test) > 0.9
+    assert_same_model(model, GBDTClassifier(**model.parameters_).fit(X_train, y_train))
+    values = model.set_params(learning_rate=0.01).fit(X_train, y_train).evals_result_["held_out"][metric]
+    assert model.best_iteration_ == np.argmax(values) == len(values) - 11

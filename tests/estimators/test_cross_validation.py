@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.metrics import log_loss, mean_pinball_loss, mean_poisson_deviance, root_mean_squared_error
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, StratifiedKFold, TimeSeriesSplit
 
 from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor, cross_validate
@@ -137,3 +137,29 @@ def test_queries_are_the_groups_of_a_ranker(cv):
 def test_bad_folds_are_refused(model, arguments, message):
     with pytest.raises(ValueError, match=message):
         cross_validate(model, X, np.abs(Y), **arguments)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", "quantile"])
+def test_a_default_model_is_scored_as_fit_would_give_it(loss):
+    table, y = X + RANDOM.random(X.shape), np.abs(Y)
+    model, cv = GBDTRegressor(loss=loss, max_depth=2, max_features=1.0, reg_lambda=3), KFold(2)
+    result = cross_validate(model, table, y, cv=cv)
+    metric = {
+        "squared_error": root_mean_squared_error,
+        "poisson": mean_poisson_deviance,
+        "quantile": mean_pinball_loss,
+    }[loss]
+    for fold, (train, test) in enumerate(cv.split(table)):
+        alone = clone(model).fit(table[train], y[train])
+        assert_same_model(alone, result.models[fold])
+        assert next(iter(result.scores.values()))[-1, fold] == pytest.approx(
+            metric(y[test], alone.predict(table[test]))
+        )
+
+
+def test_later_rows_do_not_place_the_edges_of_a_fold_in_time():
+    time = np.arange(2000.0)[:, None]
+    model, cv = GBDTRegressor(**GROWTH), TimeSeriesSplit(3)
+    result = cross_validate(model, time, np.sin(time[:, 0] / 40), cv=cv)
+    for fitted, (train, _) in zip(result.models, cv.split(time), strict=True):
+        assert_same_model(fitted, clone(model).fit(time[train], np.sin(time[train, 0] / 40)))

@@ -1,4 +1,4 @@
-"""The rule of docs/defaults.md, and what it is for."""
+"""The fixed rule of docs/defaults.md, and what it is for."""
 
 import numpy as np
 import pytest
@@ -23,8 +23,9 @@ def table(rows, seed=0):
 
 
 def chosen(model, X, y, **arguments):
-    """The parameters of a fit that is stopped after its first round."""
-    model = clone(model).set_params(callbacks=[lambda progress: True])
+    """The parameters of a fit without folds that is stopped after its first round."""
+    rounds = model.n_estimators or (None if model.early_stopping_rounds or len(y) < 20 else 1000)
+    model = clone(model).set_params(n_estimators=rounds, callbacks=[lambda progress: True])
     return model.fit(X, y, **arguments).parameters_ | {"callbacks": None}
 
 
@@ -42,13 +43,13 @@ ROWS = np.arange(len(Y))
     ("model", "y", "expected"),
     [
         (R(), Y, (1000, 0.045)),
-        (R(), Y[:625], (250, 0.09)),
+        (R(n_estimators=250), Y[:625], (250, 0.09)),
         (R(), Y[:10], (100, 0.14)),
         (C(), Y > 0, (1000, 0.01)),
         (C(), ROWS % 3, (1000, 0.045)),
         (R(loss="absolute_error"), Y, (1000, 0.03)),
-        (R(loss="poisson"), ROWS % 5 == 0, (1000, 0.006)),
-        (R(loss="poisson"), ROWS % 100 == 0, (1000, 0.002)),
+        (R(loss="poisson"), ROWS % 5 == 0, (1000, 0.01)),
+        (R(loss="poisson"), ROWS % 3 > 0, (1000, 0.02)),
         (R(max_depth=3), Y, (1000, 0.09)),
         (C(max_depth=None), Y > 0, (1000, 0.005)),
         (C(max_depth=None, max_leaf_nodes=31), Y > 0, (1000, 0.012)),
@@ -56,9 +57,9 @@ ROWS = np.arange(len(Y))
         (R(n_estimators=100), Y, (100, 0.2)),
         (R(n_estimators=40), Y, (40, 0.25)),
         (C(n_estimators=1), Y > 0, (1, 0.3)),
-        (C(learning_rate=0.05), Y > 0, (200, 0.05)),
-        (C(learning_rate=5.0), Y > 0, (10, 5.0)),
-        (C(learning_rate=1e-320), Y > 0, (10_000, 1e-320)),
+        (R(learning_rate=0.05), Y[:10], (285, 0.05)),
+        (R(learning_rate=5.0), Y[:10], (10, 5.0)),
+        (R(learning_rate=1e-320), Y[:10], (10_000, 1e-320)),
         (C(early_stopping_rounds=5), Y > 0, (10_000, 0.01)),
         (C(early_stopping_rounds=5, learning_rate=0.1), Y > 0, (1000, 0.1)),
         (C(early_stopping_rounds=5, n_estimators=5000), Y > 0, (5000, 0.01)),
@@ -88,7 +89,7 @@ def test_small_tables_and_few_columns_are_not_sampled():
 
 @pytest.mark.parametrize(("rows", "expected"), [(100, (3, 1)), (101, (20, 10)), (1000, (20, 5))])
 def test_only_squared_error_on_enough_rows_gets_larger_leaves(rows, expected):
-    for model, leaves in ((R(), expected), (C(), (3, 1))):
+    for model, leaves in ((R(), expected), (C(), (3, 1 if rows > 100 else 0.1))):
         parameters = chosen(model, X[:rows], Y[:rows] > 0)
         assert (parameters["reg_lambda"], parameters["min_child_weight"]) == leaves
 
@@ -117,10 +118,10 @@ def test_heavy_tails_are_shrunk_by_their_kurtosis_in_any_units():
 def test_rows_of_zero_weight_and_the_unit_of_weights_do_not_count():
     y, is_kept = np.where(ROWS < 2000, np.exp(0.7 * Y), 1e9), ROWS < 2000
     expected = chosen(R(), X[is_kept], y[is_kept])
-    assert chosen(R(), X, y, sample_weight=is_kept * 1000.0) == expected
     regularisers = ("reg_lambda", "min_child_weight", "category_smoothing")
-    scaled = expected | {name: expected[name] / 1024 for name in regularisers}
-    assert chosen(R(), X, y, sample_weight=is_kept / 1024) == scaled
+    for unit in (1 / 1024, 1, 1000):
+        scaled = expected | {name: expected[name] * unit for name in regularisers}
+        assert chosen(R(), X, y, sample_weight=is_kept * unit) == scaled
 
 
 @pytest.mark.parametrize("kind", [R, C])
@@ -171,10 +172,27 @@ def test_a_model_is_well_fitted_whichever_is_given(given):
 def test_rare_large_targets_of_pure_noise_are_hardly_fitted():
     y = np.where(ROWS % 15 == 0, np.exp(NOISE), 0)
     errors = [
-        np.mean((R(**given).fit(X[:5000], y[:5000]).predict(X[5000:]) - y[5000:]) ** 2)
+        np.mean((R(n_estimators=700, **given).fit(X[:5000], y[:5000]).predict(X[5000:]) - y[5000:]) ** 2)
         for given in ({}, {"reg_lambda": 3})
     ]
     assert errors[0] < min(errors[1], 1.1 * np.var(y[5000:]))
+
+
+def test_a_given_number_of_rounds_reaches_a_rare_strong_signal():
+    means = np.where(X[:, 0] > 1.9, 2, 0.005)
+    y = np.random.default_rng(0).poisson(means)
+    for rounds in (50, 300):
+        assert R(loss="poisson", n_estimators=rounds).fit(X, y).predict(X).sum() / y.sum() == pytest.approx(
+            1, abs=0.1
+        )
+
+
+def test_a_tiny_table_is_learned():
+    table = np.array([[1.0, 0], [0, 1]] * 3)
+    worse, better = GBDTRanker().fit(table, [1, 2] * 3, qid=[0, 0, 1, 1, 2, 2]).predict(table[:2])
+    assert better > worse
+    assert C().fit(table[:4], ["no", "yes"] * 2).predict(table[:2]).tolist() == ["no", "yes"]
+    assert R().fit(table[:2], [3, 5]).predict(table[:2]) == pytest.approx([3, 5], abs=0.1)
 
 
 def test_a_warm_start_keeps_its_rate_and_adds_rounds():

@@ -59,7 +59,7 @@ def on_workers(work, n_workers=4):
 
 
 def share(dataset, rank, holders):
-    whole = dataset.X, dataset.y, dataset.sample_weight, dataset.offset
+    whole = dataset._as_batch()
     parts = {
         place: Batch(*(None if values is None else values[rows] for values in whole))
         for place, rows in enumerate(spans(CUTS, len(dataset.y)))
