@@ -81,7 +81,7 @@ def monotone_directions(constraints: Any, schema: Schema, ordered: Container[int
         seen.add(position)
         if np.ndim(direction) or direction not in (-1, 0, 1):
             raise ValueError(f"monotone_constraints must be -1, 0 or 1, but {feature!r} has {direction!r}")
-        if direction and schema.levels[position] is not None and position not in ordered:
+        if direction and schema.levels[position] and position not in ordered:
             raise ValueError(
                 f"monotone_constraints lists {feature!r}, but categories have no order. Pass it as an "
                 "ordered categorical, and leave derived_features on"

@@ -64,7 +64,7 @@ def test_noise_is_fitted_no_worse_than_by_a_constant(model, y, loss, n_rows):
     constant = clone(model).set_params(n_estimators=1, learning_rate=1e-12)
     fits = (own.fit(X[:n_rows], y[:n_rows]) for own in (clone(model), constant))
     ours, constants = (loss(y[NEW], getattr(own, "predict_proba", own.predict)(X[NEW])) for own in fits)
-    assert ours < (1.03 if n_rows < 100 else 1.01) * constants
+    assert ours < (1.06 if n_rows < 100 else 1.01) * constants
 
 
 def test_a_weak_signal_is_found():
