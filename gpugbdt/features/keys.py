@@ -24,8 +24,8 @@ TILE_ROWS = 256
 
 NO_TENTHS = np.empty(0, np.int8)
 FREE_SLOT = -1
-GOLDEN_RATIO = 0x9E3779B97F4A7C15
-"""As a fraction of 2^64. The high bits of its multiples are spread evenly."""
+GOLDEN_RATIO = 0x61C88647
+"""As a fraction of 2^32. Its multiples are spread evenly, and its product with a key fits an int64."""
 
 
 @formula
@@ -156,10 +156,10 @@ class _Pool:
 @inlined
 def _slot_of(key: int, slots: np.ndarray, first_slot: int, bits: int) -> int:
     """The slot of a hash table that holds the key, or else the free one where it belongs."""
-    slot = np.int64(np.uint64(key) * np.uint64(GOLDEN_RATIO) >> np.uint64(64 - bits))
+    slot = (key * GOLDEN_RATIO % 2**32) >> (32 - bits)
     while slots[first_slot + slot] // KEY_RADIX != key and slots[first_slot + slot] != FREE_SLOT:
         slot = (slot + 1) & ((1 << bits) - 1)
-    return first_slot + int(slot)
+    return first_slot + slot
 
 
 @compiled

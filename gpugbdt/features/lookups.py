@@ -76,9 +76,17 @@ def is_rank(column: Derived) -> bool:
     return isinstance(column, Lookup) and column.meaning == RANK
 
 
-def is_summed(column: Derived) -> bool:
-    """Whether a column holds sums over the training rows, which each fit works out anew."""
-    return isinstance(column, Lookup) and column.meaning != RANK
+def is_lasting(column: Derived) -> bool:
+    """Whether a warm start's trees get this very column.
+
+    Each fit sums its own counts and statistics, and ranks that lack a new level give way to others.
+    """
+    return not isinstance(column, Lookup) or (is_rank(column) and not np.isnan(column.numbers[1:]).any())
+
+
+def order_of(ranked: Lookup) -> list[int]:
+    """The codes of the levels that have a rank, from the lowest to the highest."""
+    return np.argsort(ranked.numbers[1:])[: np.sum(~np.isnan(ranked.numbers[1:]))].tolist()
 
 
 def ranks(feature: int, order: Sequence[int]) -> Lookup:

@@ -11,11 +11,12 @@ from gpugbdt.arrays import Array
 from gpugbdt.features.calendar import MAX_SECONDS, PARTS, CalendarPart
 from gpugbdt.features.derived import Derived
 from gpugbdt.features.keys import digits_of
-from gpugbdt.features.lookups import is_rank, is_summed, ranks
+from gpugbdt.features.lookups import is_lasting, is_rank, ranks
 from gpugbdt.features.statistics import OutOfTenth, Statistician
 from gpugbdt.features.table import column_of
 from gpugbdt.fitting.dataset_cache import storage_of
 from gpugbdt.fitting.examples import Examples
+from gpugbdt.fitting.memory import require_room_for_statistics
 from gpugbdt.fitting.tree_rules import interaction_sets, monotone_directions
 from gpugbdt.model.model import Model
 from gpugbdt.structures.table import numbered_blocks
@@ -61,7 +62,7 @@ def derive(
     if (kinds := parameters["derived_features"]) is False:
         return Recipe()
     if earlier:
-        plain = [column for column in earlier.derived if not is_summed(column)]
+        plain = [column for column in earlier.derived if is_lasting(column)]
     else:
         plain = [ranks(feature, order) for feature, order in sorted(examples.inference.orders.items())]
         plain += _calendar(parameters, examples) if CALENDAR in kinds else []
@@ -128,8 +129,9 @@ def _statistics(
 
 
 def _digits(examples: Examples, features: list[int]) -> dict[int, Array]:
-    """Of these categories, from one pass over the table."""
+    """The digits of these categories, from one pass over the table."""
     backend, xp = examples.backend, examples.backend.xp
+    require_room_for_statistics(examples, len(features))
     digits = xp.empty((len(features), examples.outcomes.n_rows), dtype=xp.uint16, device=backend.device)
     for rows, block in numbered_blocks(examples.table):
         for place, feature in enumerate(features):

@@ -31,7 +31,8 @@ class Footprint(NamedTuple):
         """What `BinnedTable.allocate` takes for features with these numbers of bins."""
         n_rows = self.table.shape[0]
         if self.table.is_sparse:
-            return 8 * n_rows + 6 * self.n_stored
+            # Every cell of a derived column is stored.
+            return 8 * n_rows + 6 * (self.n_stored + n_rows * (len(bin_counts) - self.schema.n_features))
         is_uint16, slices = bin_counts > MAX_UINT8_BINS, -(-bin_counts // SLICE_BINS)
         row_bytes = (
             int(np.sum(~is_uint16) + np.sum(slices, where=is_uint16 & (slices <= MAX_SLICES))) * by_row

@@ -16,12 +16,20 @@ from gpugbdt.structures.bins import Bins
 NODE_BYTES = 53
 """The size of a node in the arrays of a `Forest`."""
 
+SUMMING_BYTES = 13
+"""For each row while its level is summed: its tenth, its group and a value."""
+
 
 def require_room_to_fit(
-    plan: Plan, parameters: dict[str, Any], examples: Examples, eval_sets: Iterable[Examples]
+    plan: Plan,
+    parameters: dict[str, Any],
+    examples: Examples,
+    eval_sets: Iterable[Examples],
+    n_derived: int = 0,
 ) -> None:
     """Before binning, by the least that the fit could need."""
-    subject, counts = _describe(examples), examples.footprint.least_bin_counts
+    subject = _describe(examples) + (f" and {n_derived:,} derived columns" if n_derived else "")
+    counts = np.pad(examples.footprint.least_bin_counts, (0, n_derived), constant_values=1)
     examples.backend.require_memory(_working_bytes(examples, eval_sets, counts), subject)
     # The trees are held twice while they are joined into one forest.
     require_host_memory(
@@ -54,6 +62,12 @@ def require_room_for_splits(n_folds: int, n_rows: int) -> None:
     require_host_memory(
         2 * n_folds * n_rows, f"Marking {n_folds:,} folds of {n_rows:,} rows", "Use fewer folds"
     )
+
+
+def require_room_for_statistics(examples: Examples, n_categories: int) -> None:
+    """Summing targets by level holds two bytes of each category for a row, and one category's working."""
+    needed = examples.outcomes.n_rows * (2 * n_categories + SUMMING_BYTES)
+    examples.backend.require_memory(needed, f"{_describe(examples)}, {n_categories:,} of them categories,")
 
 
 def require_room_to_bin(examples: Examples, bins: Bins, is_trained_on: bool) -> None:

@@ -1,14 +1,20 @@
 """Going on from an earlier model."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from gpugbdt.features.lookups import Lookup, is_lasting, is_rank, order_of, ranks
+from gpugbdt.features.table import sources_of
 from gpugbdt.fitting.dataset import Input
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.tree_rules import monotone_directions
 from gpugbdt.model.model import Model
 from gpugbdt.model.recoding import with_wider_schema
+from gpugbdt.tables.cells import describe_value
+from gpugbdt.tables.evidence import Evidence, gather_evidence, row_masses
+from gpugbdt.tables.schema import Schema
 from gpugbdt.tables.widening import widen
 from gpugbdt.workers.reducer import Reducer
 
@@ -19,9 +25,30 @@ def widened(model: Model, parameters: dict[str, Any], given: Input, reducer: Red
     That is new levels, and values in a column that was empty. Its trees predict as before.
     """
     source, _, weights, *_ = given.opened(reducer).rows
-    split_features = set(np.unique(model.forest.feature).tolist())
+    split_features = set(np.unique(model.forest.feature).tolist()) | sources_of(model.pruned.derived)
     listed = parameters["categorical_features"]
-    return with_wider_schema(model, widen(model.schema, split_features, source, listed, weights, reducer))
+    wider = with_wider_schema(model, widen(model.schema, split_features, source, listed, weights, reducer))
+
+    # The latest ranks of each ordered category. The new trees need others where those lack a level.
+    latest = {own.sources[0]: own for own in wider.derived if isinstance(own, Lookup) and is_rank(own)}
+    gained = sorted(feature for feature, ranked in latest.items() if not is_lasting(ranked))
+    masses = row_masses(weights if gained else None, reducer)[0]
+    evidence = gather_evidence(wider.schema, source, gained, gained, masses, reducer)
+    added = (ranks(f, _wider_order(wider.schema, latest[f], evidence[f])) for f in gained)
+    return replace(wider, derived=(*wider.derived, *added))
+
+
+def _wider_order(schema: Schema, earlier: Lookup, found: Evidence) -> tuple[int, ...]:
+    """The one order of a category's levels that agrees with their earlier ranks and with the new rows."""
+    (feature,), known = earlier.sources, order_of(earlier)
+    levels = schema.levels[feature] or ()
+    if order := found.order(levels, schema.kind_of(feature), known):
+        return order
+    new = describe_value(levels[min(set(range(len(levels))).difference(known))], schema.kind_of(feature))
+    raise ValueError(
+        f"warm_start cannot place new levels such as {new} in the order of {schema.name_of(feature)!r}. Pass "
+        "it as an ordered category that lists the earlier levels too, in the order that they had"
+    )
 
 
 def check_continuation(
@@ -51,3 +78,9 @@ def check_continuation(
     )
     if now is not None and (before is None or np.any((now != 0) & (now != before))):
         raise ValueError("warm_start cannot add monotone_constraints that the earlier trees did not obey")
+    for column in model.pruned.derived:
+        if now is not None and is_rank(column) and not is_lasting(column) and now[column.sources[0]]:
+            raise ValueError(
+                f"warm_start cannot keep the monotone constraint on {schema.name_of(column.sources[0])!r}: "
+                "it has new levels, which the earlier trees treat as missing. Fit anew, or do without it"
+            )

@@ -42,7 +42,7 @@ class Model:
     @cached_property
     def _pruned(self) -> Self | None:
         """None in place of this model, which a reference to itself would keep alive."""
-        pruned = self.without_unused(lambda _: True)
+        pruned = self.without_unused(lambda _: False)
         return None if pruned is self else pruned
 
     @property
@@ -71,12 +71,12 @@ class Model:
             self, forest=Forest.join([own.reading(joined).forest for own in parts]), derived=joined
         )
 
-    def without_unused(self, may_go: Callable[[Derived], bool]) -> Self:
-        """Without those derived columns that no tree splits and that `may_go`."""
+    def without_unused(self, is_kept: Callable[[Derived], bool]) -> Self:
+        """Without the derived columns that no tree splits, apart from those for which `is_kept` holds."""
         splits = np.bincount(self.forest.feature + 1, minlength=self.n_columns + 1)[
             self.schema.n_features + 1 :
         ]
-        kept = tuple(own for own, count in zip(self.derived, splits, strict=True) if count or not may_go(own))
+        kept = tuple(own for own, count in zip(self.derived, splits, strict=True) if count or is_kept(own))
         return self if len(kept) == len(self.derived) else self.reading(kept)
 
     def reading(self, derived: tuple[Derived, ...]) -> Self:

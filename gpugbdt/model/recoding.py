@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpugbdt.features.derived import Derived
+from gpugbdt.features.lookups import is_lasting
 from gpugbdt.model.model import Model
 from gpugbdt.structures.forest import Forest
 from gpugbdt.tables.schema import Schema
@@ -21,8 +23,17 @@ def new_codes(earlier: Schema, wider: Schema) -> dict[int, np.ndarray]:
 
 def with_wider_schema(model: Model, wider: Schema) -> Model:
     """The model on a schema that keeps the type and the levels of every column that its trees split."""
-    forest = _recoded(model.forest, new_codes(model.schema, wider), wider.level_counts)
-    return replace(model, schema=wider, forest=forest)
+    moved = new_codes(model.schema, wider)
+
+    def lasts(column: Derived) -> bool:
+        """A column of times that was empty may have become something else."""
+        is_retyped = (f not in moved and model.schema.column(f) != wider.column(f) for f in column.sources)
+        return is_lasting(column) and not any(is_retyped)
+
+    model = model.without_unused(lasts)
+    forest = _recoded(model.forest, moved, np.pad(wider.level_counts, (0, len(model.derived))))
+    derived = tuple(column.recoded(moved, wider.level_counts) for column in model.derived)
+    return replace(model, schema=wider, forest=forest, derived=derived)
 
 
 def _recoded(forest: Forest, moved: dict[int, np.ndarray], level_counts: np.ndarray) -> Forest:

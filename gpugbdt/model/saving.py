@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpugbdt.features.lookups import is_summed
+from gpugbdt.features.lookups import is_lasting
 from gpugbdt.losses.base import Link
 from gpugbdt.losses.registry import describe_loss, loss_from
 from gpugbdt.model.model import Model
@@ -35,7 +35,7 @@ _SCALARS = {str, int, float, bool}
 
 def describe_model(model: Model) -> dict[str, Any]:
     """The model as plain data. `classes` stays an array, which `describe_classes` spells for a file."""
-    schema, model = model.schema, model.without_unused(is_summed)
+    schema, model = model.schema, model.without_unused(is_lasting)
     return {
         "format": FORMAT,
         "version": VERSION,

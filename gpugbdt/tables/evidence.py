@@ -172,13 +172,18 @@ class Evidence:
         zones = self.time_zones.union(*(zones_of(counted.values) for counted in self.tallies))
         return zones.pop() if len(zones) == 1 else UTC
 
-    def order(self, levels: tuple[Level, ...], kind: str) -> tuple[int, ...] | None:
-        """The codes of the levels from lowest to highest, if every batch declares an order and they agree."""
+    def order(
+        self, levels: tuple[Level, ...], kind: str, known: Sequence[int] = ()
+    ) -> tuple[int, ...] | None:
+        """The codes of the levels from lowest to highest, if every batch declares an order and they agree.
+
+        They must also agree with the order of some codes that is `known` already.
+        """
         if not self.orders or None in self.orders:
             return None
         coder = Coder(levels, kind)
         coded = ([code for code in map(coder.code_of, order or ()) if code >= 0] for order in self.orders)
-        return common_order((list(dict.fromkeys(map(int, codes))) for codes in coded), len(levels))
+        return common_order([known, *(list(dict.fromkeys(map(int, codes))) for codes in coded)], len(levels))
 
 
 def _measure_times(cells: Sequence[Any]) -> tuple[Extent | None, bool]:

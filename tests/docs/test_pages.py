@@ -60,7 +60,7 @@ def reader(tmp_path, monkeypatch):
     return PUBLIC | given | copies | others | modules
 
 
-GUIDES = ["data", "explaining", "exporting", "losses", "model-format", "training"]
+GUIDES = ["data", "derived", "explaining", "exporting", "losses", "model-format", "training"]
 BLOCKS = {
     f"{guide}-{number}": block
     for guide in GUIDES

@@ -6,10 +6,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.sparse
 from sklearn.model_selection import KFold
 
 from gpugbdt import GBDTClassifier, GBDTRegressor, cross_validate
 from gpugbdt.backends import host_memory
+from gpugbdt.backends.cpu.backend import CpuBackend
 from gpugbdt.fitting import memory
 from gpugbdt.fitting.footprint import Footprint
 from gpugbdt.structures.bins import BinnedTable, Bins
@@ -47,6 +49,20 @@ def test_folds_are_refused_for_their_models_or_for_training_at_once(small_host):
     assert (
         len(cross_validate(model.set_params(early_stopping_rounds=None), X, Y, cv=KFold(200)).models) == 200
     )
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_derived_columns_count(form, monkeypatch):
+    needs, codes = [], form(np.floor(X * 20))
+    monkeypatch.setattr(CpuBackend, "require_memory", lambda _, needed, rows: needs.append((needed, rows)))
+    before_binning = []
+    for kinds in (False, ["statistics", "pairs"]):
+        settings = {"n_estimators": 1, "categorical_features": [0, 1, 2], "derived_features": kinds}
+        GBDTRegressor(**settings, device="cpu").fit(codes, Y)
+        before_binning.append(needs[-2])
+    (plain, _), (derived, rows) = before_binning
+    assert (derived - plain) // len(X) == 9 * (1 if form is np.asarray else 6)
+    assert rows.endswith("3 columns and 9 derived columns")
 
 
 def test_folds_are_refused_for_their_masks(small_host):
