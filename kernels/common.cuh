@@ -43,6 +43,11 @@ __device__ inline T warp_sum(T value) {
   return value;
 }
 
+__device__ inline int warp_min(int value) {
+  for (int step = WARP / 2; step > 0; step /= 2) value = min(value, __shfl_xor_sync(ALL_LANES, value, step));
+  return value;
+}
+
 __device__ inline double warp_max(double value) {
   for (int step = WARP / 2; step > 0; step /= 2) value = fmax(value, __shfl_xor_sync(ALL_LANES, value, step));
   return value;

@@ -2,7 +2,7 @@
 #pragma once
 #include "common.cuh"
 
-enum KeyPurpose { SAMPLING = 1, ROUNDING, FEATURES, ROOT, CHILD };
+enum KeyPurpose { SAMPLING = 1, ROUNDING, FEATURES, ROOT, CHILD, CUTS = CHILD + 2 };
 constexpr int SHUFFLE_ROUNDS = 6;
 
 __device__ inline uint32 mix(uint32 x) {
@@ -34,4 +34,8 @@ __device__ inline bool is_feature_drawn(int feature, uint32 key_of_tree, uint32 
                                         int per_tree, int per_node) {
   int in_tree = shuffle(derive(key_of_tree, FEATURES), feature, n_features);
   return in_tree < per_tree && shuffle(derive(key_of_node, FEATURES), in_tree, per_tree) < per_node;
+}
+
+__device__ inline int drawn_cut(int feature, uint32 key_of_node, int lowest, int highest) {
+  return lowest + __umulhi(derive(derive(key_of_node, CUTS), feature), max(highest - lowest, 0));
 }

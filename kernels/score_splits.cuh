@@ -2,12 +2,13 @@
 //
 // A warp takes one feature of one node, and a lane LANE_BINS neighbouring bins. Subtraction from the parent, prefix
 // sums and gains happen in one pass, in registers. candidates: (outputs, 2 * max_width, features).
-// The template's GENERAL form adds counts, bounds, sparse features and categories.
+// The template's GENERAL form adds counts, bounds, sparse features, categories and drawn cuts.
 #pragma once
 #include "histogram.cuh"
 
 constexpr int THREADS = 128;
 constexpr int BUCKET_CELLS = CATEGORY_BUCKETS + 1;
+constexpr int EVERY_CUT = -1;
 
 struct __align__(16) Candidate {
   double gain;
@@ -186,8 +187,17 @@ struct Search {
     return round_gain(bounded_similarity(left_step, left) + bounded_similarity(right_step, right) - baseline);
   }
 
-  // This lane's best candidate, with a gain of 0 if it has none.
-  __device__ Candidate scan(const Histogram<GENERAL>& histogram, double baseline, int direction) const {
+  // One cut among the bins that the node's hessians span.
+  __device__ int draw_cut(const Histogram<GENERAL>& histogram, int feature) const {
+    int lowest = histogram.value_bins, highest = 0;
+    histogram.each_bin([&](int bin, Sums sums) {
+      if (bin < histogram.value_bins && sums.hessian > 0) lowest = min(lowest, bin), highest = bin;
+    });
+    return drawn_cut(feature, node.key, warp_min(lowest), -warp_min(-highest));
+  }
+
+  // This lane's best candidate at the cut, or at EVERY_CUT, with a gain of 0 if it has none.
+  __device__ Candidate scan(const Histogram<GENERAL>& histogram, int cut, double baseline, int direction) const {
     Candidate best = {};
     Sums missing = histogram.at(histogram.value_bins), passed = {};
     auto offer = [&](Sums left, int order, bool missing_left) {
@@ -208,6 +218,7 @@ struct Search {
         int bin = first + index;
         if (bin >= histogram.value_bins) break;
         left = left + own[index];
+        if (cut != EVERY_CUT && bin != cut) continue;
         // Without a weight of their own, missing values follow the heavier child.
         bool follows_left = missing.hessian == 0 && 2 * left.hessian >= total.hessian;
         offer(follows_left ? left + missing : left, 2 * bin, follows_left);
@@ -271,8 +282,7 @@ struct Buckets {
 // Whether this lane has the warp's highest gain, and the lowest order among those.
 __device__ inline bool wins_warp(double gain, int order) {
   bool is_highest = gain == warp_max(gain);
-  int lowest = is_highest ? order : 0x7fffffff;
-  for (int step = WARP / 2; step > 0; step /= 2) lowest = min(lowest, __shfl_xor_sync(ALL_LANES, lowest, step));
+  int lowest = warp_min(is_highest ? order : 0x7fffffff);
   uint32 winners = __ballot_sync(ALL_LANES, is_highest && order == lowest);
   return lane() == __ffs(winners) - 1;
 }
@@ -299,6 +309,7 @@ __device__ inline void score_feature(const Work& work, const Table& table, Candi
   Candidate best = {};
   if (is_open) {
     double cost = 0.0;
+    int cut = EVERY_CUT;
     if constexpr (GENERAL) {
       if (described.categorical) {
         Buckets buckets(search, histogram);
@@ -306,8 +317,12 @@ __device__ inline void score_feature(const Work& work, const Table& table, Candi
         histogram = buckets.gather(histogram);
         cost = max(buckets.levels - 2, 0) * own_tree_reals(work).level_cost;
       }
+      if (work.draws_cuts) {
+        cut = search.draw_cut(histogram, feature);
+        histogram.kept = {};
+      }
     }
-    best = search.scan(histogram, search.parent_similarity() + cost,
+    best = search.scan(histogram, cut, search.parent_similarity() + cost,
                        GENERAL && work.monotone ? work.monotone[feature] : 0);
   }
   if (wins_warp(best.gain, best.order)) candidates_of(work, table, candidates, index)[feature] = best;

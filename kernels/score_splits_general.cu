@@ -1,4 +1,5 @@
-// score_splits.cu for a fit with counts, bounds, sparse features or categories, which needs twice the registers.
+// score_splits.cu for a fit with counts, bounds, sparse features, categories or drawn cuts. It needs twice the
+// registers.
 #include "score_splits.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2) score_splits_general(Work work, Table table, Candidate* candidates) {

@@ -128,6 +128,7 @@ struct Work {
   int min_samples_leaf;
   int tree_features;
   int node_features;
+  int draws_cuts;
   int n_trees;
   int category_words;
   int interaction_words;

@@ -146,5 +146,6 @@ def draw_case(seed, *, rows=SHORT, levels=(), zeros=0.0):
     for name in ("gamma", "reg_alpha", "min_child_weight", "reg_lambda", "category_smoothing"):
         if weights is not None and parameters[name]:
             parameters[name] *= float(weights.mean())
+    parameters["splitter"] = pick(random, "best", "best", "random")
     estimator = GBDTClassifier if n_classes else GBDTRegressor
     return Case(estimator, X, y, weights, X_new, parameters)

@@ -9,8 +9,8 @@ from gpugbdt.compiling import formula
 
 HASH_RANGE = 1 << 32
 
-# What a key derived from a tree's or a node's key is for.
-SAMPLING, ROUNDING, FEATURES, ROOT, CHILD = 1, 2, 3, 4, 5
+# What a key derived from a tree's or a node's key is for. The right child takes `CHILD + 1`.
+SAMPLING, ROUNDING, FEATURES, ROOT, CHILD, CUTS = 1, 2, 3, 4, 5, 7
 
 SHUFFLE_ROUNDS = 6
 
@@ -59,3 +59,9 @@ def is_feature_drawn(
     in_tree = shuffle(derive(key_of_tree, FEATURES), feature, n_features)
     in_node = shuffle(derive(key_of_node, FEATURES), in_tree % per_tree, per_tree)
     return (in_tree < per_tree) & (in_node < per_node)
+
+
+@formula
+def drawn_cut(feature: Array, key_of_node: Array, lowest: Array, highest: Array) -> Array:
+    """The last bin to go left, drawn evenly from `lowest` to `highest - 1`, or `lowest` if they are equal."""
+    return lowest + ((derive(derive(key_of_node, CUTS), feature) * maximum(highest - lowest, 0)) >> 32)

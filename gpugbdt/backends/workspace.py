@@ -94,6 +94,8 @@ class Rules(NamedTuple):
     """A row is sampled if its 32-bit hash is below this."""
     tree_features: int
     node_features: int
+    draws_cuts: bool
+    """Whether a node tries one drawn cut of each feature, and not all of them."""
     seed: int
 
 

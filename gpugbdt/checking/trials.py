@@ -65,6 +65,10 @@ def trials(
             GBDTClassifier(**short, max_leaf_nodes=5, max_bin=1000, min_samples_leaf=9).fit(narrow, y > 1)
         )
 
+    def drawn_thresholds() -> Outcome:
+        model = GBDTRegressor(**short, splitter="random", categorical_features=[0], max_bin=300)
+        return Outcome(model.fit(narrow, y))
+
     def sparse_poisson() -> Outcome:
         stored = sparse.csr_matrix(np.where(X > 1, X, 0))
         model = GBDTRegressor(**short, loss="poisson").fit(stored, np.abs(y))
@@ -79,6 +83,6 @@ def trials(
     def ranking() -> Outcome:
         return Outcome(GBDTRanker(**short).fit(narrow, labels, qid=np.arange(n_rows) // 40))
 
-    tables = (regression, categories, classes_and_shap, named_columns, best_first)
+    tables = (regression, categories, classes_and_shap, named_columns, best_first, drawn_thresholds)
     losses = (sparse_poisson, quantiles, huber, ranking)
     return {trial.__name__.replace("_", " "): trial for trial in (*tables, *losses)}

@@ -50,6 +50,8 @@ MEANINGS = {
         "colsample_bytree": "The share of the columns that is drawn for each tree.",
         "max_features": "How many of the tree's columns are drawn for each node. An integer is a count and "
         f"a float is a share, so 1 is one column and 1.0 is all. {CHOSEN}",
+        "splitter": "'best' tries every threshold of a column, and 'random' one that is drawn for each node, "
+        f"as in extremely randomised trees. {CHOSEN}",
         "random_state": "The seed of every draw. None is seed 0, so a fit always repeats.",
     },
     "Domain": {

@@ -107,6 +107,7 @@ class Parameters(BaseEstimator):
     subsample: float | None = parameter(None, FRACTION)
     colsample_bytree: float = parameter(1.0, FRACTION)
     max_features: int | float | str | None = parameter(None, integer(1) | FRACTION | one_of("sqrt", "log2"))
+    splitter: str | None = parameter(None, one_of("best", "random"))
     random_state: int | np.random.RandomState | None = parameter(None, integer(0, 2**32 - 1) | RANDOM_STATE)
 
     categorical_features: Any = parameter(None, LIST)

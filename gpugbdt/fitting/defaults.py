@@ -80,6 +80,7 @@ def by_rule(
         "category_smoothing": (10 if rows < SMALL_ROWS else 100) * hessian,
         "subsample": 0.8 if samples else 1.0,
         "max_features": 0.6 if samples and n_features >= MIN_SAMPLED_FEATURES else 1.0,
+        "splitter": "best",
         "random_state": 0,
         "derived_features": [CALENDAR, STATISTICS],
         "validation_fraction": 0.1 if given["early_stopping_rounds"] and not has_eval_set else None,

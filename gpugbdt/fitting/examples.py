@@ -139,7 +139,10 @@ def read(
         else cache.value(("schema", repr(listed)), partial(infer, source, listed, weights, reducer))
     )
     schema = inference.schema
-    table = cache.value(("table", schema), partial(TableReader(schema, warns_of_unknown=goal is not None).read, source, inference.own_codes))
+    table = cache.value(
+        ("table", schema),
+        partial(TableReader(schema, warns_of_unknown=goal is not None).read, source, inference.own_codes),
+    )
 
     places, sizes = (source.places, source.sizes) if isinstance(source, Batches) else ([0], [n_rows])
     numbering = whole_numbering = Numbering.agree(places, sizes, reducer)

@@ -42,6 +42,7 @@ def tree_rules(parameters: dict[str, Any], n_features: int) -> Rules:
         node_features=min(
             tree_features, _node_features(parameters["max_features"], tree_features, n_features)
         ),
+        draws_cuts=parameters["splitter"] == "random",
         seed=int(parameters["random_state"]),
     )
 

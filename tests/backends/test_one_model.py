@@ -44,7 +44,7 @@ def test_tables_of_several_blocks(seed, backends, precision):
     assert_agree(draw_case(seed, rows=LONG), backends[1:])
 
 
-@pytest.mark.parametrize("seed", seeds(8))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_categories(seed, backends, precision):
     assert_agree(draw_case(seed, levels=(2, 7, 33, 300)), backends[1:])
 
@@ -103,7 +103,7 @@ def test_the_draws_split_thousands_of_levels():
 
 def test_the_draws_reach_every_kind_of_split():
     """Agreement on trees that never split would prove nothing."""
-    cases = [draw_case(seed, levels=(2, 7, 33, 300)) for seed in range(8)]
+    cases = [draw_case(seed, levels=(2, 7, 33, 300)) for seed in range(12)]
     tables = [case.fit(REFERENCE).trees_table() for case in cases]
     nodes = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
     on_levels = (nodes["left"] >= 0) & np.isnan(nodes["threshold"])

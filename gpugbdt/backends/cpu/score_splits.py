@@ -9,7 +9,7 @@ import numpy as np
 
 from gpugbdt.arithmetic import formulas
 from gpugbdt.arithmetic.elementwise import maximum, minimum, where
-from gpugbdt.arithmetic.hashing import is_feature_drawn
+from gpugbdt.arithmetic.hashing import drawn_cut, is_feature_drawn
 from gpugbdt.backends.cpu.build_histograms import COUNT, FOURS, GRADIENT, HESSIAN, PAIRS
 from gpugbdt.backends.cpu.cell_layout import LANES
 from gpugbdt.backends.cpu.intrinsics import atomic_swap, float_bits, local_array
@@ -56,6 +56,7 @@ class Search(NamedTuple):
     lower: float
     upper: float
     similarity: float
+    draws_cuts: bool
 
 
 @inlined
@@ -103,6 +104,7 @@ def start_search(
         real.lower,
         real.upper,
         similarity,
+        rules.draws_cuts,
     )
 
 
@@ -152,6 +154,15 @@ def scan_group(
             missing[np.uint64(place)] = cell * (missing_bin >= 0)
         n_sides = 2 if missing[np.uint64(first + HESSIAN)] > 0 else n_sides
 
+    first_cuts = local_array(LANES, np.int64)
+    store(first_cuts, 0, as_vector(0, LANES, np.int64))
+    if search.draws_cuts:
+        # The bins up to a lane's drawn cut become one, so the only cut left to score is the drawn one.
+        merged = local_array(FOURS, np.int64)
+        _draw_cuts(candidates, node.key, n_bins, channels, cells, first_cuts)
+        _merge_bins(first_cuts, channels, cells, merged)
+        cells, n_bins = merged, 1
+
     for side in range(n_sides):
         store(bests, 0, _score_cuts(search, candidates, n_bins, cells, missing, side))
         best, number, gain = -1, -1, formulas.GAIN_NOISE * abs(search.similarity)
@@ -168,7 +179,7 @@ def scan_group(
             cut += 1
             hessian += cells[np.uint64((cut * LANES + best) * channels + HESSIAN)]
             gradient += cells[np.uint64((cut * LANES + best) * channels + GRADIENT)]
-        own_missing = missing[best * channels :]
+        cut, own_missing = cut + first_cuts[best], missing[best * channels :]
         missing_left = side if own_missing[HESSIAN] > 0 else 2 * hessian >= search.hessian
         lock(node)
         if gain > real.gain or (gain == real.gain and (number, cut) < (node.feature, node.bin)):
@@ -177,6 +188,37 @@ def scan_group(
             node.left_gradient = gradient + missing_left * own_missing[GRADIENT]
             node.left_hessian = hessian + missing_left * own_missing[HESSIAN]
         unlock(node)
+
+
+@inlined
+def _draw_cuts(
+    candidates: np.ndarray, key: int, n_bins: int, channels: int, cells: np.ndarray, cuts: np.ndarray
+) -> None:
+    """Write one cut for each lane, among the bins that the node's hessians span."""
+    for lane in range(LANES):
+        hessians, stride = cells[lane * channels + HESSIAN :], LANES * channels
+        missing_bin = candidates[lane].missing_bin
+        lowest, highest = 0, (n_bins if missing_bin < 0 else missing_bin) - 1
+        if candidates[lane].number >= 0:
+            while lowest < highest and hessians[np.uint64(lowest * stride)] <= 0:
+                lowest += 1
+            while lowest < highest and hessians[np.uint64(highest * stride)] <= 0:
+                highest -= 1
+            cuts[lane] = drawn_cut(candidates[lane].number, key, lowest, highest)
+
+
+@inlined
+def _merge_bins(cuts: np.ndarray, channels: int, cells: np.ndarray, merged: np.ndarray) -> None:
+    """Write, as the cells of one bin, each lane's sums over the bins up to its cut."""
+    last = 0
+    for place in range(LANES * channels):
+        merged[place] = cuts[place // channels]
+        last = maximum(last, merged[place])
+    for first in range(0, LANES * channels, PAIRS):
+        own_cuts, sums = load(merged, first, PAIRS), as_vector(0, PAIRS, np.int64)
+        for cut in range(last + 1):
+            sums = sums + where(own_cuts >= cut, load(cells, cut * LANES * channels + first, PAIRS), 0)
+        store(merged, first, sums)
 
 
 @inlined

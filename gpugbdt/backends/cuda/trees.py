@@ -94,7 +94,9 @@ class CudaTrees(TreePrimitives):
         self.bucket_bytes = int(
             table.bins.categorical.any() * SCORE_WARPS * (CATEGORY_BUCKETS + 1) * 8 * (2 + work.counts_rows)
         )
-        self.is_general = bool(work.is_bounded or work.counts_rows or table.sparse or self.bucket_bytes)
+        self.is_general = bool(
+            work.is_bounded or work.counts_rows or table.sparse or self.bucket_bytes or work.rules.draws_cuts
+        )
 
     def _pack_work(self) -> Packed:
         """The kernels' `Work`. A member that is not set here is the workspace's attribute of that name."""

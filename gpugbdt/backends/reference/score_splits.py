@@ -4,7 +4,7 @@ import numpy as np
 
 from gpugbdt.arithmetic import formulas
 from gpugbdt.arithmetic.formulas import CATEGORY_BUCKETS
-from gpugbdt.arithmetic.hashing import is_feature_drawn
+from gpugbdt.arithmetic.hashing import drawn_cut, is_feature_drawn
 from gpugbdt.arrays import Array, pick
 from gpugbdt.backends.reference.sum_by_key import sum_by_key
 from gpugbdt.backends.workspace import Workspace
@@ -113,6 +113,13 @@ class SplitSearch:
                 return is_open & xp.any(shared != 0, axis=-1, keepdims=True)
             ancestor = xp.where(ancestor > 0, pick(work.nodes["parent"], ancestor), -1)
 
+    def drawn_cuts(self, histograms: Array) -> Array:
+        """One cut for each node and feature, among the bins that the node's hessians span."""
+        xp, is_occupied = self.xp, histograms[HESSIAN, ..., :-1] > 0
+        lowest = xp.min(xp.where(is_occupied, self.bins, self.bins.shape[0]), axis=-1, keepdims=True)
+        highest = xp.max(xp.where(is_occupied, self.bins, 0), axis=-1, keepdims=True)
+        return drawn_cut(self.feature(np.arange(self.work.table.shape[1])), self.node("key"), lowest, highest)
+
     def best(self) -> tuple[dict[str, Array], Array]:
         """The fields of each node's best split, and its words of category bits."""
         xp, bins, histograms = self.xp, self.work.table.bins, self.histograms
@@ -128,6 +135,8 @@ class SplitSearch:
         has_missing = missing[HESSIAN, ...] > 0
         scanned = self.feature(np.where(bins.categorical, CATEGORY_BUCKETS, bins.value_bins))
         is_candidate = self.open_features() & (self.bins < scanned)
+        if self.work.rules.draws_cuts:
+            is_candidate = is_candidate & (self.bins == self.drawn_cuts(histograms))
         # Without a weight of their own, missing values follow the heavier child.
         follows_left = ~has_missing & (2 * values[HESSIAN, ...] >= self.totals[HESSIAN, ...])
         lefts = (xp.where(follows_left, values + missing, values), values + missing)

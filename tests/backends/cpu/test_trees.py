@@ -102,16 +102,16 @@ def grow(X, y, rows, bins, rules, is_sparse, reducer):
     return work.nodes.span("left", "leaf_hessian"), leaves[0]
 
 
-@pytest.mark.parametrize("budget", [0, 2**20])
+@pytest.mark.parametrize(("budget", "splitter"), [(0, "best"), (2**20, "best"), (2**20, "random")])
 @pytest.mark.parametrize("is_sparse", [False, True])
-def test_workers_grow_the_tree_of_one_machine(is_sparse, budget, precision, monkeypatch):
+def test_workers_grow_the_tree_of_one_machine(is_sparse, budget, splitter, precision, monkeypatch):
     """The rows are sorted, so the workers' smaller children differ. One worker has no rows."""
     monkeypatch.setattr(histograms, "POOL_BYTES", budget)
     X, y = table(1500, 5)
     X, y = X[np.argsort(y)], np.sort(y)
     bins = choose_bins(ArrayTable(X), np.array([0, 12, 0, 0, 0]), None, 64, CpuBackend(1))
     parameters = fit(X, y, subsample=0.8, min_samples_leaf=3, min_samples_split=40).parameters_
-    rules = tree_rules(parameters, X.shape[1])
+    rules = tree_rules(parameters | {"splitter": splitter}, X.shape[1])
     nodes, leaves = grow(X, y, np.arange(len(y)), bins, rules, is_sparse, Reducer())
 
     shares = np.split(np.arange(len(y)), [400, 400])
