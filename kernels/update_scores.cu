@@ -2,8 +2,6 @@
 // A thread takes rows a grid apart.
 #include "workspace.cuh"
 
-enum FusedLoss { NONE, SQUARED_ERROR, LOGISTIC };
-
 struct Largest {
   uint64 gradient = 0;
   uint64 hessian = 0;

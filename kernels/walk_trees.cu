@@ -18,7 +18,7 @@ struct Forest {
   const int64* tree_starts;
   const uint32* category_words;
   const int* features;  // From the most tested to the least. Nodes name a feature by its rank here.
-  int n_outputs;
+  int n_outputs;  // Or 1 if the leaves hold vectors: the trees of a round.
 };
 
 struct Results {
@@ -123,4 +123,19 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
   if (is_small && is_plain) walk<SmallNode, true>(forest, block, results, first_tree, end_tree, n_staged);
   else if (is_small) walk<SmallNode, false>(forest, block, results, first_tree, end_tree, n_staged);
   else walk<LargeNode, false>(forest, block, results, first_tree, end_tree, n_staged);
+}
+
+// Adds the vectors of leaves (rows, n_trees), in order, to scores (rows, width). A thread owns one score, so a warp
+// reads neighbouring values of one leaf.
+extern "C" __global__ void add_vectors(Forest forest, const int* leaves, double* scores, int64 n_scores, int first_tree,
+                                       int n_trees, int width) {
+  int64 cell = grid_thread();
+  if (cell >= n_scores) return;
+  const int* own = leaves + cell / width * n_trees;
+  const double* values = forest.values + cell % width;
+  double score = scores[cell];
+#pragma unroll 4
+  for (int tree = 0; tree < n_trees; ++tree)
+    score += __ldg(values + (__ldg(forest.tree_starts + first_tree + tree) + __ldg(own + tree)) * width);
+  scores[cell] = score;
 }

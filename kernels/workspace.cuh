@@ -6,6 +6,8 @@
 #include "hashing.cuh"
 #include "table.cuh"
 
+enum FusedLoss { NONE, SQUARED_ERROR, LOGISTIC, SOFTMAX };
+
 struct Node {
   int64 left;
   int64 feature;

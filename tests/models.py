@@ -19,4 +19,5 @@ def assert_same_model(first, second):
     np.testing.assert_array_equal(first.model_.base_scores, second.model_.base_scores)
     expected, actual = first.trees_table(), second.trees_table()
     for name in expected:
-        np.testing.assert_array_equal(actual[name], expected[name], err_msg=name)
+        columns = [np.stack(own[name]) if name == "value" else own[name] for own in (actual, expected)]
+        np.testing.assert_array_equal(*columns, err_msg=name)

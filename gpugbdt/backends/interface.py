@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -11,21 +10,13 @@ from array_api_compat import array_namespace
 
 from gpugbdt.arrays import Array, Namespace, to_host
 from gpugbdt.backends.host_memory import require_host_memory
+from gpugbdt.backends.loss_interface import FusedLoss as FusedLoss
 from gpugbdt.backends.loss_interface import LossPrimitives
+from gpugbdt.backends.vector_interface import VectorPrimitives, VectorWorkspace
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.structures.bins import BinnedTable
 from gpugbdt.structures.forest import Forest
 from gpugbdt.structures.table import SparseBlock
-
-
-class FusedLoss(IntEnum):
-    """The losses whose derivatives the tuned backends work out while they update the scores."""
-
-    NONE = 0
-    SQUARED_ERROR = 1
-    LOGISTIC = 2
-    SOFTMAX = 3
-
 
 END_VALUES = 16
 """Of a column with many distinct values, a survey keeps this many at each end."""
@@ -195,6 +186,9 @@ class Backend(ABC):
 
     @abstractmethod
     def tree_primitives(self, work: Workspace) -> TreePrimitives: ...
+
+    @abstractmethod
+    def vector_primitives(self, work: VectorWorkspace) -> VectorPrimitives: ...
 
     @abstractmethod
     def loss_primitives(self) -> LossPrimitives: ...

@@ -20,6 +20,15 @@ MAX_COUNTED_QUERY = 2**13
 """The tuned backends rank queries of up to this many rows by counting, and sort if one is larger."""
 
 
+class FusedLoss(IntEnum):
+    """The losses whose derivatives the tuned backends work out while they update the scores."""
+
+    NONE = 0
+    SQUARED_ERROR = 1
+    LOGISTIC = 2
+    SOFTMAX = 3
+
+
 class Function(IntEnum):
     EXP = 0
     LOG = 1

@@ -131,8 +131,7 @@ class Workspace:
         self.counts_rows = self.rules.min_samples_leaf > 1
         """Whether histograms count rows, beside summing gradients and hessians."""
 
-        self.gradients = self.xp.empty_like(self.scores)
-        self.hessians = self.xp.empty_like(self.scores)
+        self._allocate_derivatives()
         self.trees = Records.zeros(TREE_FIELDS, (self.n_trees,), self.xp, self.device)
         self.trees["round"] = self.first_round
         self._allocate_nodes(1)
@@ -145,6 +144,10 @@ class Workspace:
         """Each row's number among the rows of all workers, from which its hashes are drawn."""
         numbers = self.row_numbers
         return self.xp.arange(self.n_rows, device=self.device) if numbers is None else numbers
+
+    def _allocate_derivatives(self) -> None:
+        self.gradients = self.xp.empty_like(self.scores)
+        self.hessians = self.xp.empty_like(self.scores)
 
     def _allocate_nodes(self, capacity: int) -> None:
         bins = self.table.bins

@@ -23,7 +23,7 @@ class Booster:
         scores: Array,
         first_round: int,
     ) -> None:
-        loss = plan.loss
+        self.loss = loss = plan.loss
         self.learning_rate, rules, self.max_searched_step = plan.learning_rate, plan.rules, math.inf
         if loss.searches_line:
             # The grower's steps are then in other units than the leaves', and must not be bounded.
@@ -33,38 +33,56 @@ class Booster:
             rules,
             outcomes.targets,
             outcomes.weights,
-            scores,
+            self._grown_scores(scores, backend),
             outcomes.reducer,
             plan.monotone,
             plan.interaction_sets,
             first_round,
             outcomes.row_numbers,
         )
-        self.objective = loss.objective(work, outcomes)
         self.primitives = backend.tree_primitives(work)
         self.grower = Grower(self.primitives, plan.gamma)
-        self.history = History(work)
         self.fused = loss.fused if self.primitives.fuses_losses else FusedLoss.NONE
+        self._start(backend, outcomes, scores)
         is_repeatable = (
             self.grower.is_planned and self.objective.is_device_code and not work.reducer.is_distributed
         )
         self._replay = backend.repeatable(self._play_round) if is_repeatable else None
+
+    def _grown_scores(self, scores: Array, backend: Backend) -> Array:
+        """The scores that get a tree each."""
+        return scores
+
+    def _start(self, backend: Backend, outcomes: Outcomes, scores: Array) -> None:
+        self.objective = self.loss.objective(self.work, outcomes)
+        self.history = History(self.work)
         self._update_scores()
 
     def add_round(self) -> None:
         (self._replay or self._play_round)()
         self.history.record_round()
 
+    def add_latest(self, table: BinnedTable, scores: Array) -> None:
+        """Add the latest round to the scores of other rows, of shape (outputs, rows)."""
+        xp, values, leaves = self.work.xp, self.work.nodes["value"], self.primitives.find_leaves(table)
+        if values.shape[0] == 1:
+            scores += xp.take(values[0, :], leaves[0, :])
+        else:
+            scores += xp.take_along_axis(values, leaves, axis=1)
+
     def close(self) -> None:
         """Let go of the recorded round, whose reference to this object would keep its memory in use."""
         self._replay = None
 
     def _play_round(self) -> None:
-        steps = self.objective.leaf_steps(self.grower.grow())
+        self.work.nodes["value"] = self._leaf_values(self.grower.grow())
+        self._update_scores()
+
+    def _leaf_values(self, leaves: Array) -> Array:
+        steps = self.objective.leaf_steps(leaves)
         if self.max_searched_step < math.inf:
             steps = clip(steps, self.max_searched_step)
-        self.work.nodes["value"] = steps * self.learning_rate
-        self._update_scores()
+        return steps * self.learning_rate
 
     def _update_scores(self) -> None:
         """Add the latest trees to the scores, and work out the next round's gradients."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from gpugbdt.arrays import Array, to_host
-from gpugbdt.backends.interface import TreePrimitives
+from gpugbdt.boosting.booster import Booster
 from gpugbdt.boosting.loop import ROUNDS_AHEAD
 from gpugbdt.boosting.plan import Plan
 from gpugbdt.losses.base import Link
@@ -49,16 +49,11 @@ class Monitor:
                 for rounds in ((), (ROUNDS_AHEAD,))
             )
 
-    def follow_round(self, primitives: TreePrimitives) -> None:
+    def follow_round(self, booster: Booster) -> None:
         """Add the latest trees to the eval sets' scores, and measure. It changes nothing on the host."""
-        xp, values = primitives.work.xp, primitives.work.nodes["value"]
         for _, scores, table, _ in self.sets.values():
             if table is not None:
-                leaves = primitives.find_leaves(table)
-                if values.shape[0] == 1:
-                    scores += xp.take(values[0, :], leaves[0, :])
-                else:
-                    scores += xp.take_along_axis(values, leaves, axis=1)
+                booster.add_latest(table, scores)
         self._measure()
 
     def _measure(self, shift: Array | None = None) -> None:

@@ -26,5 +26,7 @@ class Plan:
     watches_training: bool
     patience: int | None
     """The rounds without a better metric after which the training stops."""
+    has_vector_leaves: bool = False
+    """Whether a round is one tree for all outputs."""
     min_rounds: int = 1
     """No earlier round counts as the best, unless the training ends before it."""

@@ -11,6 +11,7 @@ from gpugbdt.boosting.booster import Booster
 from gpugbdt.boosting.monitor import HELD_OUT, TRAINING, Monitor, Watched
 from gpugbdt.boosting.plan import Plan
 from gpugbdt.boosting.stopping import Stopping
+from gpugbdt.boosting.vector_booster import VectorBooster
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.model.model import Model, starting_scores
 from gpugbdt.structures.bins import BinnedTable
@@ -53,8 +54,9 @@ class Training:
         first_value = monitor.values_now()[-1] if earlier and plan.patience else None
         self.stopping = Stopping(plan, monitor.values_from, self.rounds, first_value)
 
-        self.booster = Booster(backend, plan, rows.binned, learned, scores, self.rounds)
-        follow_round = partial(monitor.follow_round, self.booster.primitives)
+        booster_type = VectorBooster if plan.has_vector_leaves else Booster
+        self.booster = booster_type(backend, plan, rows.binned, learned, scores, self.rounds)
+        follow_round = partial(monitor.follow_round, self.booster)
         # Only planned growth keeps its node table in one place.
         is_repeatable = (
             self.booster.grower.is_planned and monitor.is_device_code and not learned.reducer.is_distributed
@@ -85,7 +87,7 @@ class Training:
         if self.rounds == self.first_round:
             return None
         forest = self.booster.history.forest()
-        if not np.isfinite(forest.value[forest.left < 0]).all():
+        if not np.isfinite(forest.value).T[..., forest.left < 0].all():
             raise ValueError("Training diverged: a leaf's value is not finite. Lower learning_rate")
         return forest
 

@@ -81,5 +81,6 @@ def _agree(expected: Outcome, actual: Outcome) -> bool:
 
 def _bits(outcome: Outcome) -> list[str]:
     """As text, in which NaN equals itself and every float keeps all of its digits."""
-    arrays = (outcome.model.model_.base_scores, *outcome.model.trees_table().values(), *outcome.exact)
+    model = outcome.model.model_
+    arrays = (model.base_scores, model.forest.value, *outcome.model.trees_table().values(), *outcome.exact)
     return [repr(to_host(array).tolist()) for array in arrays]

@@ -54,6 +54,10 @@ def trials(
         explained = model.shap_values(upload(X[:70])), model.shap_interactions(upload(X[:5]))
         return Outcome(model, (model.apply(X.astype(np.float64)),), explained)
 
+    def vector_leaves() -> Outcome:
+        model = GBDTClassifier(**short, multi_strategy="multi_output_tree").fit(narrow[few], labels[few])
+        return Outcome(model, (model.predict_proba(upload(narrow[few])),))
+
     def named_columns() -> Outcome:
         columns = {"text": np.array(["a", "b", "c"])[labels], "count": labels, "real": y.astype(np.float64)}
         model = GBDTClassifier(**short).fit(columns, X[:, 2] > 0)
@@ -84,5 +88,5 @@ def trials(
         return Outcome(GBDTRanker(**short).fit(narrow, labels, qid=np.arange(n_rows) // 40))
 
     tables = (regression, categories, classes_and_shap, named_columns, best_first, drawn_thresholds)
-    losses = (sparse_poisson, quantiles, huber, ranking)
+    losses = (sparse_poisson, quantiles, huber, ranking, vector_leaves)
     return {trial.__name__.replace("_", " "): trial for trial in (*tables, *losses)}

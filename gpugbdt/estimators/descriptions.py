@@ -17,7 +17,7 @@ MEANINGS = {
         "loss": "What training minimises. A function takes `(y, raw)`, and `qid` for a ranker, and returns "
         "each row's gradient and hessian.",
         "n_estimators": "The number of rounds, or with early stopping the most. A round grows one tree for "
-        f"each output. {CHOSEN}",
+        f"each output, or one for all: see `multi_strategy`. {CHOSEN}",
         "learning_rate": f"What each tree is multiplied by. A lower rate needs more rounds. {CHOSEN}",
         "base_score": "The prediction before any tree, in the target's units or as a probability. None is "
         "the constant that minimises the loss, or a raw score of 0 for AdaBoost and ranking.",
@@ -31,6 +31,8 @@ MEANINGS = {
         "min_samples_split": "The fewest rows that a node needs to be split, whatever their weights.",
         "min_samples_leaf": "The fewest rows in a leaf, whatever their weights. Above 1 it slows training, "
         "which `min_child_weight` does not.",
+        "multi_strategy": "With several outputs, 'one_output_per_tree' grows a tree for each in a round, and "
+        f"'multi_output_tree' grows one with a vector in each leaf. {CHOSEN}",
         "max_bin": "The most bins for a column of numbers, counting one for missing values if it has any.",
     },
     "Regularisation": {

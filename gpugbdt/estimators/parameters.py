@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from gpugbdt.fitting.deriving import KINDS
+from gpugbdt.fitting.strategy import TREE_PER_OUTPUT, VECTOR_LEAVES
 from gpugbdt.fitting.tree_rules import is_list
 from gpugbdt.tables.vectors import MAX_TARGET
 
@@ -96,6 +97,7 @@ class Parameters(BaseEstimator):
     min_samples_split: int = parameter(2, integer(2))
     min_samples_leaf: int = parameter(1, integer(1))
     max_bin: int = parameter(256, integer(2, 65_535))
+    multi_strategy: str | None = parameter(None, one_of(TREE_PER_OUTPUT, VECTOR_LEAVES))
 
     reg_lambda: float | None = parameter(None, NON_NEGATIVE)
     reg_alpha: float = parameter(0.0, NON_NEGATIVE)

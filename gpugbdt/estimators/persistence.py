@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from gpugbdt.estimators.fitted import FittedEstimator
+from gpugbdt.fitting.strategy import TREE_PER_OUTPUT
 from gpugbdt.model.saving import describe_classes, describe_model, model_from
 from gpugbdt.model.saving_json import (
     ModelFileError,
@@ -118,8 +119,10 @@ def _estimator_from(document: Any) -> Any:
 
 
 def _with_later_records(records: dict[str, Any]) -> dict[str, Any]:
-    """A fit of format version 1 ran no folds and derived no columns."""
-    parameters = {"cv": None, "derived_features": False} | records["parameters_"]
+    """A fit of format version 1 ran no folds, derived no columns, and had no vector leaves."""
+    parameters = {"cv": None, "derived_features": False, "multi_strategy": TREE_PER_OUTPUT} | records[
+        "parameters_"
+    ]
     return {"cv_score_": None} | records | {"parameters_": parameters}
 
 

@@ -166,7 +166,7 @@ def _ensemble(model: Model) -> dict[str, Any]:
     parts: dict[str, list[np.ndarray]] = {}
     members: list[float] = []
     n_splits = n_leaves = 0
-    for tree in exported_trees(model, with_base=True):
+    for tree in exported_trees(model.with_scalar_leaves(), with_base=True):
         if len(tree.left) == 1:
             left, value = np.array([1, -1, -1]), tree.value.repeat(3)
             tree = replace(tree, left=left, value=value, feature=np.zeros(1, int), threshold=np.zeros(1))

@@ -40,7 +40,7 @@ def to_shap(model: Explaining, *, offset: float | None = None, **options: Any) -
     trees = []
     for tree in exported_trees(fitted, with_base=False):
         is_leaf, values = tree.left < 0, np.zeros((len(tree.left), forest.n_outputs))
-        values[:, tree.output] = tree.value
+        values[:, slice(None) if forest.has_vector_leaves else tree.output] = tree.value
         trees.append(
             {
                 "children_left": tree.left,

@@ -9,6 +9,8 @@ from gpugbdt.extras import from_extra
 from gpugbdt.losses.base import Link
 from gpugbdt.model.absorbing import absorbed
 
+EVERY_OUTPUT = -1
+
 _TASKS_AND_POSTPROCESSORS = {
     Link.IDENTITY: ("kRegressor", "identity"),
     Link.LOG: ("kRegressor", "exponential"),
@@ -33,7 +35,8 @@ def to_treelite(model: Explaining, *, raw: bool = False, offset: float | None = 
     warn_of_derived_columns(fitted)
     task, postprocessor = _TASKS_AND_POSTPROCESSORS[link]
     outputs, zeros = list(map(forest.output_of, range(forest.n_trees))), [0] * forest.n_trees
-    has_classes = link is Link.SOFTMAX
+    has_classes, width = link is Link.SOFTMAX, forest.n_outputs // forest.trees_per_round
+    outputs = [EVERY_OUTPUT] * forest.n_trees if forest.has_vector_leaves else outputs
     builder = ModelBuilder(
         threshold_type="float64",
         leaf_output_type="float64",
@@ -43,7 +46,7 @@ def to_treelite(model: Explaining, *, raw: bool = False, offset: float | None = 
             average_tree_output=False,
             num_target=1 if has_classes else forest.n_outputs,
             num_class=[forest.n_outputs] if has_classes else [1] * forest.n_outputs,
-            leaf_vector_shape=(1, 1),
+            leaf_vector_shape=(1, width) if has_classes else (width, 1),
         ),
         tree_annotation=TreeAnnotation(
             num_tree=forest.n_trees,

@@ -42,7 +42,7 @@ def to_xgboost(
     """
     if os.fspath(path).lower().endswith(".ubj"):
         raise ValueError("The file is JSON, which XGBoost cannot load under the suffix .ubj. Use .json")
-    fitted = absorbed(model_of(model))
+    fitted = absorbed(model_of(model)).with_scalar_leaves()
     schema, forest = fitted.schema, fitted.forest
     check_offset(fitted, offset)
     link = exported_link(fitted, raw)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from gpugbdt.binning.passes import apply_bins, bin_like, choose_bins
+from gpugbdt.boosting.plan import Plan
 from gpugbdt.features.derived import Derived
 from gpugbdt.features.table import with_derived
 from gpugbdt.fitting.deriving import Recipe
@@ -17,7 +18,7 @@ MIN_RETURNED_ROWS = 2**22
 """From here, the temporaries that a device's pool has cached are worth a trip to its driver."""
 
 
-def binned(examples: Examples, recipe: Recipe, max_bin: int) -> BinnedTable:
+def binned(examples: Examples, recipe: Recipe, max_bin: int, plan: Plan) -> BinnedTable:
     backend, weights = examples.backend, examples.outcomes.weights
     table = with_derived(examples.table, recipe.columns, backend, recipe.hidden)
 
@@ -25,7 +26,7 @@ def binned(examples: Examples, recipe: Recipe, max_bin: int) -> BinnedTable:
         level_counts = np.pad(examples.schema.level_counts, (0, len(recipe.columns)))
         level_counts[list(recipe.hidden)] = 0
         bins = choose_bins(table, level_counts, weights, max_bin, backend, examples.numbering)
-        require_room_to_bin(examples, bins, is_trained_on=True)
+        require_room_to_bin(examples, bins, plan)
         return apply_bins(table, bins, backend)
 
     is_large = table.shape[0] >= MIN_RETURNED_ROWS
@@ -43,7 +44,7 @@ def binned_like(examples: Examples, derived: Sequence[Derived], bins: Bins) -> B
     table = with_derived(examples.table, derived, examples.backend)
 
     def make() -> BinnedTable:
-        require_room_to_bin(examples, bins, is_trained_on=False)
+        require_room_to_bin(examples, bins, None)
         return bin_like(table, bins, examples.backend)
 
     return _cached(examples, (derived, edges), make)

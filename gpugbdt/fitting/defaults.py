@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from gpugbdt.fitting.count_tables import count_unit
 from gpugbdt.fitting.deriving import CALENDAR, STATISTICS
 from gpugbdt.fitting.examples import Examples
+from gpugbdt.fitting.strategy import MAX_VECTOR_RATE, chosen_strategy, cover_share, has_vector_leaves, pace
 from gpugbdt.fitting.target_tails import Tails, measure_tails
 from gpugbdt.losses.base import Loss
 from gpugbdt.losses.outcomes import TINY_ROWS, Outcomes
@@ -67,6 +68,7 @@ def by_rule(
     """The parameters, with none left open."""
     outcomes, loss, (rows, n_features, hessian, _, tails) = examples.outcomes, examples.goal.loss, profile
     given = given | {"max_depth": TYPICAL_DEPTH} if given["max_depth"] == "auto" else given
+    given = given | {"multi_strategy": given["multi_strategy"] or chosen_strategy(given, loss)}
     # A tree that did not see an outlier, or the column that sets it apart, spreads it over its neighbours.
     samples = rows >= SMALL_ROWS and not tails.has_outlier and loss.allows_sampling
     shrinkage, leaf_rows = _leaf_regularisers(tails, loss, rows)
@@ -75,7 +77,7 @@ def by_rule(
         "n_estimators": earlier_rounds + rounds,
         "learning_rate": rate,
         "reg_lambda": shrinkage * hessian,
-        "min_child_weight": leaf_rows * hessian,
+        "min_child_weight": leaf_rows * hessian * cover_share(given, loss),
         "max_delta_step": loss.max_step,
         "category_smoothing": (10 if rows < SMALL_ROWS else 100) * hessian,
         "subsample": 0.8 if samples else 1.0,
@@ -93,8 +95,9 @@ def _length(given: dict[str, Any], outcomes: Outcomes, loss: Loss, rows: int) ->
     depth = min(given["max_depth"] or MAX_COUNTED_DEPTH, MAX_COUNTED_DEPTH)
     if given["max_leaf_nodes"]:
         depth = min(depth, int(given["max_leaf_nodes"]).bit_length())
+    typical = loss.typical_length(outcomes) * pace(given, loss)
     # Square roots are exactly rounded on every machine, and powers are not.
-    return loss.typical_length(outcomes) * math.sqrt(math.sqrt(rows / TYPICAL_ROWS)) * TYPICAL_DEPTH / depth
+    return typical * math.sqrt(math.sqrt(rows / TYPICAL_ROWS)) * TYPICAL_DEPTH / depth
 
 
 def _schedule(
@@ -108,7 +111,7 @@ def _schedule(
         return max(MIN_ROUNDS, round(min(headroom * length / float(rate), MAX_ROUNDS))), rate
     # Under early stopping the rounds are only a limit, and a generous one must not slow the fit.
     expected_rounds = min(rounds, usual_rounds) if given["early_stopping_rounds"] else rounds
-    rate = min(length / expected_rounds, MAX_RATE)
+    rate = min(length / expected_rounds, MAX_VECTOR_RATE if has_vector_leaves(given, loss) else MAX_RATE)
     if loss.averages_targets:
         rate = min(rate, max(MAX_REGRESSION_RATE, MIN_REGRESSION_LENGTH / expected_rounds))
     return headroom * usual_rounds, two_digits(rate)

@@ -22,7 +22,7 @@ from gpugbdt.fitting.warm_start import check_continuation
 from gpugbdt.model.model import Model
 from gpugbdt.workers.reducer import Reducer
 
-LEFT_TO_DATA = {"derived_features": None, "max_depth": "auto"}
+LEFT_TO_DATA = {"derived_features": None, "multi_strategy": None, "max_depth": "auto"}
 """With these values, a warm start keeps what the earlier fit chose."""
 
 MIN_JUDGED_LENGTH = 3.0

@@ -8,13 +8,15 @@ import numpy as np
 
 from gpugbdt.backends.histogram_pool import MIN_SLOTS
 from gpugbdt.backends.host_memory import require_host_memory
+from gpugbdt.backends.interface import FusedLoss
 from gpugbdt.boosting.plan import Plan
 from gpugbdt.boosting.training import Training
 from gpugbdt.fitting.examples import Examples
+from gpugbdt.fitting.footprint import Footprint
 from gpugbdt.structures.bins import Bins
 
-NODE_BYTES = 53
-"""The size of a node in the arrays of a `Forest`."""
+NODE_BYTES = 45
+"""The size of a node in the arrays of a `Forest`, apart from its values."""
 
 SUMMING_BYTES = 13
 """For each row while its level is summed: its tenth, its group and a value."""
@@ -30,7 +32,7 @@ def require_room_to_fit(
     """Before binning, by the least that the fit could need."""
     subject = _describe(examples) + (f" and {n_derived:,} derived columns" if n_derived else "")
     counts = np.pad(examples.footprint.least_bin_counts, (0, n_derived), constant_values=1)
-    examples.backend.require_memory(_working_bytes(examples, eval_sets, counts), subject)
+    examples.backend.require_memory(_working_bytes(plan, examples, eval_sets, counts), subject)
     # The trees are held twice while they are joined into one forest.
     require_host_memory(
         2 * _model_bytes(plan, parameters, examples),
@@ -48,7 +50,7 @@ def require_room_for_folds(
         counts, n_slots = first.booster.work.table.features["bins"], 2 * first.booster.primitives.max_width
         # On a GPU the pools of later folds shrink to what memory is left, but on the host they do not.
         n_slots = n_slots if trained.backend.free_bytes() is None else MIN_SLOTS
-        needed = (n_folds - 1) * _working_bytes(trained, [held_out], counts, n_slots)
+        needed = (n_folds - 1) * _working_bytes(plan, trained, [held_out], counts, n_slots)
         trained.backend.require_memory(needed, f"{subject}, which early stopping trains at once,")
     require_host_memory(
         n_folds * _model_bytes(plan, parameters, trained),
@@ -70,10 +72,13 @@ def require_room_for_statistics(examples: Examples, n_categories: int) -> None:
     examples.backend.require_memory(needed, f"{_describe(examples)}, {n_categories:,} of them categories,")
 
 
-def require_room_to_bin(examples: Examples, bins: Bins, is_trained_on: bool) -> None:
-    """Once the edges are chosen, and with them the width of each feature's bins and histogram."""
+def require_room_to_bin(examples: Examples, bins: Bins, plan: Plan | None) -> None:
+    """Once the edges are chosen, and with them the width of each feature's bins and histogram.
+
+    Rows that are not trained on have no `plan`.
+    """
     rows, counts, backend = examples.footprint, bins.value_bins + bins.has_missing, examples.backend
-    training = rows.training_bytes(examples.goal.loss.n_outputs, counts) if is_trained_on else 0
+    training = _training_bytes(plan, rows, counts, MIN_SLOTS) if plan else 0
     backend.require_memory(rows.bin_bytes(counts, backend.reads_rows) + training, _describe(examples))
 
 
@@ -85,14 +90,28 @@ def _describe(examples: Examples) -> str:
 
 
 def _working_bytes(
-    examples: Examples, eval_sets: Iterable[Examples], bin_counts: np.ndarray, n_slots: int = MIN_SLOTS
+    plan: Plan,
+    examples: Examples,
+    eval_sets: Iterable[Examples],
+    bin_counts: np.ndarray,
+    n_slots: int = MIN_SLOTS,
 ) -> int:
     """What a training holds on the backend, beyond the targets and weights of its rows."""
     rows, watched = examples.footprint, [own.footprint for own in eval_sets]
     n_outputs, by_row = examples.goal.loss.n_outputs, examples.backend.reads_rows
     bins = sum(own.bin_bytes(bin_counts, by_row) for own in (rows, *watched) if not own.has_bins)
     watching = sum(own.watching_bytes(n_outputs) for own in watched)
-    return bins + watching + rows.training_bytes(n_outputs, bin_counts, n_slots)
+    return bins + watching + _training_bytes(plan, rows, bin_counts, n_slots)
+
+
+def _training_bytes(plan: Plan, rows: Footprint, bin_counts: np.ndarray, n_slots: int) -> int:
+    if not plan.has_vector_leaves:
+        return rows.training_bytes(plan.loss.n_outputs, bin_counts, n_slots)
+    # Each output has its scores, and the derivatives of a loss that is not fused.
+    cell_bytes = 24 if plan.loss.fused is FusedLoss.NONE else 8
+    return (
+        rows.training_bytes(1, bin_counts, n_slots) + cell_bytes * plan.loss.n_outputs * rows.table.shape[0]
+    )
 
 
 def _model_bytes(plan: Plan, parameters: dict[str, Any], examples: Examples) -> int:
@@ -101,9 +120,10 @@ def _model_bytes(plan: Plan, parameters: dict[str, Any], examples: Examples) -> 
     Only the rounds that are sure to run count, and a tree has at most the square root of its rows as leaves.
     """
     n_rounds = 1 if parameters["callbacks"] else min(plan.n_rounds, plan.patience or plan.n_rounds)
-    n_trees, rules = plan.loss.n_outputs, plan.rules
+    n_outputs, rules = plan.loss.n_outputs, plan.rules
+    n_trees, width = (1, n_outputs) if plan.has_vector_leaves else (n_outputs, 1)
     by_rows = math.isqrt(examples.numbering.total // (n_trees * rules.min_samples_leaf)) or 1
     leaves = min(
         by_rows, 2 ** min(rules.max_depth, 31), rules.max_splits + 1 if rules.max_splits else by_rows
     )
-    return n_rounds * n_trees * (2 * leaves - 1) * NODE_BYTES
+    return n_rounds * n_trees * (2 * leaves - 1) * (NODE_BYTES + 8 * width)

@@ -9,6 +9,7 @@ from gpugbdt.boosting.plan import Plan
 from gpugbdt.features.lookups import is_rank
 from gpugbdt.fitting.deriving import Recipe
 from gpugbdt.fitting.examples import Examples
+from gpugbdt.fitting.strategy import TREE_PER_OUTPUT, has_vector_leaves
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.tree_rules import interaction_sets, monotone_directions, tree_rules
 from gpugbdt.losses.base import Link
@@ -24,6 +25,11 @@ def make_plan(
         if loss.link is Link.SOFTMAX:
             raise ValueError(
                 "monotone_constraints needs two classes: with more, not every probability can rise"
+            )
+        if has_vector_leaves(parameters, loss):
+            raise ValueError(
+                f"monotone_constraints needs multi_strategy={TREE_PER_OUTPUT!r}: one tree's bounds cannot "
+                "hold for every output"
             )
         monotone = np.array([*monotone, *(monotone[own.sources[0]] * is_rank(own) for own in recipe.columns)])
     sets = interaction_sets(parameters["interaction_constraints"], schema)
@@ -44,4 +50,5 @@ def make_plan(
         metrics=task.metrics(loss),
         watches_training=parameters["eval_metric"] is not None and not has_other_rows,
         patience=parameters["early_stopping_rounds"],
+        has_vector_leaves=has_vector_leaves(parameters, loss),
     )

@@ -101,7 +101,7 @@ def start(
     backend, recipe = examples.backend, derive(parameters, examples, is_held_out, earlier)
     plan = replace(make_plan(parameters, task, examples, recipe, bool(eval_sets)), **plan_changes)
     require_room_to_fit(plan, parameters, examples, eval_sets.values(), len(recipe.columns))
-    table, derived = binned(examples, recipe, parameters["max_bin"]), recipe.for_new_rows
+    table, derived = binned(examples, recipe, parameters["max_bin"], plan), recipe.for_new_rows
     earlier_columns = earlier.derived if earlier else ()
     earlier_table = with_derived(examples.table, recipe.seen_in_training(earlier_columns), backend)
     watched = {

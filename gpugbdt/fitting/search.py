@@ -13,6 +13,7 @@ import numpy as np
 from gpugbdt.fitting.defaults import MAX_ROUNDS, MIN_SAMPLED_FEATURES, Profile, two_digits
 from gpugbdt.fitting.deriving import PAIRS, may_gain_by_pairs
 from gpugbdt.fitting.examples import Examples
+from gpugbdt.fitting.strategy import MAX_VECTOR_RATE, cover_share, pace
 from gpugbdt.fitting.trials import Trial, Trials
 
 Way = list[dict[str, Any]]
@@ -44,8 +45,10 @@ def search(
 ) -> tuple[dict[str, Any], float]:
     """The parameters of the final fit, and the loss's metric that held-out rows saw with them."""
     is_large = profile.rows > LARGE_ROWS
-    rate = max(given["learning_rate"] or 0.0, LARGE_TRIAL_RATE if is_large else TRIAL_RATE)
-    n_rounds, patience = (max(10, round(length / rate)) for length in (TRIAL_LENGTH, PATIENT_LENGTH))
+    factor = pace(by_rule, examples.goal.loss)
+    rate = min(factor * (LARGE_TRIAL_RATE if is_large else TRIAL_RATE), MAX_VECTOR_RATE)
+    rate = max(given["learning_rate"] or 0.0, rate)
+    n_rounds, patience = (max(10, round(factor * length / rate)) for length in (TRIAL_LENGTH, PATIENT_LENGTH))
     schedule = {"learning_rate": rate, "n_estimators": n_rounds}
     best = first = trials.run(
         _first_parameters(given, examples, profile, by_rule) | schedule, "trial 1", patience
@@ -70,7 +73,7 @@ def search(
     least = 3 * best.n_rounds if is_large else MIN_FINAL_ROUNDS
     most = min(MAX_FINAL_ROUNDS, 20 * math.sqrt(profile.rows))
     rate = given["learning_rate"] or two_digits(
-        max(MIN_FINAL_RATE, length / min(max(length / FINAL_RATE, least), most))
+        max(MIN_FINAL_RATE, length / min(max(length / (factor * FINAL_RATE), least), most))
     )
     schedule = {"learning_rate": rate, "n_estimators": max(1, round(min(length / rate, MAX_ROUNDS)))}
     return best.parameters | schedule, float(best.own_metric[round(trusted)].mean())
@@ -92,7 +95,7 @@ def _first_parameters(
     """With a length that suits the table, leaves may be smaller than the fixed rule lets them be."""
     first: dict[str, Any] = {}
     if not (examples.goal.loss.searches_line or profile.tails.has_outlier):
-        first["min_child_weight"] = 0.1 * profile.hessian
+        first["min_child_weight"] = 0.1 * profile.hessian * cover_share(by_rule, examples.goal.loss)
     if profile.count_unit:
         first["subsample"] = 1.0
     if by_rule["max_features"] != 1.0:
@@ -103,7 +106,9 @@ def _first_parameters(
 def _choices(given: dict[str, Any], examples: Examples, first: Trial) -> Iterator[list[Way]]:
     """For each parameter that is ours to choose, the ways from the first trial, the likelier one first."""
     parameters = first.parameters
-    is_weak = first.best_rounds * parameters["learning_rate"] < WEAK_LENGTH
+    is_weak = first.best_rounds * parameters["learning_rate"] < WEAK_LENGTH * pace(
+        parameters, examples.goal.loss
+    )
 
     def ways(name: str, simpler: list[Any], richer: list[Any]) -> list[Way]:
         both = (simpler, richer) if is_weak else (richer, simpler)

@@ -9,6 +9,7 @@ from gpugbdt.features.lookups import Lookup, is_lasting, is_rank, order_of, rank
 from gpugbdt.features.table import sources_of
 from gpugbdt.fitting.dataset import Input
 from gpugbdt.fitting.examples import Examples
+from gpugbdt.fitting.strategy import has_vector_leaves
 from gpugbdt.fitting.tree_rules import monotone_directions
 from gpugbdt.model.model import Model
 from gpugbdt.model.recoding import with_wider_schema
@@ -67,6 +68,8 @@ def check_continuation(
         )
     if parameters["base_score"] not in (None, earlier["base_score"]):
         raise ValueError("warm_start cannot change base_score: the model keeps the start that it has")
+    if has_vector_leaves(parameters, loss) != model.forest.has_vector_leaves:
+        raise ValueError("warm_start cannot change multi_strategy: the model keeps the leaves that it has")
     if parameters["derived_features"] != earlier["derived_features"]:
         raise ValueError("warm_start cannot change derived_features: the model keeps the columns it has")
     listed, settled = parameters["categorical_features"], earlier["categorical_features"]

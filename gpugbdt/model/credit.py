@@ -6,6 +6,7 @@ from gpugbdt.arrays import Array
 from gpugbdt.backends.interface import Backend
 from gpugbdt.model.absorbing import absorbed_sections
 from gpugbdt.model.model import Model
+from gpugbdt.structures.forest import Forest
 from gpugbdt.structures.table import dense_blocks
 from gpugbdt.tables.array_table import ArrayTable
 
@@ -42,16 +43,24 @@ def shap_values(model: Model, block: Array, interactions: bool, backend: Backend
 
 def _shap_values_of_section(model: Model, block: Array, interactions: bool, backend: Backend) -> Array:
     if not model.derived:
-        return backend.shap_values(model.forest, block, interactions)
+        return _shap_values_of_forest(model.forest, block, interactions, backend)
     xp, n_own = backend.xp, model.schema.n_features
     whole = xp.concat(list(dense_blocks(model.as_trees_read(ArrayTable(block), backend))))
-    values = backend.shap_values(model.forest, whole, interactions)
+    values = _shap_values_of_forest(model.forest, whole, interactions, backend)
     for _ in range(1 + interactions):
         _hand_to_sources(model, values)
         values = xp.concat([values[:, :n_own, ...], values[:, -1:, ...]], axis=1)
         values = xp.permute_dims(values, (0, 2, 1, 3)) if interactions else values
     # The two sides of the diagonal were summed in different orders.
     return (values + xp.permute_dims(values, (0, 2, 1, 3))) / 2 if interactions else values
+
+
+def _shap_values_of_forest(forest: Forest, block: Array, interactions: bool, backend: Backend) -> Array:
+    """Vector leaves are toured for one output at a time, so that only one output's tours are in memory."""
+    if not forest.has_vector_leaves:
+        return backend.shap_values(forest, block, interactions)
+    parts = map(forest.of_output, range(forest.n_outputs))
+    return backend.xp.concat([backend.shap_values(part, block, interactions) for part in parts], axis=-1)
 
 
 def _hand_to_sources(model: Model, credits: Array) -> None:

@@ -124,12 +124,15 @@ def trees_table(model: Model) -> dict[str, np.ndarray]:
     model = model.pruned
     forest, n_own = model.forest, model.schema.n_features
     tree = np.repeat(np.arange(forest.n_trees), np.diff(forest.tree_starts))
+    value = forest.value.copy()
     table = {
         "tree": tree,
         "node": np.arange(len(tree)) - forest.tree_starts[tree],
         "left": forest.left.copy(),
         "right": np.where(forest.left < 0, -1, forest.left + 1),
-        **{name: getattr(forest, name).copy() for name in NODE_ARRAYS[1:]},
+        **{name: getattr(forest, name).copy() for name in NODE_ARRAYS[1:-1]},
+        # A column must have one axis, so each vector is an object.
+        "value": np.fromiter(value, object, len(tree)) if forest.has_vector_leaves else value,
         "left_levels": np.full(len(tree), None, dtype=object),
         "derived": np.array([*[None] * n_own, *column_names(model)[n_own:], None], object)[forest.feature],
     }
@@ -205,7 +208,9 @@ def rules(model: Model, tree: int) -> list[str]:
     while pending:
         node, conditions = pending.pop()
         if forest.left[node] < 0:
-            lines.append(f"if {' and '.join(conditions) or 'true'} then {forest.value[node]:.6g}")
+            numbers = ", ".join(f"{value:.6g}" for value in np.atleast_1d(forest.value[node]))
+            result = f"[{numbers}]" if forest.has_vector_leaves else numbers
+            lines.append(f"if {' and '.join(conditions) or 'true'} then {result}")
         else:
             left, right = branch_conditions(model, node)
             child = root + forest.left[node]

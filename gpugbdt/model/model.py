@@ -88,6 +88,10 @@ class Model:
             self, forest=replace(self.forest, feature=numbers[self.forest.feature]), derived=derived
         )
 
+    def with_scalar_leaves(self) -> Self:
+        """For the formats whose leaves hold one number."""
+        return replace(self, forest=self.forest.with_scalar_leaves())
+
     def first_rounds(self, n_rounds: int) -> Self:
         return replace(self, forest=self.forest.first_rounds(n_rounds))
 

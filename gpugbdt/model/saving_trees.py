@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpugbdt.model.saving_json import ModelFileError, array_member, expect
+from gpugbdt.model.saving_json import ModelFileError, array_member, expect, member
 from gpugbdt.structures.forest import NODE_ARRAYS, Forest
 from gpugbdt.tables.schema import Schema
 
@@ -22,20 +22,31 @@ DTYPES = {
 }
 
 
-def describe_forest(forest: Forest) -> dict[str, np.ndarray]:
-    return {name: getattr(forest, name) for name in DTYPES}
+def describe_forest(forest: Forest) -> dict[str, Any]:
+    arrays = {name: getattr(forest, name).reshape(-1) for name in DTYPES}
+    return {"vector_leaves": True} | arrays if forest.has_vector_leaves else arrays
 
 
 def forest_from(description: Any, schema: Schema, n_derived: int, n_outputs: int) -> Forest:
     arrays = {name: array_member(description, name, dtype) for name, dtype in DTYPES.items()}
     starts, left, feature = arrays["tree_starts"], arrays["left"], arrays["feature"]
+    has_vectors = "vector_leaves" in description and member(description, "vector_leaves", bool)
+    if has_vectors:
+        expect(
+            n_outputs > 1 and len(arrays["value"]) == n_outputs * len(left),
+            f'"vector_leaves" needs in "value" a number for each node and each of {n_outputs} output(s)',
+        )
+        arrays["value"] = arrays["value"].reshape(-1, n_outputs)
     for name in NODE_ARRAYS:
         expect(len(arrays[name]) == len(left), f'"{name}" and "left" differ in length')
     expect(
         len(starts) > 1 and starts[0] == 0 and starts[-1] == len(left) and np.all(starts[1:] > starts[:-1]),
         '"tree_starts" must ascend from 0 to the number of nodes',
     )
-    expect((len(starts) - 1) % n_outputs == 0, f"the trees do not make whole rounds of {n_outputs}")
+    expect(
+        has_vectors or (len(starts) - 1) % n_outputs == 0,
+        f"the trees do not make whole rounds of {n_outputs}",
+    )
     sizes = np.diff(starts)
     root = np.repeat(starts[:-1], sizes)
     node = np.arange(len(left)) - root
@@ -66,7 +77,9 @@ def forest_from(description: Any, schema: Schema, n_derived: int, n_outputs: int
     is_numeric = is_split & (words == 0)
     expect_of_nodes(np.isnan(arrays["threshold"]) != is_numeric, "threshold", "which does not suit its kind")
     for name in ("value", "gain", "cover"):
-        expect_of_nodes(np.isfinite(arrays[name]), name, "which is not finite")
+        expect_of_nodes(
+            np.isfinite(arrays[name]).reshape(len(left), -1).all(axis=1), name, "which is not finite"
+        )
     expect_of_nodes(
         np.where(is_split, arrays["cover"] > 0, arrays["cover"] >= 0), "cover", "which is too low"
     )

@@ -72,13 +72,13 @@ def tree(
     ax.set_axis_off()
 
     title = f"Tree {tree}" + (f", from node {node}" if node else "")
-    if forest.n_outputs > 1:
+    if forest.trees_per_round > 1:
         output = inspection.output_ids(fitted)[forest.output_of(tree)]
         title += f", for {wrap(inspection.output_name(fitted, output), 14, 1)}"
     ax.text(0, -TITLE_HEIGHT / 2, title, size=1.2 * FONT * scale, va="center", color=INK, **literal([title]))
-    largest = max(abs(forest.value[box.node]) for box in boxes) or 1.0
+    largest = max(abs(_shown_value(fitted, box.node)[0]) for box in boxes) or 1.0
     for box in boxes:
-        _draw_box(ax, box, forest.value[box.node] / largest, forest.left[box.node] < 0, scale)
+        _draw_box(ax, box, _shown_value(fitted, box.node)[0] / largest, forest.left[box.node] < 0, scale)
         if box.is_open:
             _draw_branches(
                 ax, box, inspection.missing_side(fitted, inspection.split_at(fitted, box.node)), scale
@@ -113,9 +113,19 @@ def _lay_out(model: Model, root: int, top: int, max_depth: int | None) -> tuple[
     return boxes, height
 
 
+def _shown_value(model: Model, node: int) -> tuple[float, str]:
+    """A node's value and a line about it. Of a vector it is the largest in size, and the line says whose."""
+    value = model.forest.value[node] + 0.0
+    if not model.forest.has_vector_leaves:
+        return value, ""
+    output = np.argmax(np.abs(value))
+    name = inspection.output_name(model, inspection.output_ids(model)[output])
+    return value[output], f"\n{wrap(f'for {name}', (END_WIDTH - PADDING) / FONT, 1)}"
+
+
 def _texts(model: Model, root: int, node: int, is_open: bool) -> tuple[str, str]:
     forest, schema = model.forest, model.schema
-    cover, value = f"cover {number(forest.cover[node])}", f"{forest.value[node] + 0.0:+.4g}"
+    cover, value = f"cover {number(forest.cover[node])}", "{:+.4g}{}".format(*_shown_value(model, node))
     if forest.left[node] < 0:
         return value, cover
     if not is_open:

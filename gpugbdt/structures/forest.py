@@ -1,7 +1,7 @@
 """The fitted trees, as flat arrays on the host."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -30,7 +30,10 @@ class Forest:
     count: np.ndarray
     """int64: the sampled rows."""
     value: np.ndarray
-    """float64, with the learning rate applied. At a split, the mean of its leaves, weighted by cover."""
+    """float64, with the learning rate applied. At a split, the mean of its leaves, weighted by cover.
+
+    It is (nodes, outputs) if the leaves hold vectors.
+    """
     category_starts: np.ndarray
     """int64 (nodes + 1): each node's span of `category_words`, empty unless it splits categories."""
     category_words: np.ndarray
@@ -41,9 +44,12 @@ class Forest:
         return len(self.tree_starts) - 1
 
     @property
+    def has_vector_leaves(self) -> bool:
+        return self.value.ndim == 2
+
+    @property
     def trees_per_round(self) -> int:
-        """A leaf holds one value, so each output needs a tree."""
-        return self.n_outputs
+        return 1 if self.value.ndim == 2 else self.n_outputs
 
     @property
     def n_rounds(self) -> int:
@@ -53,7 +59,7 @@ class Forest:
         return range(first_round * self.trees_per_round, end_round * self.trees_per_round)
 
     def output_of(self, tree: Any) -> Any:
-        """The raw score that a tree, or each of an array of trees, adds to."""
+        """The raw score that a tree, or each of an array of trees, adds to. With vector leaves, the first."""
         return tree % self.trees_per_round
 
     def left_codes(self, node: int) -> np.ndarray:
@@ -72,6 +78,26 @@ class Forest:
             **{name: getattr(self, name)[:n_nodes] for name in NODE_ARRAYS},
         )
 
+    def of_output(self, output: int) -> Self:
+        """Vector leaves' trees, with the values of one output alone."""
+        return replace(self, n_outputs=1, value=np.ascontiguousarray(self.value[:, output]))
+
+    def with_scalar_leaves(self) -> Self:
+        """The same scores from a tree for each output: a tree of vectors is repeated."""
+        if not self.has_vector_leaves:
+            return self
+        trees, outputs = np.divmod(np.arange(self.n_trees * self.n_outputs), self.n_outputs)
+        tree_starts, nodes = _spans(self.tree_starts, trees)
+        category_starts, words = _spans(self.category_starts, nodes)
+        return type(self)(
+            self.n_outputs,
+            tree_starts=tree_starts,
+            value=self.value[nodes, np.repeat(outputs, np.diff(tree_starts))],
+            category_starts=category_starts,
+            category_words=self.category_words[words],
+            **{name: getattr(self, name)[nodes] for name in NODE_ARRAYS if name != "value"},
+        )
+
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         def joined_starts(name: str) -> np.ndarray:
@@ -79,6 +105,8 @@ class Forest:
 
         if len(parts) == 1:
             return parts[0]
+        if not all(part.has_vector_leaves for part in parts):
+            parts = [part.with_scalar_leaves() for part in parts]
         return cls(
             parts[0].n_outputs,
             tree_starts=joined_starts("tree_starts"),
@@ -88,3 +116,10 @@ class Forest:
                 for name in (*NODE_ARRAYS, "category_words")
             },
         )
+
+
+def _spans(starts: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some spans of an array, laid end to end: where each now starts, and where each element came from."""
+    sizes = np.diff(starts)[chosen]
+    new_starts = np.concatenate([[0], np.cumsum(sizes)])
+    return new_starts, np.arange(new_starts[-1]) + np.repeat(starts[chosen] - new_starts[:-1], sizes)

@@ -3,9 +3,12 @@
 They wait on the device and cross to the host in bulk, so that a round never waits for a transfer.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpugbdt.arrays import Array, to_host
+from gpugbdt.backends.vector_interface import VectorWorkspace
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.compiling import compiled
 from gpugbdt.structures.forest import Forest
@@ -18,8 +21,9 @@ GAIN, VALUE, COVER = range(3)
 
 
 class History:
-    def __init__(self, work: Workspace) -> None:
-        self.work = work
+    def __init__(self, work: Workspace, outputs: VectorWorkspace | None = None) -> None:
+        """With `outputs`, the leaves hold their vectors."""
+        self.work, self.outputs = work, outputs
         self.buffers: list[Array] = []
         self.waiting = 0
         self.parts: list[Forest] = []
@@ -27,6 +31,7 @@ class History:
     def record_round(self) -> None:
         work = self.work
         kept = [work.nodes.span("left", "leaf_count"), work.nodes.span("gain", "cover"), work.categories]
+        kept += [self.outputs.values[None, ...]] if self.outputs else []
         if not self.buffers or self.buffers[0].shape[1:] != kept[0].shape:
             self._collect()
             rounds = max(1, BUFFER_BYTES // sum(8 * array.size for array in kept))
@@ -49,15 +54,42 @@ class History:
         if not self.waiting:
             return
         bins, n_trees = self.work.table.bins, self.waiting * self.work.n_trees
-        integers, reals, categories = (
+        integers, reals, categories, *vectors = (
             np.require(to_host(buffer[: self.waiting, ...]), requirements=["C", "W"]).reshape(
                 n_trees, *buffer.shape[2:]
             )
             for buffer in self.buffers
         )
         words_of_feature = np.where(bins.categorical, -(-bins.value_bins // 32), 0)
-        arrays = _collect_trees(integers, reals, categories, bins.edges, bins.first_edge, words_of_feature)
-        self.parts, self.waiting = [*self.parts, Forest(self.work.n_trees, *arrays)], 0
+        source, *arrays = _collect_trees(
+            integers, reals, categories, bins.edges, bins.first_edge, words_of_feature
+        )
+        forest = Forest(self.work.n_trees, *arrays)
+        if self.outputs:
+            value = _collect_vectors(vectors[0], source, forest.tree_starts, forest.left, forest.cover)
+            forest = replace(forest, n_outputs=self.outputs.n_trees, value=value)
+        self.parts, self.waiting = [*self.parts, forest], 0
+
+
+@compiled
+def _collect_vectors(
+    vectors: np.ndarray, source: np.ndarray, tree_starts: np.ndarray, left: np.ndarray, cover: np.ndarray
+) -> np.ndarray:
+    """`Forest.value`, from each tree's (outputs, nodes) in the node table."""
+    value = np.empty((len(left), vectors.shape[1]))
+    for tree in range(len(vectors)):
+        root = tree_starts[tree]
+        for node in range(tree_starts[tree + 1] - 1, root - 1, -1):
+            child = root + left[node]
+            for output in range(value.shape[1]):
+                if left[node] < 0:
+                    value[node, output] = vectors[tree, output, source[node]]
+                else:
+                    weighted = (
+                        cover[child] * value[child, output] + cover[child + 1] * value[child + 1, output]
+                    )
+                    value[node, output] = weighted / cover[node]
+    return value
 
 
 @compiled
@@ -69,7 +101,10 @@ def _collect_trees(
     first_edge: np.ndarray,
     words_of_feature: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
-    """The arrays of a `Forest`, in order. Numbering nodes afresh drops pruned ones and hides the batches."""
+    """Each node's place in the node table, and then the arrays of a `Forest`, in order.
+
+    Numbering nodes afresh drops pruned ones and hides the batches.
+    """
     n_trees, capacity = integers.shape[:2]
     tree_starts = np.zeros(n_trees + 1, np.int64)
     source = np.empty(n_trees * capacity, np.int32)
@@ -116,6 +151,7 @@ def _collect_trees(
                     threshold[node] = edges[first_edge[record[FEATURE]] + record[BIN]]
             category_starts[node] = n_words
     return (
+        source,
         tree_starts,
         left,
         feature,

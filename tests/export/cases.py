@@ -61,6 +61,12 @@ CASES = {
     "own loss": (GBDTRegressor, {"loss": own_loss}, np.negative),
     "own log loss": (GBDTClassifier, {"loss": own_log_loss}, two_labels),
     "classes": (GBDTClassifier, {}, three_labels),
+    "vectors of classes": (GBDTClassifier, {"multi_strategy": "multi_output_tree"}, three_labels),
+    "vectors of targets": (
+        GBDTRegressor,
+        {"multi_strategy": "multi_output_tree"},
+        lambda signal: np.column_stack([signal, signal**2]),
+    ),
     "no split": (GBDTRegressor, {"gamma": 1e30}, np.negative),
     "lambdarank": (None, {}, lambda signal: np.digitize(signal, [-1, 1])),
 }

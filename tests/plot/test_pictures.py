@@ -56,6 +56,12 @@ def test_a_tree_shows_tests_ways_gains_covers_and_values():
     assert {"+3", "+7"} < set(shown)
 
 
+def test_a_vector_shows_its_largest_value_and_whose_that_is():
+    model = GBDTRegressor(**SETTINGS | EXACT, multi_strategy="multi_output_tree")
+    shown = texts(plot.tree(model.fit([[0], [1]], [[0, 10], [2, 4]])))
+    assert {"Tree 0", "+3\nfor target 1", "-3\nfor target 1"} < set(shown)
+
+
 def test_pictures_of_derived_columns_name_them_and_credit_the_users():
     model, rows = derived_cases.fitted(), derived_cases.new_shops()
     shown = " ".join(text for tree in range(3) for text in texts(plot.tree(model, tree, max_depth=4)))

@@ -105,6 +105,11 @@ def test_sums_and_maxima_replace_strided_views(size):
         assert ranks == [0, 1, 2]
 
 
+def test_workers_share_vector_leaves(backend):
+    model = GBDTClassifier(**GROWTH, **backend, multi_strategy="multi_output_tree")
+    assert_one_model(model, Dataset(X, np.digitize(Y, np.quantile(Y, [0.3, 0.6])), sample_weight=WEIGHTS))
+
+
 def test_uneven_workers_give_the_single_machine_model(backend, precision):
     model = GBDTRegressor(**GROWTH, **backend, subsample=0.7, max_features=3, early_stopping_rounds=2)
     assert_one_model(model, Dataset(X, Y, sample_weight=WEIGHTS))

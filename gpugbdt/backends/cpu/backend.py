@@ -6,14 +6,17 @@ import array_api_compat.numpy
 import numpy as np
 
 from gpugbdt.arrays import Array, to_host
+from gpugbdt.backends.cpu.add_vectors import add_vectors
 from gpugbdt.backends.cpu.assign_bins import assign_bins
 from gpugbdt.backends.cpu.losses import CpuLosses
 from gpugbdt.backends.cpu.shap_values import shap_values
 from gpugbdt.backends.cpu.survey import survey
 from gpugbdt.backends.cpu.trees import CpuTrees
+from gpugbdt.backends.cpu.vector_leaves import CpuVectors
 from gpugbdt.backends.cpu.walk_trees import walk_trees
 from gpugbdt.backends.interface import Backend, Survey, TreePrimitives
 from gpugbdt.backends.loss_interface import LossPrimitives
+from gpugbdt.backends.vector_interface import VectorPrimitives, VectorWorkspace
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.structures.bins import BinnedTable
 from gpugbdt.structures.forest import Forest
@@ -39,11 +42,15 @@ class CpuBackend(Backend):
     def tree_primitives(self, work: Workspace) -> TreePrimitives:
         return CpuTrees(work, self.n_threads)
 
+    def vector_primitives(self, work: VectorWorkspace) -> VectorPrimitives:
+        return CpuVectors(work, self.n_threads)
+
     def loss_primitives(self) -> LossPrimitives:
         return CpuLosses(self.n_threads)
 
     def add_trees(self, forest: Forest, trees: range, block: Array | SparseBlock, scores: Array) -> None:
-        walk_trees(forest, trees, self.asblock(block), self.n_threads, scores=scores)
+        add = add_vectors if forest.has_vector_leaves else walk_trees
+        add(forest, trees, self.asblock(block), self.n_threads, scores)
 
     def walk_trees(self, forest: Forest, block: Array | SparseBlock) -> Array:
         leaves = np.empty((block.shape[0], forest.n_trees), np.int32)

@@ -90,7 +90,7 @@ def _pack(forest: Forest) -> PackedForest:
     trees["first_split"], trees["end_split"] = bounds[:-1], bounds[1:]
     if words is not None or len(splits) > SWEPT_SPLITS_PER_LEVEL * trees["depth"].sum():
         splits = np.empty(0, np.int64)
-    return PackedForest(steps, frozen(forest.value), trees, words, layout, splits)
+    return PackedForest(steps, frozen(forest.value).reshape(-1), trees, words, layout, splits)
 
 
 @kernel
@@ -251,7 +251,7 @@ def _walk(
                         if lane < n_lanes and len(scores):
                             scores[target, outputs[lane]] += values[at[lane]]
                         elif lane < n_lanes:
-                            leaves[target, group + lane] = at[lane] - roots[lane]
+                            leaves[target, group - first_tree + lane] = at[lane] - roots[lane]
 
 
 @inlined

@@ -10,9 +10,11 @@ from gpugbdt.backends.cuda.runtime import Runtime
 from gpugbdt.backends.cuda.shap_values import shap_values
 from gpugbdt.backends.cuda.survey import survey
 from gpugbdt.backends.cuda.trees import CudaTrees
-from gpugbdt.backends.cuda.walk_trees import walk_trees
+from gpugbdt.backends.cuda.vector_leaves import CudaVectors
+from gpugbdt.backends.cuda.walk_trees import add_vectors, walk_trees
 from gpugbdt.backends.interface import Backend, Survey, TreePrimitives
 from gpugbdt.backends.loss_interface import LossPrimitives
+from gpugbdt.backends.vector_interface import VectorPrimitives, VectorWorkspace
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.structures.bins import BinnedTable
 from gpugbdt.structures.forest import Forest
@@ -65,11 +67,15 @@ class CudaBackend(Backend):
     def tree_primitives(self, work: Workspace) -> TreePrimitives:
         return CudaTrees(work, self.runtime)
 
+    def vector_primitives(self, work: VectorWorkspace) -> VectorPrimitives:
+        return CudaVectors(work, self.runtime)
+
     def loss_primitives(self) -> LossPrimitives:
         return CudaLosses(self.runtime)
 
     def add_trees(self, forest: Forest, trees: range, block: Array | SparseBlock, scores: Array) -> None:
-        walk_trees(self.runtime, forest, trees, self.asblock(block), scores=scores)
+        add = add_vectors if forest.has_vector_leaves else walk_trees
+        add(self.runtime, forest, trees, self.asblock(block), scores)
 
     def walk_trees(self, forest: Forest, block: Array | SparseBlock) -> Array:
         leaves = self.xp.empty((block.shape[0], forest.n_trees), dtype=self.xp.int32)

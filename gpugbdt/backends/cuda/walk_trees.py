@@ -5,8 +5,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gpugbdt.arrays import Array
-from gpugbdt.backends.cuda.arguments import Packed, divide_up, ints, pack, pack_block
+from gpugbdt.backends.cuda.arguments import THREADS, Packed, divide_up, ints, pack, pack_block
 from gpugbdt.backends.cuda.runtime import Runtime
+from gpugbdt.backends.vector_interface import in_groups
 from gpugbdt.lazy import cached_property
 from gpugbdt.structures.forest import Forest
 from gpugbdt.structures.table import SparseBlock
@@ -79,7 +80,7 @@ def _uploaded(runtime: Runtime, forest: Forest, nodes: _HostNodes, is_small: boo
         "features": nodes.features,
     }
     members = {name: runtime.upload(array) for name, array in arrays.items()}
-    packed = pack(runtime, "Forest", n_outputs=forest.n_outputs, **members)
+    packed = pack(runtime, "Forest", n_outputs=forest.trees_per_round, **members)
     _latest_upload.clear()
     _latest_upload[forest] = (runtime, is_small, packed)
     return packed
@@ -92,8 +93,11 @@ def walk_trees(
     block: Array | SparseBlock,
     scores: Array | None = None,
     leaves: Array | None = None,
-) -> None:
-    """Add the trees' values to `scores`, or else write each row's leaves to `leaves`."""
+) -> Packed:
+    """Add the trees' values to `scores`, or else write each row's leaves to `leaves`.
+
+    It returns the forest as the device holds it.
+    """
     if (nodes := _host_nodes.get(forest)) is None:
         nodes = _host_nodes[forest] = _HostNodes(forest)
     n_rows, n_tested = block.shape[0], len(nodes.features)
@@ -102,12 +106,25 @@ def walk_trees(
     keys = min(MAX_STAGED_BYTES, runtime.max_shared_bytes) // key_bytes
     # Half a thread block, if that stages more features; and less, if the rows would not fill the device.
     threads = MAX_THREADS if n_tested * MAX_THREADS <= keys else MAX_THREADS // 2
-    threads = min(threads, 128 * divide_up(n_rows * forest.n_outputs, 128 * runtime.multiprocessors))
+    threads = min(threads, 128 * divide_up(n_rows * forest.trees_per_round, 128 * runtime.multiprocessors))
     n_staged = min(n_tested, keys // threads)
     is_plain = n_staged == n_tested and not len(forest.category_words)
 
     packed, results = pack_block(runtime, block), pack(runtime, "Results", scores=scores, leaves=leaves)
     numbers = ints(trees.start, trees.stop, n_staged, is_small, is_plain)
-    arguments = (_uploaded(runtime, forest, nodes, is_small).struct, packed.struct, results.struct, *numbers)
-    grid = (divide_up(n_rows, threads), forest.n_outputs)
+    uploaded = _uploaded(runtime, forest, nodes, is_small)
+    arguments = (uploaded.struct, packed.struct, results.struct, *numbers)
+    grid = (divide_up(n_rows, threads), forest.trees_per_round)
     runtime.launch("walk_trees", grid, threads, arguments, n_staged * threads * key_bytes)
+    return uploaded
+
+
+def add_vectors(
+    runtime: Runtime, forest: Forest, trees: range, block: Array | SparseBlock, scores: Array
+) -> None:
+    for group in in_groups(trees, block.shape[0]):
+        leaves = runtime.xp.empty((block.shape[0], len(group)), dtype=np.int32)
+        uploaded = walk_trees(runtime, forest, group, block, leaves=leaves)
+        numbers = np.int64(scores.size), *ints(group.start, len(group), forest.n_outputs)
+        grid = (divide_up(scores.size, THREADS),)
+        runtime.launch("walk_trees.add_vectors", grid, THREADS, (uploaded.struct, leaves, scores, *numbers))

@@ -12,7 +12,9 @@ from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.backends.reference.shap_values import shap_values
 from gpugbdt.backends.reference.survey import survey
 from gpugbdt.backends.reference.trees import ReferenceTrees
+from gpugbdt.backends.reference.vector_leaves import ReferenceVectors
 from gpugbdt.backends.reference.walk_trees import walk_trees
+from gpugbdt.backends.vector_interface import VectorPrimitives, VectorWorkspace, in_groups
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.structures.bins import BinnedTable
 from gpugbdt.structures.forest import Forest
@@ -41,6 +43,9 @@ class ReferenceBackend(Backend):
     def tree_primitives(self, work: Workspace) -> TreePrimitives:
         return ReferenceTrees(work)
 
+    def vector_primitives(self, work: VectorWorkspace) -> VectorPrimitives:
+        return ReferenceVectors(work)
+
     def loss_primitives(self) -> LossPrimitives:
         return ReferenceLosses()
 
@@ -49,6 +54,12 @@ class ReferenceBackend(Backend):
 
     def add_trees(self, forest: Forest, trees: range, block: Array | SparseBlock, scores: Array) -> None:
         block, values = self.asblock(block), self.asarray(forest.value)
+        if forest.has_vector_leaves:
+            for group in in_groups(trees, block.shape[0]):
+                nodes = walk_trees(forest, group, block)
+                for tree in range(len(group)):
+                    scores += self.xp.take(values, nodes[:, tree], axis=0)
+            return
         step = forest.n_outputs * max(1, MAX_WALK_CELLS // (forest.n_outputs * block.shape[0]))
         for first in range(0, len(trees), step):
             added = pick(values, walk_trees(forest, trees[first : first + step], block))

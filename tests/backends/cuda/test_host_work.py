@@ -64,13 +64,26 @@ def test_the_ledger_gives_known_answers():
         (GBDTClassifier(loss="adaboost"), BINARY),
         (GBDTClassifier(max_features=2), MANY),
         (GBDTRanker(), QUERIES),
+        (GBDTClassifier(multi_strategy="multi_output_tree"), MANY),
+        (GBDTRegressor(multi_strategy="multi_output_tree", loss="quantile", quantile=[0.2, 0.8]), REAL),
     ],
-    ids=["categories", "huber", "quantiles", "sparse", "adaboost", "softmax", "ranking"],
+    ids=[
+        "categories",
+        "huber",
+        "quantiles",
+        "sparse",
+        "adaboost",
+        "softmax",
+        "ranking",
+        "vectors",
+        "searched vectors",
+    ],
 )
-def test_a_round_is_one_graph_and_three_copies(model, rows):
+def test_a_round_is_one_graph_and_a_few_copies(model, rows):
     counts = host_work(model, rows)
     assert (counts["graphs"], counts["launches"], counts["uploads"]) == (ROUNDS_AHEAD, 0, 0)
-    assert (counts["array calls"], counts["waits"]) == (3 * ROUNDS_AHEAD + 1, 1)
+    copies = 3 + model.model_.forest.has_vector_leaves
+    assert (counts["array calls"], counts["waits"]) == (copies * ROUNDS_AHEAD + 1, 1)
 
 
 @pytest.mark.parametrize(
