@@ -13,6 +13,7 @@ from gpugbdt.arithmetic import hashing
 from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.boosting.monitor import about
 from gpugbdt.fitting.examples import Examples
+from gpugbdt.fitting.memory import require_room_for_splits
 from gpugbdt.tables.batches import Batch
 from gpugbdt.tables.classes import check_labels
 from gpugbdt.tables.vectors import as_groups, as_query_ids
@@ -155,7 +156,10 @@ def splits_by(cv: Any, opened: Batch, has_classes: bool) -> list[Split]:
     if has_classes:
         check_labels(y)
     splitter = GroupKFold(cv) if is_grouped else check_cv(cv, y, classifier=has_classes)
-    splits = _masks(splitter.split(np.empty((n_rows, 0)), y, groups), n_rows)
+    rows = np.empty((n_rows, 0))
+    if hasattr(splitter, "get_n_splits"):
+        require_room_for_splits(splitter.get_n_splits(rows, y, groups), n_rows)
+    splits = _masks(splitter.split(rows, y, groups), n_rows)
     if queries is not None:
         _check_queries(splits, queries)
     if not splits:

@@ -10,7 +10,9 @@ import numpy as np
 
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.structures.table import SparseBlock, Table
+from gpugbdt.tables.checksum import checksum
 from gpugbdt.tables.frames import open_frame
+from gpugbdt.tables.other_gpus import within_reach
 from gpugbdt.tables.parquet import arrow_tables, open_parquet
 from gpugbdt.tables.sources import Header, Source, open_source
 from gpugbdt.tables.vectors import as_array, per_row
@@ -91,7 +93,7 @@ def _batches(given: Batch) -> Iterator[Batch]:
                     raise ValueError(f"{name} names the column {column!r}, but the table has no such column")
             vectors = {name: frame.get_column(column).to_native() for name, column in named.items()}
             batch = batch._replace(X=frame.drop(*set(named.values())).to_native(), **vectors)
-        yield batch
+        yield batch._replace(X=within_reach(batch.X))
 
 
 def _mark(batch: Batch, source: Source) -> tuple[int, str]:
@@ -177,14 +179,14 @@ class BatchTable:
     read: Callable[[Source], Table]
     shape: tuple[int, int]
     is_sparse: bool
-    checksums: dict[int, int] = field(default_factory=dict)
+    checksums: dict[int, list[bytes | int]] = field(default_factory=dict)
 
     def blocks(self) -> Iterator[Array | SparseBlock]:
         blocks = (block for part in self.batches.parts() for block in self.read(part).blocks())
         for number, block in enumerate(blocks):
-            # A gap that the survey did not meet would have no bin.
+            # A gap that the survey did not meet would have no bin, and a moved row another row's target.
             values = block.values if isinstance(block, SparseBlock) else block
-            checksum = int(values.view(f"u{values.dtype.itemsize}").sum())
-            if self.checksums.setdefault(number, checksum) != checksum:
+            found = checksum(values)
+            if self.checksums.setdefault(number, found) != found:
                 raise ValueError(CHANGED)
             yield block

@@ -254,6 +254,7 @@ def changing(change, from_call):
         (changing(lambda own: own * 2, 2), None, "differ from one pass"),
         (changing(lambda own: own[:2], 2), None, "differ from one pass"),
         (changing(lambda own: own[::-1], 2), None, "differ from one pass"),
+        (changing(lambda own: [(x[::-1], y) for x, y in own], 3), None, "differ from one pass"),
         (changing(lambda own: [(x * np.nan, y) for x, y in own], 3), None, "differ from one pass"),
     ],
 )

@@ -12,7 +12,6 @@ from sklearn.model_selection import KFold
 from gpugbdt import GBDTClassifier, GBDTRegressor, cross_validate
 from gpugbdt.backends import host_memory
 from gpugbdt.backends.cpu.backend import CpuBackend
-from gpugbdt.fitting import memory
 from gpugbdt.fitting.footprint import Footprint
 from gpugbdt.structures.bins import BinnedTable, Bins
 from gpugbdt.tables.array_table import ArrayTable
@@ -66,9 +65,8 @@ def test_derived_columns_count(form, monkeypatch):
 
 
 def test_folds_are_refused_for_their_masks(small_host):
-    memory.require_room_for_splits(1000, len(X))
     with pytest.raises(MemoryError, match="20,000 folds of 20,000 rows"):
-        memory.require_room_for_splits(len(X), len(X))
+        cross_validate(GBDTRegressor(device="cpu"), X, Y, cv=KFold(len(X)))
 
 
 def test_the_estimate_for_many_classes_is_just_below_the_measured_peak(monkeypatch):

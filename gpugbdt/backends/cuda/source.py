@@ -2,11 +2,12 @@
 
 import re
 from functools import cache
-from pathlib import Path
+from importlib.resources import files
+from typing import Any
 
 import numpy as np
 
-_PACKAGE = Path(__file__).parents[2]
+_PACKAGE: Any = files("gpugbdt")  # A path, which may lead into a zip archive.
 # A wheel carries the kernels inside the package; a checkout has them beside it.
 KERNEL_FOLDER = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
 
@@ -43,7 +44,7 @@ def kernel_source(file: str) -> str:
 @cache
 def struct_fields(name: str) -> list[tuple[str, str, str]]:
     """(type, "*" or "", field) for each member of a struct that is declared one member to a line."""
-    text = "".join(path.read_text(encoding="utf-8") for path in KERNEL_FOLDER.glob("*.cu*"))
+    text = "".join(path.read_text(encoding="utf-8") for path in KERNEL_FOLDER.iterdir() if ".cu" in path.name)
     (body,) = re.findall(
         rf"^struct (?:__align__\(\d+\) )?{name} {{\n(.*?)^}};", text, re.MULTILINE | re.DOTALL
     )
