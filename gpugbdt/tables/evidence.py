@@ -51,7 +51,7 @@ class Evidence:
     is_category: bool = False
     """Whether any batch has a categorical dtype."""
     extent: Extent | None = None
-    is_narrowed: bool = False
+    is_rounded: bool = False
     """Whether float64 runs many of the values together, unless they are counted from an origin."""
     time_zones: set[str] = field(default_factory=set)
     """The zones of the timestamps that did not come as text."""
@@ -87,9 +87,9 @@ class Evidence:
         while len(self.tallies) > 1 and len(self.tallies[-2].values) <= 2 * len(self.tallies[-1].values):
             self.tallies[-2:] = [Tally.join(self.tallies[-2:])]
 
-    def _note(self, extent: Extent | None, is_narrowed: bool) -> None:
+    def _note(self, extent: Extent | None, is_rounded: bool) -> None:
         self.extent = joined([self.extent, extent])
-        self.is_narrowed |= is_narrowed
+        self.is_rounded |= is_rounded
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -99,7 +99,7 @@ class Evidence:
             {kind for part in parts for kind in part.typed_kinds},
             any(part.is_category for part in parts),
             joined(part.extent for part in parts),
-            any(part.is_narrowed for part in parts),
+            any(part.is_rounded for part in parts),
             {zone for part in parts for zone in part.time_zones},
             {order for part in parts for order in part.orders},
         )
@@ -155,7 +155,7 @@ class Evidence:
 
     def _numeric(self, name: str, kind: str) -> ColumnType:
         origin = origin_of(self.extent, kind)
-        if self.is_narrowed and not origin:
+        if self.is_rounded and not origin:
             finding = (
                 "has values too close for float64 to tell apart, over too wide a range to count them from "
                 "the least. Split it into a coarse and a fine column, or list it in categorical_features."

@@ -132,9 +132,9 @@ def as_written(values: np.ndarray) -> np.ndarray:
     """Each float32 fraction as the float64 of its shortest decimal, so 0.1 is one level in both types."""
     if values.dtype != np.float32:
         return values
-    wide, is_fraction = values.astype(np.float64), values != np.floor(values)
-    wide[is_fraction] = values[is_fraction].astype(str).astype(np.float64)
-    return wide
+    doubles, is_fraction = values.astype(np.float64), values != np.floor(values)
+    doubles[is_fraction] = values[is_fraction].astype(str).astype(np.float64)
+    return doubles
 
 
 def _count(values: Array, masses: Array | None) -> tuple[np.ndarray, np.ndarray]:
