@@ -5,11 +5,17 @@ Bin b holds the values in (edges[b - 1], edges[b]], and the last edge is +inf.
 
 import numpy as np
 
+from gpugbdt.backends.interface import END_VALUES
 from gpugbdt.compiling import compiled
 from gpugbdt.structures.thresholds import FLOAT32_MAX, threshold_between
 
 GAP_SHARE = 8
 """Isolated values get at most one bin in this many."""
+
+NEXT_VALUES = END_VALUES // 2
+"""So many gaps at each end are compared with the span of as many values, all of which a survey keeps."""
+DWARFING_RATIO = 4.0
+"""A gap dwarfs what is this many times smaller. That befalls about one end in a hundred of normal columns."""
 
 
 @compiled
@@ -74,20 +80,60 @@ def _join_within_float32(values: np.ndarray, mass: np.ndarray, total_mass: float
 
 
 @compiled
+def dwarfing_gaps(values: np.ndarray) -> np.ndarray:
+    """For each gap between distinct values, whether it is near an end and dwarfs the span of the next few.
+
+    Such a gap parts a marker of -1 from values that crowd above 0, though it is small beside their spread.
+    """
+    last = len(values) - 1
+    dwarfs = np.zeros(max(last, 0), np.bool_)
+    for low in range(min(NEXT_VALUES, len(values) - NEXT_VALUES)):
+        high = last - low
+        if values[low + 1] - values[low] > DWARFING_RATIO * (values[low + NEXT_VALUES] - values[low + 1]):
+            dwarfs[low] = True
+        if values[high] - values[high - 1] > DWARFING_RATIO * (values[high - 1] - values[high - NEXT_VALUES]):
+            dwarfs[high - 1] = True
+    return dwarfs
+
+
+@compiled
 def _cut_at_gaps(values: np.ndarray, cut_after: np.ndarray, max_cuts: int) -> int:
-    """Set outliers apart: cut at each gap that is wider than its distance from the median. Count the cuts."""
-    middle = len(values) // 2
+    """Set outliers apart from the rest and then, while cuts remain, from each other. Count the cuts.
+
+    An outlier lies beyond a gap that is wider than its distance from the median, or that dwarfs the next few.
+    """
+    middle, n_gaps = len(values) // 2, len(values) - 1
     slack = (values[3 * len(values) // 4] - values[len(values) // 4]) / 2
-    cuts = 0
+    dwarfs, far_gaps, n_far = dwarfing_gaps(values), np.empty(max_cuts, np.int64), 0
     # From the outside in, so that the farthest values are set apart first.
     for distance in range(middle, -1, -1):
         for index in (middle - 1 - distance, middle + distance):
-            if 0 <= index < len(values) - 1 and cuts < max_cuts:
+            if 0 <= index < n_gaps and n_far < max_cuts:
                 nearer = values[index + 1] if index < middle else values[index]
-                if values[index + 1] - values[index] > abs(nearer - values[middle]) + slack:
-                    cut_after[index] = True
-                    cuts += 1
+                if dwarfs[index] or values[index + 1] - values[index] > abs(nearer - values[middle]) + slack:
+                    cut_after[index], far_gaps[n_far] = True, index
+                    n_far += 1
+
+    cuts = n_far
+    for gap in far_gaps[:n_far]:
+        cuts += _cut_beyond(gap, values, cut_after, max_cuts - cuts)
     return cuts
+
+
+@compiled
+def _cut_beyond(gap: int, values: np.ndarray, cut_after: np.ndarray, max_cuts: int) -> int:
+    """Part all the values from a gap out to the next cut, such as 9998 and 9999, or none. Count the cuts."""
+    middle = len(values) // 2
+    outward, inner, first = (-1, gap + 1, gap) if gap < middle else (1, gap, gap + 1)
+    last = first
+    while 0 < last < len(values) - 1 and not cut_after[min(last, last + outward)]:
+        last += outward
+    # A gap that dwarfs neither what lies beyond it nor its distance from the median is usual in a heavy tail.
+    scale = min(abs(values[last] - values[first]), abs(values[inner] - values[middle]))
+    if abs(last - first) > max_cuts or values[gap + 1] - values[gap] <= DWARFING_RATIO * scale:
+        return 0
+    cut_after[min(first, last) : max(first, last)] = True
+    return abs(last - first)
 
 
 @compiled

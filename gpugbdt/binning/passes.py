@@ -14,7 +14,7 @@ from array_api_compat import array_namespace
 from gpugbdt.arithmetic.hashing import HASH_RANGE, row_hash
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.interface import Backend, Survey, end_values
-from gpugbdt.binning.edges import choose_edges
+from gpugbdt.binning.edges import choose_edges, dwarfing_gaps
 from gpugbdt.binning.sparse import SparseSample, assign_sparse_bins, survey_sparse
 from gpugbdt.compiling import compiled
 from gpugbdt.structures.bins import BinnedTable, Bins
@@ -132,16 +132,21 @@ def _in_order(sample: np.ndarray, masses: np.ndarray | None) -> tuple[np.ndarray
 
 
 def _hides_a_far_value(edges: np.ndarray, ordered: np.ndarray, ends: np.ndarray) -> bool:
-    """Whether the sample's edges leave a value at an end of the column in one bin with a far neighbour.
+    """Whether the sample's edges leave a far value at an end of the column in one bin with another.
 
-    Far means a gap larger than the neighbour's distance from the middle edge. Other columns keep their edges.
+    A far value lies beyond a gap that is wider than its distance from the middle edge, or that dwarfs the
+    next few. Other columns keep their edges.
     """
     if len(edges) <= 2:
         return True
     known = np.unique(np.concatenate([ends, ordered[:1], ordered[-1:]]))
+    middle = edges[len(edges) // 2 - 1]
     with np.errstate(over="ignore", invalid="ignore"):
-        distances = np.abs(known - edges[len(edges) // 2 - 1])
-        is_far = np.diff(known) > np.minimum(distances[:-1], distances[1:])
+        distances = np.abs(known - middle)
+        is_far = dwarfing_gaps(known) | (np.diff(known) > np.minimum(distances[:-1], distances[1:]))
+    # The gap across the middle holds the rest of the column, so what lies beyond it need not be far.
+    is_far |= np.logical_or.accumulate((is_far & (known[1:] <= middle))[::-1])[::-1]
+    is_far |= np.logical_or.accumulate(is_far & (known[:-1] > middle))
     return bool(np.any(is_far & (np.diff(np.searchsorted(edges, known)) == 0)))
 
 

@@ -53,6 +53,17 @@ def test_each_marker_has_a_bin_of_its_own():
             assert set(column[shares_its_bin]) == {marker}
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("n_sampled", [0, 1, 3])
+@pytest.mark.parametrize("markers", [[9997, 9998, 9999], [999, 1500, 2500], [-1], [-1, -1.1, -1.2]], ids=str)
+def test_markers_near_each_other_or_near_the_rest_have_their_own_bins(markers, n_sampled, sign):
+    column = np.random.default_rng(0).lognormal(size=N_ROWS)
+    rows = np.r_[SAMPLED[:n_sampled], UNSAMPLED][: len(markers)]
+    column[rows] = markers
+    found = np.searchsorted(bins_of(sign * column[:, None]).edges, sign * column)
+    assert_array_equal(np.bincount(found)[found[rows]], 1)
+
+
 def test_a_group_of_far_values_is_set_apart_however_many_they_are():
     X = np.random.default_rng(0).normal(size=(N_ROWS, 1))
     X[UNSAMPLED[:50]] += 1000
@@ -102,6 +113,12 @@ def test_workers_find_the_edges_of_one_machine():
 def test_a_column_without_far_values_keeps_the_edges_of_its_sample(shape):
     X = getattr(np.random.default_rng(0), shape)(size=(N_ROWS, 1))
     assert_array_equal(bins_of(X).edges, choose_edges(np.sort(X[SAMPLED, 0]), np.empty(0, np.int64), 64))
+
+
+def test_clusters_within_a_column_take_no_bins_of_their_own():
+    """Each of 64 clusters of 16 values is followed by a gap that dwarfs it."""
+    X = np.add.outer(np.arange(64.0), np.arange(16) / 1000).reshape(-1, 1)
+    assert_array_equal(np.bincount(np.searchsorted(bins_of(X, 16).edges, X[:, 0])), [64] * 16)
 
 
 def test_heavy_tails_spend_few_bins_on_their_ends():
