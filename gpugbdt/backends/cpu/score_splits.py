@@ -159,8 +159,7 @@ def scan_group(
     if search.draws_cuts:
         # The bins up to a lane's drawn cut become one, so the only cut left to score is the drawn one.
         merged = local_array(FOURS, np.int64)
-        _draw_cuts(candidates, node.key, n_bins, channels, cells, first_cuts)
-        _merge_bins(first_cuts, channels, cells, merged)
+        _merge_to_drawn_cuts(candidates, node.key, n_bins, channels, cells, first_cuts, merged)
         cells, n_bins = merged, 1
 
     for side in range(n_sides):
@@ -190,35 +189,33 @@ def scan_group(
         unlock(node)
 
 
-@inlined
-def _draw_cuts(
-    candidates: np.ndarray, key: int, n_bins: int, channels: int, cells: np.ndarray, cuts: np.ndarray
+@subroutine
+def _merge_to_drawn_cuts(
+    candidates: np.ndarray,
+    key: int,
+    n_bins: int,
+    channels: int,
+    cells: np.ndarray,
+    cuts: np.ndarray,
+    merged: np.ndarray,
 ) -> None:
-    """Write one cut for each lane, among the bins that the node's hessians span."""
+    """Draw each lane's cut among the bins that the node's hessians span, and sum the bins up to it as one."""
+    stride = LANES * channels
     for lane in range(LANES):
-        hessians, stride = cells[lane * channels + HESSIAN :], LANES * channels
-        missing_bin = candidates[lane].missing_bin
+        first, missing_bin = lane * channels, candidates[lane].missing_bin
         lowest, highest = 0, (n_bins if missing_bin < 0 else missing_bin) - 1
-        if candidates[lane].number >= 0:
-            while lowest < highest and hessians[np.uint64(lowest * stride)] <= 0:
-                lowest += 1
-            while lowest < highest and hessians[np.uint64(highest * stride)] <= 0:
-                highest -= 1
-            cuts[lane] = drawn_cut(candidates[lane].number, key, lowest, highest)
-
-
-@inlined
-def _merge_bins(cuts: np.ndarray, channels: int, cells: np.ndarray, merged: np.ndarray) -> None:
-    """Write, as the cells of one bin, each lane's sums over the bins up to its cut."""
-    last = 0
-    for place in range(LANES * channels):
-        merged[place] = cuts[place // channels]
-        last = maximum(last, merged[place])
-    for first in range(0, LANES * channels, PAIRS):
-        own_cuts, sums = load(merged, first, PAIRS), as_vector(0, PAIRS, np.int64)
-        for cut in range(last + 1):
-            sums = sums + where(own_cuts >= cut, load(cells, cut * LANES * channels + first, PAIRS), 0)
-        store(merged, first, sums)
+        if candidates[lane].number < 0:
+            highest = 0
+        while lowest < highest and cells[np.uint64(lowest * stride + first + HESSIAN)] <= 0:
+            lowest += 1
+        while lowest < highest and cells[np.uint64(highest * stride + first + HESSIAN)] <= 0:
+            highest -= 1
+        cuts[lane] = drawn_cut(candidates[lane].number, key, lowest, highest)
+        for pair in range(first, first + channels, 2):
+            sums = as_vector(0, 2, np.int64)
+            for place in range(cuts[lane] + 1):
+                sums = sums + load(cells, place * stride + pair, 2)
+            store(merged, pair, sums)
 
 
 @inlined
