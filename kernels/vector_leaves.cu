@@ -25,6 +25,7 @@ __device__ inline Derivatives derivatives_at(const Outputs& all, int output, int
   int64 index = output * all.n_rows + row;
   if (all.loss == NONE) return {all.gradients[index], all.hessians[index]};
   double score = all.scores[index], target = all.targets[output * all.target_stride + row];
+  if (target != target) return {};
   Derivatives plain = {score - target, 1.0};
   if (all.loss == LOGISTIC) plain = logistic_derivatives(score, target);
   if (all.loss == SOFTMAX) {

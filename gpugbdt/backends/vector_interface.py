@@ -28,7 +28,7 @@ class VectorWorkspace(Workspace):
     """Every output's share of one tree. A loss reads it as if each output had a tree of that shape."""
 
     fused: FusedLoss = FusedLoss.NONE
-    """A fused loss's derivatives are worked out wherever they are needed, and never stored."""
+    """A fused loss's derivatives are worked out wherever they are needed. They are 0 for a NaN target."""
 
     def _allocate_derivatives(self) -> None:
         shape = self.n_trees, self.n_rows if self.fused is FusedLoss.NONE else 0

@@ -23,7 +23,8 @@ class Booster:
         scores: Array,
         first_round: int,
     ) -> None:
-        self.loss = loss = plan.loss
+        loss = plan.loss
+        self.loss, self.outcomes = loss, outcomes
         self.learning_rate, rules, self.max_searched_step = plan.learning_rate, plan.rules, math.inf
         if loss.searches_line:
             # The grower's steps are then in other units than the leaves', and must not be bounded.
@@ -43,7 +44,7 @@ class Booster:
         self.primitives = backend.tree_primitives(work)
         self.grower = Grower(self.primitives, plan.gamma)
         self.fused = loss.fused if self.primitives.fuses_losses else FusedLoss.NONE
-        self._start(backend, outcomes, scores)
+        self._start(backend, scores)
         is_repeatable = (
             self.grower.is_planned and self.objective.is_device_code and not work.reducer.is_distributed
         )
@@ -53,8 +54,8 @@ class Booster:
         """The scores that get a tree each."""
         return scores
 
-    def _start(self, backend: Backend, outcomes: Outcomes, scores: Array) -> None:
-        self.objective = self.loss.objective(self.work, outcomes)
+    def _start(self, backend: Backend, scores: Array) -> None:
+        self.objective = self.loss.objective(self.work, self.outcomes)
         self.history = History(self.work)
         self._update_scores()
 
@@ -89,4 +90,14 @@ class Booster:
         self.primitives.update_scores(self.fused)
         if self.fused is FusedLoss.NONE:
             self.objective.write_derivatives()
+        if self._clear_unmeasured(self.work) or self.fused is FusedLoss.NONE:
             self.primitives.measure_gradients()
+
+    def _clear_unmeasured(self, work: Workspace) -> bool:
+        """Zero the derivatives of any targets that were not measured, and say whether there are some."""
+        if self.outcomes.measured is None:
+            return False
+        for derivatives in (work.gradients, work.hessians):
+            derivatives[...] = self.outcomes.where_measured(derivatives)
+        work.trees.span("max_gradient", "max_hessian")[...] = 0.0
+        return True

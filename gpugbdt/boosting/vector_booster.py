@@ -12,7 +12,6 @@ from gpugbdt.backends.interface import Backend, FusedLoss
 from gpugbdt.backends.vector_interface import VectorWorkspace
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.boosting.booster import Booster
-from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.structures.bins import BinnedTable
 from gpugbdt.trees.history import History
 from gpugbdt.trees.leaf_values import leaf_sums
@@ -24,8 +23,8 @@ class VectorBooster(Booster):
     def _grown_scores(self, scores: Array, backend: Backend) -> Array:
         return backend.xp.zeros_like(scores[:1, :])
 
-    def _start(self, backend: Backend, outcomes: Outcomes, scores: Array) -> None:
-        work = self.work
+    def _start(self, backend: Backend, scores: Array) -> None:
+        work, outcomes = self.work, self.outcomes
         rules = work.rules._replace(sample_below=hashing.HASH_RANGE)
         self.outputs = outputs = VectorWorkspace(
             work.table, rules, outcomes.targets, outcomes.weights, scores, work.reducer, fused=self.fused
@@ -55,6 +54,7 @@ class VectorBooster(Booster):
     def _project(self) -> None:
         if self.fused is FusedLoss.NONE:
             self.objective.write_derivatives()
+            self._clear_unmeasured(self.outputs)
         self.vectors.project_derivatives(drawn_direction(self.work, self.outputs.n_trees), self.work)
         self.primitives.measure_gradients()
 

@@ -155,3 +155,12 @@ def _beside(X: Any, result: Array) -> Array:
 def on_host(values: Any) -> np.ndarray | None:
     """A vector as a NumPy array, which scikit-learn's metrics need."""
     return None if values is None else to_host(as_array(values))
+
+
+def measured_cells(y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """Which cells of several targets or labels a score counts."""
+    if y.shape != predictions.shape:
+        raise ValueError(f"y must have the shape {predictions.shape} of the predictions, not {y.shape}")
+    if np.isnan(y).all():
+        raise ValueError("y is NaN in every cell, so there is nothing to score")
+    return ~np.isnan(y)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
@@ -11,10 +12,11 @@ from sklearn.utils import Tags
 from gpugbdt.arrays import Array
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.descriptions import documented
-from gpugbdt.estimators.fitted import on_host, without_single_output
+from gpugbdt.estimators.fitted import measured_cells, on_host, without_single_output
 from gpugbdt.estimators.parameters import FINITE, FUNCTION, LEVEL, Allowed, list_of, one_of, parameter
 from gpugbdt.fitting.tasks import Regression
 from gpugbdt.losses.base import Link
+from gpugbdt.tables.vectors import as_reals, has_columns
 
 LOSS = (
     one_of("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie") | FUNCTION
@@ -57,4 +59,15 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
                 "score is R², which needs one prediction for each target, not several quantiles. "
                 "Judge each column of predict by its pinball loss"
             )
-        return r2_score(on_host(y), on_host(predictions), sample_weight=on_host(sample_weight))
+        y, predictions, weights = map(on_host, (y, predictions, sample_weight))
+        if not has_columns(predictions):
+            return r2_score(y, predictions, sample_weight=weights)
+        y = as_reals(y, "y", allows_gaps=True)
+        scores = [
+            r2_score(
+                y[rows, n], predictions[rows, n], sample_weight=None if weights is None else weights[rows]
+            )
+            for n, rows in enumerate(measured_cells(y, predictions).T)
+            if rows.any()
+        ]
+        return float(np.mean(scores))

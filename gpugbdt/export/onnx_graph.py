@@ -135,6 +135,7 @@ def _link(model: Model) -> tuple[list[Any], dict[str, np.ndarray], list[Any]]:
     """The steps after `raw` as (operator, inputs, outputs, attributes), their constants, and the outputs."""
     link, n_outputs = model.loss.link, model.forest.n_outputs
     steps: list[Any]
+    outputs: list[Any]
     constants = {}
     if model.classes is None:
         if link is Link.SORT:
@@ -143,6 +144,16 @@ def _link(model: Model) -> tuple[list[Any], dict[str, np.ndarray], list[Any]]:
         else:
             steps = [({Link.IDENTITY: "Identity", Link.LOG: "Exp"}[link], "raw", "prediction", {})]
         return steps, constants, [("prediction", np.float64, n_outputs)]
+
+    if model.loss.has_several_labels:
+        steps = [
+            ("Sigmoid", "raw", "probabilities", {}),
+            ("Greater", "raw zero", "is_likely", {}),
+            ("Cast", "is_likely", "likeliest", {"to": 7}),  # int64
+            ("Gather", "classes likeliest", "label", {}),
+        ]
+        outputs = [("label", model.classes.dtype, n_outputs), ("probabilities", np.float64, n_outputs)]
+        return steps, {"zero": np.array(0.0), "classes": model.classes}, outputs
 
     if link is Link.SOFTMAX:
         steps = [("Identity", "raw", "logits", {})]

@@ -79,14 +79,19 @@ class LevelSums(NamedTuple):
     A signal's unit is the power of two at which it is clipped, so that any target's statistics fit float32.
     """
 
+    signal_weights: np.ndarray
+    """float64 (1 or signals, places, TENTHS + 1): `weights`, of the rows where a signal was measured."""
+
     @property
     def statistics(self) -> np.ndarray:
-        return self.deviations / (self.weights + PRIOR_ROWS)
+        return self.deviations / (self.signal_weights + PRIOR_ROWS)
 
     @property
     def usefulness(self) -> float:
         """How much of the rows' squared deviations the statistics of the other tenths explain."""
-        own_weights, own = (sums[..., -1:] - sums[..., :-1] for sums in (self.weights, self.deviations))
+        own_weights, own = (
+            sums[..., -1:] - sums[..., :-1] for sums in (self.signal_weights, self.deviations)
+        )
         others = self.statistics[..., :-1]
         return math.fsum((others * (2 * own - own_weights * others)).ravel())
 
@@ -130,11 +135,17 @@ class Statistician:
             return outside * self.unit, outside.sum(axis=0) * self.unit
 
         weights, total_weights = summed(xp.ones_like(signals.targets[:1, :]), 0.0, 1.0)
-        deviations = []
+        deviations, measured_weights = [], []
         for signal, (centre, bound) in enumerate(zip(self.centres, self.bounds, strict=True)):
-            sums, totals = summed(signals.targets[signal : signal + 1, :], centre, bound)
-            deviations.append(sums - weights * (totals / np.where(total_weights > 0, total_weights, 1.0)))
-        return LevelSums(sources, known, weights, np.array(deviations))
+            values, own_weights = signals.targets[signal : signal + 1, :], weights
+            if signals.measured is not None:
+                own_weights, total_weights = summed(0.0 * values + 1.0, 0.0, 1.0)  # NaN stays NaN.
+                measured_weights.append(own_weights)
+            sums, totals = summed(values, centre, bound)
+            deviations.append(sums - own_weights * (totals / np.where(total_weights > 0, total_weights, 1.0)))
+        return LevelSums(
+            sources, known, weights, np.array(deviations), np.array(measured_weights or [weights])
+        )
 
     def statistics(self, sums: LevelSums, labels: Sequence[int]) -> list[OutOfTenth]:
         """A column for each signal, which `labels` number."""

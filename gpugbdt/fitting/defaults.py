@@ -46,7 +46,7 @@ class Profile(NamedTuple):
 def profile_of(given: dict[str, Any], examples: Examples) -> Profile:
     """What no open parameter depends on is not measured."""
     outcomes, loss = examples.outcomes, examples.goal.loss
-    rows = max(TINY_ROWS, outcomes.counted_rows)
+    rows = max(TINY_ROWS, outcomes.rows_per_target)
     is_open = {name for name, value in given.items() if value is None}
     needs_unit = is_open & {"n_estimators", "reg_lambda", "min_child_weight", "category_smoothing"}
     unit = count_unit(examples) if needs_unit or given["cv"] else None

@@ -163,7 +163,7 @@ def read(
     )
     backend.require_memory(own.least_bytes(backend.reads_rows), own.describe())
     y = task.checked(backend.asarray(y) if holds_numbers(y) else y)
-    goal = goal or task.goal(kept(y), reducer)
+    is_trained_on, goal = goal is None, goal or task.goal(kept(y), reducer)
     targets = transposed(kept(task.targets(y, goal, weights, backend)), backend)
     if weights is not None:
         weights = transposed(kept(weights)[:, None], backend)[0, :]
@@ -176,6 +176,7 @@ def read(
     numbers = _row_numbers(numbering, backend)
     outcomes = Outcomes(targets, weights, offsets, query_ids, backend.loss_primitives(), reducer, numbers)
     task.check_queries(outcomes)
+    _require_measurements(outcomes, is_trained_on)
     if groups is not None:
         groups = backend.asarray(_group_numbers(kept(as_groups(groups, n_rows)), numbering, query_ids))
     return Examples(
@@ -192,6 +193,14 @@ def read(
         None,
         groups,
     )
+
+
+def _require_measurements(outcomes: Outcomes, is_trained_on: bool) -> None:
+    """Training needs every target. Rows that are only watched need any."""
+    if outcomes.measured is not None:
+        is_empty = to_host(outcomes.measured_shares) == 0
+        if is_empty.any() if is_trained_on else is_empty.all():
+            raise ValueError(f"Column {is_empty.argmax()} of y is NaN in every row of positive weight")
 
 
 def _row_numbers(numbering: Numbering, backend: Backend) -> Array | None:

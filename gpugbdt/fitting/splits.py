@@ -16,7 +16,7 @@ from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.memory import require_room_for_splits
 from gpugbdt.tables.batches import Batch
 from gpugbdt.tables.classes import check_labels
-from gpugbdt.tables.vectors import as_groups, as_query_ids
+from gpugbdt.tables.vectors import as_groups, as_query_ids, has_columns
 
 Split = tuple[np.ndarray, np.ndarray]
 """Masks of rows on the host: those to train on, and those held out."""
@@ -153,6 +153,7 @@ def splits_by(cv: Any, opened: Batch, has_classes: bool) -> list[Split]:
     if groups is None and _takes_groups(cv):
         groups = queries
     is_grouped = isinstance(cv, Integral) and groups is not None
+    has_classes = has_classes and not has_columns(y)
     if has_classes:
         check_labels(y)
     splitter = GroupKFold(cv) if is_grouped else check_cv(cv, y, classifier=has_classes)

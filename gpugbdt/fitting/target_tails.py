@@ -24,6 +24,8 @@ class Tails(NamedTuple):
 
 def measure_tails(values: Array, outcomes: Outcomes, n_rows: int) -> Tails:
     """`values` is (outputs, rows). Each of the `n_rows` rows of positive weight counts once."""
+    if outcomes.measured is not None:
+        return _measure_each(outcomes.where_measured(values), outcomes)
     studied = _studied_values(values, outcomes)
     if not studied.size:
         return Tails()
@@ -39,6 +41,17 @@ def measure_tails(values: Array, outcomes: Outcomes, n_rows: int) -> Tails:
     lowest, highest = _extremes(values, low, outcomes)
     has_outlier = np.any(highest - high[:, 0] > reach) or np.any(low[:, 0] - lowest > reach)
     return Tails(float(kurtosis.min()), bool(has_outlier), (low, high))
+
+
+def _measure_each(values: Array, outcomes: Outcomes) -> Tails:
+    """For targets that were measured on different rows."""
+    parts = map(outcomes.of_target, range(values.shape[0]))
+    each = [measure_tails(values[n : n + 1, :], own, own.counted_rows) for n, own in enumerate(parts)]
+    ranges = [own.usual_range or ([[-np.inf]], [[np.inf]]) for own in each]
+    has_outlier = any(own.has_outlier for own in each)
+    return Tails(
+        min(own.kurtosis for own in each), has_outlier, tuple(map(np.vstack, zip(*ranges, strict=True)))
+    )
 
 
 def _studied_values(values: Array, outcomes: Outcomes) -> np.ndarray:

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from array_api_compat import array_namespace
 from sklearn.exceptions import DataConversionWarning
 
-from gpugbdt.arrays import Array, any_true
+from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.backends.interface import Backend
-from gpugbdt.losses.base import Loss, class_shares
+from gpugbdt.losses.base import Link, Loss, class_shares
 from gpugbdt.losses.classification import AdaBoost, Exponential, Logistic, Softmax
 from gpugbdt.losses.custom import CustomLoss
 from gpugbdt.losses.line_search import AbsoluteError, Huber, Quantile
@@ -26,8 +27,14 @@ from gpugbdt.metrics.registry import (
     ranking_metrics,
     regression_metrics,
 )
-from gpugbdt.tables.classes import check_labels, encode_labels, find_classes, listed_class_weights
-from gpugbdt.tables.vectors import as_reals, require
+from gpugbdt.tables.classes import (
+    as_indicators,
+    check_labels,
+    encode_labels,
+    find_classes,
+    listed_class_weights,
+)
+from gpugbdt.tables.vectors import as_reals, has_columns, require
 from gpugbdt.workers.reducer import Reducer
 
 TWO_CLASS_LOSSES = {"exponential": Exponential(), "adaboost": AdaBoost()}
@@ -98,6 +105,9 @@ class Regression(Task):
         self.huber_level = Huber.level if quantile is None else self.levels[0]
         self.power = Tweedie.power if power is None else float(power)
 
+    def checked(self, y: Array) -> Array:
+        return as_reals(y, "y", allows_gaps=has_columns(y))
+
     def goal(self, y: Array, reducer: Reducer) -> Goal:
         choice, n_targets = self.given["loss"], 1 if y.ndim == 1 else y.shape[1]
         if callable(choice):
@@ -113,7 +123,9 @@ class Regression(Task):
         return Goal(next(loss for loss in losses if loss.name == choice))
 
     def targets(self, y: Array, goal: Goal, weights: Array | None, backend: Backend) -> Array:
-        goal.loss.check_targets(y)
+        xp = array_namespace(y)
+        # 1 is within every loss's domain.
+        goal.loss.check_targets(xp.where(xp.isnan(y), 1.0, y) if has_columns(y) else y)
         targets, n_targets = y[:, None] if y.ndim == 1 else y, goal.loss.n_targets
         if targets.shape[1] != n_targets:
             raise ValueError(f"y has {targets.shape[1]} column(s), but the training y has {n_targets}")
@@ -125,9 +137,9 @@ class Regression(Task):
 
 class Classification(Task):
     def checked(self, y: Array) -> Array:
+        if has_columns(y):
+            return as_indicators(y)
         if y.ndim == 2:
-            if y.shape[1] > 1:
-                raise ValueError(f"y must have one label for each row, but its shape is {y.shape}")
             message = (
                 "A column-vector y was passed when a 1d array was expected. It is read as one label a row."
             )
@@ -137,6 +149,8 @@ class Classification(Task):
         return y
 
     def goal(self, y: Array, reducer: Reducer) -> Goal:
+        if has_columns(y):
+            return self._goal_of_labels(y, reducer)
         classes = find_classes(y, reducer) if self.classes is None else self.classes
         choice, log_loss = self.given["loss"], Logistic() if len(classes) == 2 else Softmax(len(classes))
         if callable(choice):
@@ -147,7 +161,25 @@ class Classification(Task):
             )
         return Goal(TWO_CLASS_LOSSES.get(choice, log_loss), classes)
 
+    def _goal_of_labels(self, y: Array, reducer: Reducer) -> Goal:
+        """The classes are each label's 0 and 1, in the type of `y`."""
+        choice, n_labels = self.given["loss"], y.shape[1]
+        if not callable(choice) and choice in TWO_CLASS_LOSSES:
+            raise ValueError(f"loss={choice!r} takes one label for each row, but y has {n_labels} columns")
+        if self.given["class_weight"] is not None:
+            raise ValueError(
+                f"class_weight needs one class for each row, but y has {n_labels} columns. Use sample_weight"
+            )
+        dtype = np.concatenate(reducer.gather(to_host(y[: min(1, y.shape[0]), :]))).dtype
+        loss = CustomLoss(n_labels, Link.LOGIT, choice) if callable(choice) else Logistic(n_labels)
+        return Goal(loss, np.array([0, 1], dtype))
+
     def targets(self, y: Array, goal: Goal, weights: Array | None, backend: Backend) -> Array:
+        n_columns, n_targets = 1 if y.ndim == 1 else y.shape[1], goal.loss.n_targets
+        if n_columns != n_targets:
+            raise ValueError(f"y has {n_columns} column(s), but the training y has {n_targets}")
+        if has_columns(y):
+            return backend.xp.astype(backend.asarray(y), backend.xp.float64)
         codes = backend.asarray(encode_labels(y, np.asarray(goal.classes)))
         is_known = codes >= 0 if weights is None else (codes >= 0) | backend.asarray(weights == 0)
         require(is_known, y, "y", "one of the classes that the model was first trained on")

@@ -69,11 +69,16 @@ class Loss:
     @property
     def n_targets(self) -> int:
         """The columns of `y`."""
-        return 1 if self.n_classes else self.n_outputs
+        return 1 if self.link is Link.SOFTMAX else self.n_outputs
 
     @property
     def n_classes(self) -> int | None:
         return {Link.LOGIT: 2, Link.HALF_LOGIT: 2, Link.SOFTMAX: self.n_outputs}.get(self.link)
+
+    @property
+    def has_several_labels(self) -> bool:
+        """Whether `y` is a matrix of 0 and 1, in which each column is a label that a row may have."""
+        return self.n_classes is not None and self.n_targets > 1
 
     @property
     def output_ids(self) -> list[Any]:
@@ -117,6 +122,10 @@ class Loss:
 
     def strata(self, outcomes: Outcomes) -> tuple[Array, int]:
         """int32 (rows), and its bound: the kinds of row of which every fold must keep one to train on."""
+        if self.has_several_labels:
+            return by_rarest(outcomes.targets == 1, outcomes)
+        if outcomes.measured is not None:
+            return by_rarest(outcomes.measured, outcomes)
         codes = outcomes.targets[0, :] if self.n_classes else outcomes.xp.zeros_like(outcomes.targets[0, :])
         return outcomes.xp.astype(codes, outcomes.xp.int32), self.n_classes or 1
 
@@ -242,6 +251,14 @@ def newton_constant(
             return constant
     # A loss that falls without end has no best constant.
     return np.where(has_turned | (np.abs(previous) < reach), constant, start)
+
+
+def by_rarest(has_target: Array, outcomes: Outcomes) -> tuple[Array, int]:
+    """Strata by the rarest target that a row has, from a mask of shape (targets, rows). 0 is for none."""
+    xp, strata = outcomes.xp, outcomes.xp.zeros_like(has_target[0, :], dtype=outcomes.xp.int32)
+    for target in np.argsort(-to_host(outcomes.total(xp.astype(has_target, xp.float64))), kind="stable"):
+        strata = xp.where(has_target[int(target), :], int(target) + 1, strata)
+    return strata, has_target.shape[0] + 1
 
 
 def one_hot(targets: Array, n_classes: int) -> Array:

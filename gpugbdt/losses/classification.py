@@ -31,7 +31,10 @@ MIN_ERROR = 1e-10
 
 class ClassLoss(Loss):
     def best_constant(self, outcomes: Outcomes) -> np.ndarray:
-        priors = class_shares(outcomes, range(1, 2) if self.n_outputs == 1 else range(self.n_outputs))
+        if self.has_several_labels:
+            priors = to_host(outcomes.mean(outcomes.targets))
+        else:
+            priors = class_shares(outcomes, range(1, 2) if self.n_outputs == 1 else range(self.n_outputs))
         constant = np.array([self.raw_score(min(max(prior, MIN_PRIOR), 1 - MIN_PRIOR)) for prior in priors])
         if outcomes.offsets is None:
             return constant
@@ -42,6 +45,9 @@ class ClassLoss(Loss):
 
 @dataclass(frozen=True)
 class Logistic(ClassLoss):
+    """For two classes, or with an output for each of several labels."""
+
+    n_outputs: int = 1
     name = "logistic"
     link = Link.LOGIT
     fused = FusedLoss.LOGISTIC

@@ -61,6 +61,8 @@ class CustomLoss(Loss):
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError(f"loss must return (gradient, hessian), but it returned {type(result).__name__}")
         gradients, hessians = _like(raw, result[0], "gradient"), _like(raw, result[1], "hessian")
+        if outcomes.measured is not None:
+            gradients, hessians = (outcomes.where_measured(part.T).T for part in (gradients, hessians))
         xp, finite = outcomes.xp, f"finite and within ±{MAX_TARGET:g}"
         require(xp.abs(gradients) <= MAX_TARGET, gradients, "The gradient that loss returns", finite)
         is_valid = (hessians >= 0) & (hessians <= MAX_TARGET)

@@ -125,16 +125,13 @@ class LineSearch(PointwiseObjective):
     def __init__(self, loss: PointwiseLoss, work: Workspace, outcomes: Outcomes) -> None:
         super().__init__(loss, work, outcomes)
         self.directions = None if work.monotone is None else outcomes.asarray(work.monotone)
-        self.masses = outcomes.masses
 
     def leaf_steps(self, leaves: Array) -> Array:
         work = self.work
         leaf_sums(work)
         if work.rules.sample_below < HASH_RANGE:
             leaves = self.primitives.sampled_leaves(leaves, work)
-        steps = self.search(
-            Grouped(work.targets - work.scores, leaves, work.capacity, self.masses, work.total_rows)
-        )
+        steps = self.search(self.outcomes.grouped(work.targets - work.scores, leaves, work.capacity))
         return steps if self.directions is None else monotone_steps(work, steps, self.directions)
 
     def search(self, residuals: Grouped) -> Array:

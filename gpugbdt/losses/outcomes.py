@@ -7,7 +7,7 @@ import numpy as np
 from array_api_compat import array_namespace, device
 
 from gpugbdt.arithmetic.fixed_point import to_units, unit_for, wide_bits
-from gpugbdt.arrays import Array, Namespace, to_host
+from gpugbdt.arrays import Array, Namespace, any_true, to_host
 from gpugbdt.backends.loss_interface import Function, Grouped, LossPrimitives, Queries
 from gpugbdt.lazy import cached_property
 from gpugbdt.workers.reducer import Reducer
@@ -26,7 +26,7 @@ class Outcomes:
     """This worker's rows, on the backend's device. Totals are over every worker's."""
 
     targets: Array
-    """float64 (targets, rows)."""
+    """float64 (targets, rows). Among several targets, NaN is a cell that was not measured."""
     weights: Array | None
     """float64 (rows)."""
     offsets: Array | None
@@ -57,6 +57,37 @@ class Outcomes:
     @property
     def mass_bits(self) -> int:
         return min(MAX_MASS_BITS, wide_bits(max(1, self.total_rows)))
+
+    @cached_property
+    def measured(self) -> Array | None:
+        """bool (targets, rows), or None if every worker has every cell."""
+        if self.targets.shape[0] == 1:
+            return None
+        is_gap = self.xp.isnan(self.targets)
+        return ~is_gap if any(self.reducer.gather(any_true(is_gap))) else None
+
+    @cached_property
+    def measured_shares(self) -> Array:
+        """float64 (targets): the share of the weight for which each was measured."""
+        return self._mean_over_rows(self.xp.astype(~self.xp.isnan(self.targets), self.xp.float64))
+
+    def where_measured(self, values: Array) -> Array:
+        """Values of shape (targets, rows), with 0 for the cells that were not measured."""
+        return values if self.measured is None else self.xp.where(self.measured, values, 0.0)
+
+    def of_target(self, target: int) -> Self:
+        """The rows with one target and no offsets. Where it was not measured, it and the weight are 0."""
+        own = self.targets[target : target + 1, :]
+        is_gap = self.xp.isnan(own)
+        return replace(self.without(is_gap[0, :]), targets=self.xp.where(is_gap, 0.0, own), offsets=None)
+
+    @cached_property
+    def rows_per_target(self) -> int:
+        """`counted_rows`, less the mean number of them for which a target was not measured."""
+        if self.measured is None:
+            return self.counted_rows
+        counts = self.measured if self.weights is None else self.measured & (self.weights > 0)
+        return round(to_host(self.total(self.xp.astype(counts, self.xp.float64))).mean())
 
     def asarray(self, host_values: object) -> Array:
         return self.xp.asarray(np.asarray(host_values, np.float64), device=self.device)
@@ -120,7 +151,13 @@ class Outcomes:
         return min(self.reducer.gather(float(self.xp.min(own)) if self.n_rows else np.inf))
 
     def mean(self, values: Array) -> Array:
-        """The weighted mean along the last axis."""
+        """The weighted mean along the last axis. Values for each target count where it was measured."""
+        if self.measured is None or values.shape != self.targets.shape:
+            return self._mean_over_rows(values)
+        shares = self.measured_shares
+        return self._mean_over_rows(self.where_measured(values)) / self.xp.where(shares > 0, shares, 1.0)
+
+    def _mean_over_rows(self, values: Array) -> Array:
         return self.total(values if self.weights is None else values * self.weights) / self.total_weight
 
     @cached_property
@@ -140,8 +177,12 @@ class Outcomes:
         return self.xp.where(self.weights > 0, self.xp.maximum(masses, 1), masses)
 
     def grouped(self, values: Array, groups: Array | None = None, n_groups: int = 1) -> Grouped:
+        """A value that is NaN, since its target was not measured, is in no group."""
         if groups is None:
             groups = self.xp.zeros(values.shape, dtype=self.xp.int32, device=self.device)
+        if self.measured is not None:
+            is_gap = self.xp.isnan(values)
+            values, groups = self.xp.where(is_gap, 0.0, values), self.xp.where(is_gap, -1, groups)
         return Grouped(values, groups, n_groups, self.masses, self.total_rows)
 
     def quantiles(self, values: Array, levels: Array) -> Array:

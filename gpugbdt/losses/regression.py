@@ -11,7 +11,7 @@ from gpugbdt.arithmetic.loss_formulas import MAX_LOG_MEAN, log
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.interface import FusedLoss
 from gpugbdt.backends.loss_interface import Function, Pointwise
-from gpugbdt.losses.base import Link, Loss, PointwiseLoss
+from gpugbdt.losses.base import Link, Loss, PointwiseLoss, by_rarest
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.tables.vectors import require
 
@@ -74,11 +74,7 @@ class Deviance(PointwiseLoss):
 
     def strata(self, outcomes: Outcomes) -> tuple[Array, int]:
         """By the rarest target that is above 0 in the row, since one that is all 0 cannot be fitted."""
-        xp, (strata, _) = outcomes.xp, super().strata(outcomes)
-        is_positive = outcomes.targets > 0
-        for target in np.argsort(-to_host(outcomes.total(xp.astype(is_positive, xp.float64))), kind="stable"):
-            strata = xp.where(is_positive[int(target), :], int(target) + 1, strata)
-        return strata, self.n_targets + 1
+        return by_rarest(outcomes.targets > 0, outcomes)
 
     def correction(self, rows: Outcomes, scores: Array) -> np.ndarray:
         """The predictions then add up to the targets."""
@@ -97,9 +93,8 @@ class Deviance(PointwiseLoss):
         observed, expected = outcomes.targets, 1.0
         if outcomes.offsets is not None:
             observed = observed * outcomes.primitives.apply(Function.EXP, (1 - self.power) * outcomes.offsets)
-            expected = outcomes.mean(
-                outcomes.primitives.apply(Function.EXP, (2 - self.power) * outcomes.offsets)
-            )
+            exposures = outcomes.primitives.apply(Function.EXP, (2 - self.power) * outcomes.offsets)
+            expected = outcomes.mean(outcomes.xp.broadcast_to(exposures, observed.shape))
         means = to_host(outcomes.mean(observed) / expected)
         if not np.all(means > 0):
             raise ValueError(f"y must be above 0 somewhere for the {self.name} loss, but a target is all 0")

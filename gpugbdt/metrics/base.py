@@ -39,6 +39,11 @@ class Metric(NamedTuple):
 
 
 def overall_mean(values: Array, outcomes: Outcomes) -> Array:
-    """The mean of (outputs, rows) values: over rows by weight, and then over outputs."""
+    """The mean of (outputs, rows) values: over rows by weight, and then over outputs.
+
+    A target counts by the weight for which it was measured.
+    """
     means = outcomes.mean(values)
+    if outcomes.measured is not None and values.shape == outcomes.targets.shape:
+        return sum_in_order(means * outcomes.measured_shares) / sum_in_order(outcomes.measured_shares)
     return means[0, ...] if values.shape[0] == 1 else sum_in_order(means) / values.shape[0]

@@ -6,7 +6,7 @@ from functools import partial
 from array_api_compat import array_namespace
 
 from gpugbdt.arithmetic.loss_formulas import MAX_MARGIN, clip
-from gpugbdt.arrays import Array, sum_in_order, to_host
+from gpugbdt.arrays import Array, sum_in_order
 from gpugbdt.backends.loss_interface import Function, LossPrimitives
 from gpugbdt.losses.base import Link, Loss
 from gpugbdt.losses.outcomes import Outcomes
@@ -21,12 +21,15 @@ def _log_odds_of_target(loss: Loss, outcomes: Outcomes) -> Array:
 
 def log_loss(loss: Loss, outcomes: Outcomes) -> Measure:
     xp, apply = outcomes.xp, outcomes.primitives.apply
+    has_two = loss.link is not Link.SOFTMAX
     own = (
-        _log_odds_of_target(loss, outcomes) if loss.n_outputs == 1 else xp.astype(outcomes.targets, xp.int64)
+        outcomes.where_measured(_log_odds_of_target(loss, outcomes))
+        if has_two
+        else xp.astype(outcomes.targets, xp.int64)
     )
 
     def measure(scored: Scored) -> Array:
-        if loss.n_outputs == 1:
+        if has_two:
             likelihoods = apply(Function.SIGMOID, own * scored.scores)
         else:
             likelihoods = xp.take_along_axis(scored.predictions, own, axis=0)
@@ -36,7 +39,7 @@ def log_loss(loss: Loss, outcomes: Outcomes) -> Measure:
 
 
 def exponential(loss: Loss, outcomes: Outcomes) -> Measure:
-    if loss.n_outputs > 1:
+    if loss.link is Link.SOFTMAX:
         raise ValueError(f"The exponential metric is for two classes, but y has {loss.n_outputs}")
     against, apply = -0.5 * _log_odds_of_target(loss, outcomes), outcomes.primitives.apply
     return lambda scored: overall_mean(
@@ -45,6 +48,8 @@ def exponential(loss: Loss, outcomes: Outcomes) -> Measure:
 
 
 def accuracy(loss: Loss, outcomes: Outcomes) -> Measure:
+    if loss.has_several_labels:
+        return _share_of_exact_rows(outcomes)
     xp = outcomes.xp
 
     def measure(scored: Scored) -> Array:
@@ -52,6 +57,19 @@ def accuracy(loss: Loss, outcomes: Outcomes) -> Measure:
         return overall_mean(
             xp.astype(xp.astype(chosen, xp.float64) == outcomes.targets, xp.float64), outcomes
         )
+
+    return measure
+
+
+def _share_of_exact_rows(outcomes: Outcomes) -> Measure:
+    """Of the rows with a measured label, those in which every one is right."""
+    xp, targets = outcomes.xp, outcomes.targets
+    is_counted = xp.max(xp.astype(~xp.isnan(targets), xp.float64), axis=0)
+    counted = outcomes.mean(is_counted)
+
+    def measure(scored: Scored) -> Array:
+        is_wrong = xp.where(scored.scores > 0, targets == 0, targets == 1)
+        return outcomes.mean(is_counted - xp.max(xp.astype(is_wrong, xp.float64), axis=0)) / counted
 
     return measure
 
@@ -94,27 +112,26 @@ def _average_precision(positives: _Side, negatives: _Side) -> Array:
 
 
 def _by_class(of_sides: Callable[[_Side, _Side], Array], loss: Loss, outcomes: Outcomes) -> Measure:
-    """A metric of one class against the rest. With more than two, it is the mean over the classes present."""
-    xp, everywhere = outcomes.xp, outcomes.everywhere
-    targets = everywhere(outcomes.targets[0, :])
+    """A metric of one class against the rest: its mean over the classes or labels that have rows of both."""
+    xp, everywhere, is_softmax = outcomes.xp, outcomes.everywhere, loss.link is Link.SOFTMAX
+    targets = everywhere(outcomes.targets)
     masses = None if outcomes.masses is None else everywhere(outcomes.masses)
-    present = sorted(int(code) for code in to_host(xp.unique_values(targets)))
-    if len(present) < 2:
+    sides = {}
+    for output in range(loss.n_outputs):
+        own, code = (targets[0, :], output) if is_softmax else (targets[output, :], 1)
+        both = xp.nonzero(own == code)[0], xp.nonzero((own < code) | (own > code))[0]
+        if all(rows.shape[0] for rows in both):
+            sides[output] = both
+    if not sides:
         raise ValueError("AUC and average precision need rows of at least two classes, but there is only one")
 
-    sides = {
-        code: (xp.nonzero(targets == code)[0], xp.nonzero(targets != code)[0])
-        for code in (present if loss.n_outputs > 1 else [1])
-    }
-
-    def of_class(scores: Array, code: int) -> Array:
-        return of_sides(*(_Side(rows, scores, masses, outcomes.primitives) for rows in sides[code]))
+    def of_output(scores: Array, output: int) -> Array:
+        own = everywhere(scores[output, :])
+        return of_sides(*(_Side(rows, own, masses, outcomes.primitives) for rows in sides[output]))
 
     def measure(scored: Scored) -> Array:
-        if loss.n_outputs == 1:
-            return of_class(everywhere(scored.scores[0, :]), 1)
-        by_class = [of_class(everywhere(scored.predictions[code, :]), code) for code in present]
-        return sum_in_order(xp.stack(by_class)) / len(present)
+        scores = scored.predictions if is_softmax else scored.scores
+        return sum_in_order(xp.stack([of_output(scores, output) for output in sides])) / len(sides)
 
     return measure
 

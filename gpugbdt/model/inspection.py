@@ -41,6 +41,8 @@ def column_names(model: Model) -> list[str]:
 
 
 def _signal_name(model: Model, signal: int) -> str:
+    if model.loss.has_several_labels:
+        return output_name(model, signal)
     if model.classes is not None:
         return f"class {model.classes[signal]}" if len(model.classes) > 2 else "target"
     return f"target {signal}" if model.loss.n_targets > 1 else "target"
@@ -53,13 +55,15 @@ def shown_name(model: Model, column: int) -> str:
 
 
 def output_ids(model: Model) -> list[Any]:
-    """What each raw score is for: a class (the second of two), a quantile, or the number of a target."""
-    if model.classes is not None:
+    """What each raw score is for: a class (the second of two), a quantile, or a column of `y`."""
+    if model.classes is not None and not model.loss.has_several_labels:
         return model.classes.tolist()[-model.forest.n_outputs :]
     return model.loss.output_ids
 
 
 def output_name(model: Model, output_id: Any) -> str:
+    if model.loss.has_several_labels:
+        return f"label {output_id}"
     return f"{model.loss.output_noun if model.classes is None else 'class'} {output_id}"
 
 

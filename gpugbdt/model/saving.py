@@ -82,7 +82,8 @@ def model_from(document: Any) -> Model:
         classes = np.array(classes) if isinstance(classes, np.ndarray) else _classes_from(classes)
     expect(
         (None if classes is None else len(classes)) == loss.n_classes
-        and (loss.n_classes is None or (loss.n_outputs == 1) != (loss.link is Link.SOFTMAX)),
+        and (loss.link is not Link.SOFTMAX or loss.n_outputs > 1)
+        and (loss.link is not Link.HALF_LOGIT or loss.n_outputs == 1),
         f'"classes" does not suit the {loss.name} loss with {loss.n_outputs} output(s)',
     )
     derived = derived_from(member(document, "derived", list), schema, loss) if version > 1 else ()

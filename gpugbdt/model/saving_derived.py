@@ -92,7 +92,7 @@ def _lookup_from(
     is_pair = len(sources) == 2 and meaning != RANK
     expect((len(sources) == 1 or is_pair) and all(level_counts), '"sources" must be one category, or a pair')
     signal = member(description, "signal", int) if meaning == STATISTIC else 0
-    expect(0 <= signal < (loss.n_classes or loss.n_targets), '"signal" must number a class or a target')
+    expect(0 <= signal < max(loss.n_classes or 0, loss.n_targets), '"signal" must number a class or a target')
     known = None
     if is_pair and (pairs := member(description, "pairs", dict, type(None))) is not None:
         known = _pairs_from(pairs, level_counts)

@@ -8,7 +8,14 @@ from array_api_compat import array_namespace, device
 
 from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.tables.spelling import number_in, spellings
-from gpugbdt.tables.vectors import holds_numbers, holds_objects, is_absent, require, with_numbers_as_text
+from gpugbdt.tables.vectors import (
+    as_reals,
+    holds_numbers,
+    holds_objects,
+    is_absent,
+    require,
+    with_numbers_as_text,
+)
 from gpugbdt.workers.reducer import Reducer
 
 MAX_CLASSES = 10_000
@@ -25,6 +32,17 @@ def check_labels(y: Array) -> None:
         require(~is_absent(y), y, "y", "a class label (no NaN, null or blank)")
     elif isinstance(y.dtype, np.dtype) and y.dtype.kind in "mM":
         require(y == y, y, "y", "a class label (no NaT)")
+
+
+def as_indicators(y: Array) -> Array:
+    """A matrix of labels as numbers: 0, 1, or NaN where a label was not measured."""
+    try:
+        reals = as_reals(y, "y", allows_gaps=True)
+    except ValueError as error:
+        raise ValueError(f"A y of several columns must hold 0 or 1 for each label: {error}") from error
+    is_valid = (reals == 0) | (reals == 1) | array_namespace(reals).isnan(reals)
+    require(is_valid, y, "A y of several columns", "0 or 1 for each label, or NaN if it was not measured")
+    return y if holds_numbers(y) else reals
 
 
 def find_classes(labels: Array, reducer: Reducer) -> np.ndarray:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace, is_array_api_obj
+from scipy.sparse import issparse
 
 from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.tables.cells import as_level
@@ -21,7 +22,7 @@ def as_array(values: Any) -> Array:
     """Any vector as an array. One that is already an array stays on its device."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
-    values = adopt(values)
+    values = values.toarray() if issparse(values) else adopt(values)
     if is_array_api_obj(values) and not isinstance(values, np.ndarray | np.generic):
         return values
     if hasattr(values, "to_cupy"):
@@ -42,6 +43,11 @@ def holds_numbers(array: Array) -> bool:
     return not isinstance(dtype, np.dtype) or (dtype.kind in "biuf" and dtype.itemsize <= 8)
 
 
+def has_columns(y: Array) -> bool:
+    """Whether y holds several targets or labels, among which NaN is a cell that was not measured."""
+    return y.ndim == 2 and y.shape[1] > 1
+
+
 def per_row(values: Any, name: str, n_rows: int, max_dimensions: int = 1) -> Array:
     array = as_array(values)
     if not 1 <= array.ndim <= max_dimensions or 0 in array.shape[1:]:
@@ -60,14 +66,17 @@ def require(is_valid: Array, values: Array, name: str, requirement: str) -> None
         raise ValueError(f"{name} must be {requirement}, but {place or 'it'} is {found}")
 
 
-def as_reals(array: Array, name: str) -> Array:
+def as_reals(array: Array, name: str, allows_gaps: bool = False) -> Array:
+    """With `allows_gaps`, what is absent becomes NaN."""
     xp = array_namespace(array)
     kind = array.dtype.kind if isinstance(array.dtype, np.dtype) else "f"
     if kind == "c":
         raise ValueError(f"Complex data not supported in {name}")
     if kind in "mM":
         raise ValueError(f"{name} must hold numbers, not {array.dtype}: convert it to the unit that you want")
-    if holds_objects(array):
+    if holds_objects(array) and allows_gaps:
+        array = np.where(is_absent(array), np.nan, array.astype(object))
+    elif holds_objects(array):
         require(~is_absent(array), array, name, "finite (no NaN, infinity or blank)")
     try:
         reals = xp.astype(array, xp.float64, copy=False)
@@ -75,8 +84,9 @@ def as_reals(array: Array, name: str) -> Array:
         raise ValueError(f"{name} must hold numbers: {error}") from error
     # Two reductions decide it without a temporary array, and NaN fails both.
     if 0 not in reals.shape and not -MAX_TARGET <= float(xp.min(reals)) <= float(xp.max(reals)) <= MAX_TARGET:
-        requirement = f"finite (no NaN or infinity) and within ±{MAX_TARGET:g}"
-        require(xp.abs(reals) <= MAX_TARGET, reals, name, requirement)
+        is_valid = ~(xp.abs(reals) > MAX_TARGET) if allows_gaps else xp.abs(reals) <= MAX_TARGET
+        finite = "finite, or NaN if it was not measured," if allows_gaps else "finite (no NaN or infinity)"
+        require(is_valid, reals, name, f"{finite} and within ±{MAX_TARGET:g}")
     return reals
 
 

@@ -67,6 +67,11 @@ CASES = {
         {"multi_strategy": "multi_output_tree"},
         lambda signal: np.column_stack([signal, signal**2]),
     ),
+    "labels": (
+        GBDTClassifier,
+        {},
+        lambda signal: np.column_stack([signal > 0, signal**2 > 1, signal > 2]) + 0,
+    ),
     "no split": (GBDTRegressor, {"gamma": 1e30}, np.negative),
     "lambdarank": (None, {}, lambda signal: np.digitize(signal, [-1, 1])),
 }

@@ -173,6 +173,9 @@ def _derivatives(source: Source, output: int, first: int, gradient: np.ndarray, 
     else:
         for row in range(len(score)):
             gradient[row], hessian[row] = score[row] - target[row], 1.0
+    for row in range(len(score) if len(source.targets) > 1 else 0):
+        is_measured = target[row] == target[row]
+        gradient[row], hessian[row] = gradient[row] if is_measured else 0.0, hessian[row] * is_measured
     weight = source.weights[first : first + TILE_ROWS]
     for row in range(len(weight)):
         gradient[row] *= weight[row]
