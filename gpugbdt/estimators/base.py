@@ -10,11 +10,22 @@ from gpugbdt.estimators.callbacks import Progress
 from gpugbdt.estimators.explaining import Explaining
 from gpugbdt.estimators.persistence import Persistence
 from gpugbdt.fitting.dataset import Input, eval_inputs
-from gpugbdt.fitting.fit import read_all, set_up, train
+from gpugbdt.fitting.fit import fit, read_all
 from gpugbdt.fitting.run import Fitted, Run
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.warm_start import widened
 from gpugbdt.workers.reducer import ALONE, Reducer
+
+FITTED_ATTRIBUTES = (
+    "model_",
+    "parameters_",
+    "_saved_device",
+    "evals_result_",
+    "best_iteration_",
+    "cv_score_",
+    "members_",
+)
+"""Where an estimator keeps each field of `Fitted`."""
 
 
 class GBDTEstimator(Explaining, Persistence):
@@ -43,6 +54,10 @@ class GBDTEstimator(Explaining, Persistence):
 
     def _fit(self, given: Input, eval_sets: Sequence[Input], reducer: Reducer = ALONE) -> Self:
         earlier = self._fitted() if self.warm_start and hasattr(self, "model_") else None
+        if earlier and (earlier.members or self.effort == "high"):
+            raise ValueError(
+                'warm_start cannot add rounds to a blend, or a blend to a model: effort="high" fits anew'
+            )
         model = earlier.model if earlier else None
         task = self._task_type(self._given(), model.classes if model else None)
         backend = selection.select_backend(self.device, self.kernels, self.n_jobs, given.rows.X)
@@ -55,34 +70,22 @@ class GBDTEstimator(Explaining, Persistence):
             if earlier:
                 model = widened(earlier.model, earlier.parameters, given, reducer)
                 earlier = earlier._replace(model=model)
-            train(
-                set_up(task, *read_all(given, eval_sets, task, backend, reducer, model), bar, earlier),
+            fit(
+                task,
+                *read_all(given, eval_sets, task, backend, reducer, model),
                 bar,
-                watchers,
                 self._keep,
+                watchers,
+                earlier,
             )
         return self
 
     def _keep(self, fitted: Fitted) -> Self:
-        (
-            self.model_,
-            self.parameters_,
-            self._saved_device,
-            self.evals_result_,
-            self.best_iteration_,
-            self.cv_score_,
-        ) = fitted
+        self.__dict__.update(zip(FITTED_ATTRIBUTES, fitted, strict=True))
         return self
 
     def _fitted(self) -> Fitted:
-        return Fitted(
-            self.model_,
-            self.parameters_,
-            self._saved_device,
-            self.evals_result_,
-            self.best_iteration_,
-            self.cv_score_,
-        )
+        return Fitted(*(getattr(self, name) for name in FITTED_ATTRIBUTES))
 
     def _call_back(self, callback: Callable[[Progress], Any], run: Run) -> bool:
         """Only True stops the fit, so that a callback may end with a call that returns something else."""

@@ -16,6 +16,8 @@ MEANINGS = {
     "Ensemble": {
         "loss": "What training minimises. A function takes `(y, raw)`, and `qid` for a ranker, and returns "
         "each row's gradient and hessian.",
+        "effort": "'high' tries several kinds of model on shared folds, and blends them into one. It is more "
+        "accurate, and takes several times as long to fit and to predict.",
         "n_estimators": "The number of rounds, or with early stopping the most. A round grows one tree for "
         f"each output, or one for all: see `multi_strategy`. {CHOSEN}",
         "learning_rate": f"What each tree is multiplied by. A lower rate needs more rounds. {CHOSEN}",
@@ -64,7 +66,8 @@ MEANINGS = {
         "interaction_constraints": "Lists of columns, by name or position. A path through a tree uses the "
         "columns of one list only. Those in no list form one more.",
         "derived_features": "The kinds of column that the model computes from yours. None is 'calendar' and "
-        "'statistics', and 'pairs' where held-out rows show a gain. False is none, and also reads an ordered "
+        "'statistics', and 'pairs' where held-out rows show a gain; 'arithmetic' is tried by effort='high'. "
+        "False is none, and also reads an ordered "
         "category as an unordered one.",
         "class_weight": "A factor on the weight of each class's rows, in eval sets too. 'balanced' gives "
         "every class the same total weight.",
@@ -100,6 +103,8 @@ ATTRIBUTES = {
     "parameters_": "The parameters that the fit used, with those left to the data filled in.",
     "cv_score_": "The loss's own metric on held-out rows, as a mean over the folds that the fit ran to "
     "choose its parameters. None if it ran none.",
+    "members_": "After effort='high', a dict for each member, with its name, weight, cv_score, rounds and "
+    "parameters. Otherwise None.",
     "n_estimators_": "The number of rounds in the model.",
     "best_iteration_": "With early stopping, the best round, counted from 0, which is the model's last. "
     "Otherwise None.",

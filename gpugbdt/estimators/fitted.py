@@ -30,6 +30,7 @@ class FittedEstimator(Parameters):
     evals_result_: dict[str, dict[str, list[float]]]
     best_iteration_: int | None
     cv_score_: float | None
+    members_: list[dict[str, Any]] | None
     _saved_device: str
     """Where the model was fitted."""
 
@@ -112,6 +113,8 @@ class FittedEstimator(Parameters):
         """The raw scores or their link, as (rows, outputs)."""
         model, table, backend = self._read(X)
         n_rounds = model.forest.n_rounds
+        if rounds is not None and rounds != n_rounds:
+            self._require_stages()
         if rounds is not None and (
             isinstance(rounds, bool) or not isinstance(rounds, Integral) or not 1 <= rounds <= n_rounds
         ):
@@ -120,9 +123,17 @@ class FittedEstimator(Parameters):
             scores = model.raw_scores(table, within_reach(offset), backend, int(rounds or n_rounds))
             return _beside(X, scores if raw else model.linked(scores, backend))
 
+    def _require_stages(self) -> None:
+        if self.members_:
+            raise ValueError(
+                'A model of effort="high" holds its members one after another, so its first rounds are '
+                "no model. rounds= and the staged methods need a normal fit"
+            )
+
     def _stages(self, X: Any, raw: bool, offset: Any) -> Iterator[Array]:
         """`_predictions` after each round."""
         model, table, backend = self._read(X)
+        self._require_stages()
         with backend.activate():
             scores = model.starting_scores(table.shape[0], within_reach(offset), backend)
         for done in range(model.forest.n_rounds):

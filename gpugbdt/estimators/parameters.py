@@ -87,6 +87,7 @@ def parameter(default: Any, allowed: Allowed) -> Any:
 class Parameters(BaseEstimator):
     """Where None means "chosen from the data", `fitting/defaults.py` chooses."""
 
+    effort: str = parameter("normal", one_of("normal", "high"))
     n_estimators: int | None = parameter(None, integer(1))
     learning_rate: float | None = parameter(None, POSITIVE)
     base_score: float | None = parameter(None, TARGET)
@@ -148,6 +149,11 @@ class Parameters(BaseEstimator):
         ):
             raise ValueError(
                 "validation_fraction holds rows out for early stopping: set early_stopping_rounds too"
+            )
+        if given["effort"] == "high" and (given["early_stopping_rounds"] or given["validation_fraction"]):
+            raise ValueError(
+                'With effort="high", folds choose when each member stops. Leave out early_stopping_rounds '
+                "and validation_fraction, and give cv for folds of your own"
             )
         if is_list(kinds := given["derived_features"]):
             given["derived_features"] = [kind for kind in KINDS if kind in kinds]

@@ -30,6 +30,7 @@ RECORDS_OF_FIT: dict[str, tuple[type, ...]] = {
     "evals_result_": (dict,),
     "best_iteration_": (int, type(None)),
     "cv_score_": (float, type(None)),
+    "members_": (list, type(None)),
 }
 """What a file keeps beside the model and its device, with their types."""
 
@@ -123,7 +124,7 @@ def _with_later_records(records: dict[str, Any]) -> dict[str, Any]:
     parameters = {"cv": None, "derived_features": False, "multi_strategy": TREE_PER_OUTPUT} | records[
         "parameters_"
     ]
-    return {"cv_score_": None} | records | {"parameters_": parameters}
+    return {"cv_score_": None, "members_": None} | records | {"parameters_": parameters}
 
 
 def _accepts(allowed: Any, value: Any) -> bool:

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpugbdt.arrays import Array
+from gpugbdt.features.arithmetic import Combination
 from gpugbdt.features.calendar import MAX_SECONDS, PARTS, CalendarPart
 from gpugbdt.features.derived import Derived
 from gpugbdt.features.keys import digits_of
 from gpugbdt.features.lookups import is_lasting, is_rank, ranks
 from gpugbdt.features.statistics import OutOfTenth, Statistician
 from gpugbdt.features.table import column_of
+from gpugbdt.fitting.combining import choose_combinations
 from gpugbdt.fitting.dataset_cache import storage_of
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.memory import require_room_for_statistics
@@ -22,7 +24,7 @@ from gpugbdt.model.model import Model
 from gpugbdt.structures.table import numbered_blocks
 from gpugbdt.tables.cells import DATETIME, INSTANT
 
-CALENDAR, STATISTICS, PAIRS = KINDS = "calendar", "statistics", "pairs"
+CALENDAR, STATISTICS, PAIRS, ARITHMETIC = KINDS = "calendar", "statistics", "pairs", "arithmetic"
 
 MIN_LEVELS = 17
 """Trees sort fewer levels well enough by themselves."""
@@ -66,6 +68,7 @@ def derive(
     else:
         plain = [ranks(feature, order) for feature, order in sorted(examples.inference.orders.items())]
         plain += _calendar(parameters, examples) if CALENDAR in kinds else []
+        plain += _arithmetic(parameters, examples, is_held_out) if ARITHMETIC in kinds else []
     categories = _unordered(examples, Recipe(tuple(plain)).hidden)
     singles = [f for f in categories if STATISTICS in kinds and examples.schema.level_counts[f] >= MIN_LEVELS]
     paired = categories if PAIRS in kinds and len(categories) > 1 else []
@@ -98,6 +101,16 @@ def _calendar(parameters: dict[str, Any], examples: Examples) -> list[Derived]:
         and (monotone is None or not monotone[feature])
         for part in PARTS
     ]
+
+
+def _arithmetic(
+    parameters: dict[str, Any], examples: Examples, is_held_out: Array | None
+) -> list[Combination]:
+    schema = examples.schema
+    monotone = monotone_directions(parameters["monotone_constraints"], schema, examples.inference.orders)
+    return choose_combinations(
+        examples, is_held_out, monotone, interaction_sets(parameters["interaction_constraints"], schema)
+    )
 
 
 def _statistics(

@@ -1,21 +1,18 @@
 """The way of every fit: read, measure on held-out rows, start a run, boost."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from gpugbdt.backends.interface import Backend
-from gpugbdt.boosting.loop import boost
 from gpugbdt.boosting.monitor import about
 from gpugbdt.boosting.progress import ProgressBar
-from gpugbdt.boosting.training import Training
+from gpugbdt.fitting.blend import Blending
 from gpugbdt.fitting.dataset import Input
 from gpugbdt.fitting.defaults import by_rule, profile_of
 from gpugbdt.fitting.examples import Examples, read
-from gpugbdt.fitting.measuring import measure
-from gpugbdt.fitting.run import Fitted, Run, start
+from gpugbdt.fitting.measuring import measure, open_trials
+from gpugbdt.fitting.run import Fitted, Run, Watcher, start, train
 from gpugbdt.fitting.splits import stopping_rows
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.warm_start import check_continuation
@@ -49,6 +46,24 @@ def read_all(
                 )
             watched[f"validation_{number}"] = own.weighted(class_weights)
     return examples.weighted(class_weights), watched
+
+
+def fit(
+    task: Task,
+    examples: Examples,
+    eval_sets: dict[str, Examples],
+    bar: ProgressBar,
+    keep: Callable[[Fitted], Any],
+    watchers: Sequence[Watcher] = (),
+    earlier: Fitted | None = None,
+) -> None:
+    """Hand `keep` the result, or after Ctrl-C what has been finished."""
+    if task.given["effort"] == "high":
+        profile = profile_of(task.given, examples)
+        parameters = by_rule(task.given, examples, profile, bool(eval_sets), 0, None)
+        if found := open_trials(task, examples, profile, parameters, bar):
+            return Blending(task, examples, eval_sets, profile, found[0]).fit(parameters, watchers, keep)
+    return train(set_up(task, examples, eval_sets, bar, earlier), bar, watchers, keep)
 
 
 def set_up(
@@ -85,24 +100,3 @@ def set_up(
         )
     is_held_out, model = stopping_rows(parameters, examples), earlier.model if earlier else None
     return start(parameters, task, examples, eval_sets, is_held_out, model, min_rounds=min_rounds)
-
-
-def train(
-    run: Run, bar: ProgressBar, watchers: Sequence[Callable[[Run], bool]], keep: Callable[[Fitted], Any]
-) -> None:
-    """Boost, and hand the result to `keep`. Ctrl-C hands over the finished rounds."""
-    training = run.training
-    with closing(training), bar.stage(training):
-        try:
-            boost(training, [bar, *(partial(_watch, watcher, run) for watcher in watchers)])
-        except KeyboardInterrupt:
-            if training.rounds > training.first_round:
-                keep(run.fitted())
-            raise
-    keep(run.fitted())
-
-
-def _watch(watcher: Callable[[Run], bool], run: Run, _: Training) -> bool:
-    """Of several workers, the first asks the watcher for all."""
-    reducer = run.examples.outcomes.reducer
-    return reducer.gather(not reducer.rank and watcher(run))[0]

@@ -9,7 +9,7 @@ from gpugbdt.boosting.loop import boost
 from gpugbdt.boosting.monitor import HELD_OUT, about
 from gpugbdt.boosting.progress import ProgressBar
 from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.fit import set_up
+from gpugbdt.fitting.fit import fit, set_up
 from gpugbdt.fitting.memory import require_room_for_folds
 from gpugbdt.fitting.run import Fitted
 from gpugbdt.fitting.splits import Split
@@ -22,7 +22,13 @@ def fit_folds(task: Task, examples: Examples, splits: list[Split], bar: Progress
     They take turns, unless early stopping must see the mean of them all.
     """
     numbers = range(len(splits))
-    folds = []
+    folds: list[Fitted] = []
+    if task.given["effort"] == "high":
+        for number, split in enumerate(splits):
+            with about(f"fold {number}"):
+                trained, held_out = _sides(task, examples, split)
+                fit(task, trained, {HELD_OUT: held_out}, bar, folds.append)
+        return folds
     for together in [numbers] if task.given["early_stopping_rounds"] else [[number] for number in numbers]:
         folds += _fit_together(
             task, examples, {number: splits[number] for number in together}, len(splits), bar
@@ -35,12 +41,10 @@ def _fit_together(
 ) -> list[Fitted]:
     with ExitStack() as stack:
         runs = []
-        for number, (is_trained, is_held_out) in splits.items():
+        for number, split in splits.items():
             with about(f"fold {number}"):
-                trained = _part(examples, is_trained, "to train on")
-                class_weights = task.class_weights(examples.goal, trained.outcomes)
-                held_out = _part(examples, is_held_out, "to hold out").weighted(class_weights)
-                runs.append(set_up(task, trained.weighted(class_weights), {HELD_OUT: held_out}, bar))
+                trained, held_out = _sides(task, examples, split)
+                runs.append(set_up(task, trained, {HELD_OUT: held_out}, bar))
             stack.enter_context(closing(runs[-1].training))
             if number == 0:
                 require_room_for_folds(runs[0].training, runs[0].parameters, trained, held_out, n_folds)
@@ -48,6 +52,13 @@ def _fit_together(
         with bar.stage(lockstep, "folds" if len(runs) > 1 else f"fold {number}"):
             boost(lockstep, [bar])
     return [run.fitted(lockstep.stopping.best_rounds()) for run in runs]
+
+
+def _sides(task: Task, examples: Examples, split: Split) -> tuple[Examples, Examples]:
+    """A fold's training rows and its held-out rows, with the class weights of the first."""
+    trained, held_out = _part(examples, split[0], "to train on"), _part(examples, split[1], "to hold out")
+    class_weights = task.class_weights(examples.goal, trained.outcomes)
+    return trained.weighted(class_weights), held_out.weighted(class_weights)
 
 
 def _part(examples: Examples, is_in_part: np.ndarray, purpose: str) -> Examples:

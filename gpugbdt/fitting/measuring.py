@@ -1,6 +1,7 @@
 """A fit's look at held-out rows: it chooses what the user left open, and finds any correction."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -13,8 +14,8 @@ from gpugbdt.fitting.deriving import derive
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.memory import require_room_to_fit
 from gpugbdt.fitting.planning import make_plan
-from gpugbdt.fitting.run import Run
-from gpugbdt.fitting.search import search
+from gpugbdt.fitting.run import scores_of
+from gpugbdt.fitting.search import final_parameters, search, trusted_rounds
 from gpugbdt.fitting.splits import folds_of
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.trials import Trials
@@ -30,19 +31,51 @@ DEFAULT_CV = {3000: 5, 30_000: 3, 500_000: 0.2}
 class Measured(NamedTuple):
     parameters: dict[str, Any]
     cv_score: float
-    correction: Callable[[Run, Model], np.ndarray] | None
+    correction: Callable[[Model], np.ndarray] | None
 
 
 def measure(
     task: Task, examples: Examples, profile: Profile, by_rule: dict[str, Any], bar: ProgressBar
 ) -> Measured | None:
     """None if the fit needs no folds or cannot have any, and so keeps the parameters `by_rule`."""
-    given, loss, seed, cv = task.given, examples.goal.loss, by_rule["random_state"], by_rule["cv"]
-    is_asked = cv is not None
-    if given["n_estimators"] is not None and not is_asked:
+    given = task.given
+    if given["n_estimators"] is not None and given["cv"] is None:
         return None
+    if not (found := open_trials(task, examples, profile, by_rule, bar)):
+        return None
+    (trials, cv), parameters, cv_score = found, by_rule, None
+    if given["n_estimators"] is None:
+        best = search(trials, given, examples, profile, by_rule)
+        trusted = trusted_rounds(best, examples, profile)
+        parameters = final_parameters(best, trusted, given["learning_rate"], profile)
+        cv_score = float(best.own_metric[round(trusted)].mean())
+    if corrected_on := rows_to_correct_on(task, examples):
+        parameters = parameters | {"cv": cv}
+    if corrected_on == "held-out rows":
+        trial = trials.run(parameters, "calibrating")
+        shift, cv_score = trials.correction(trials.scores(trial, trial.n_rounds))
+        return Measured(parameters, cv_score, lambda model: shift)
+    if cv_score is None:
+        cv_score = float(trials.run(parameters, "folds").own_metric[-1].mean())
+    return Measured(parameters, cv_score, partial(correction_on, examples) if corrected_on else None)
+
+
+def rows_to_correct_on(task: Task, examples: Examples) -> str | None:
+    """A correction moves the base scores, so a given one rules it out."""
+    return examples.goal.loss.corrected_on if task.given["base_score"] is None else None
+
+
+def correction_on(examples: Examples, model: Model) -> np.ndarray:
+    return model.loss.correction(examples.outcomes, scores_of(model, examples))
+
+
+def open_trials(
+    task: Task, examples: Examples, profile: Profile, by_rule: dict[str, Any], bar: ProgressBar
+) -> tuple[Trials, Any] | None:
+    """With the value of `cv` that asks for the same folds. None if the table is too small for any."""
+    seed, cv = by_rule["random_state"], by_rule["cv"]
     unit = None if examples.groups is not None else profile.count_unit
-    if not is_asked and not unit and _is_too_small(examples):
+    if cv is None and not unit and _is_too_small(examples):
         return None
     if cv is None:
         cv = next((own for rows, own in DEFAULT_CV.items() if examples.numbering.total <= rows), 0.1)
@@ -57,28 +90,10 @@ def measure(
         if unit and isinstance(cv, Real)
         else folds_of(cv, examples, seed)
     )
-    if not folds:
-        return None
-
-    trials, parameters, cv_score = Trials(task, examples, profile.tails, folds, bar), by_rule, None
-    if given["n_estimators"] is None:
-        parameters, cv_score = search(trials, given, examples, profile, by_rule)
-    corrected_on = loss.corrected_on if given["base_score"] is None else None
-    if corrected_on:
-        parameters = parameters | {"cv": cv}
-    if corrected_on == "held-out rows":
-        shift, cv_score = trials.correction(trials.run(parameters, "calibrating"))
-        return Measured(parameters, cv_score, lambda run, model: shift)
-    if cv_score is None:
-        cv_score = float(trials.run(parameters, "folds").own_metric[-1].mean())
-    return Measured(parameters, cv_score, _on_training_rows if corrected_on else None)
+    return (Trials(task, examples, profile.tails, folds, bar), cv) if folds else None
 
 
 def _is_too_small(examples: Examples) -> bool:
     outcomes = examples.outcomes
     has_few_queries = outcomes.query_ids is not None and outcomes.queries.starts.shape[0] <= MIN_SPLIT_QUERIES
     return outcomes.total_rows < MIN_SPLIT_ROWS or has_few_queries
-
-
-def _on_training_rows(run: Run, model: Model) -> np.ndarray:
-    return model.loss.correction(run.examples.outcomes, run.predicted_scores(model))

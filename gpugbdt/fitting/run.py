@@ -1,13 +1,17 @@
 """One training, from parameters that leave nothing to the data: derive, plan, bin, and later the model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpugbdt.arrays import Array
+from gpugbdt.boosting.loop import boost
 from gpugbdt.boosting.monitor import Results
+from gpugbdt.boosting.progress import ProgressBar
 from gpugbdt.boosting.training import BinnedRows, Training, transposed
 from gpugbdt.features.derived import Derived
 from gpugbdt.features.table import with_derived
@@ -29,6 +33,7 @@ class Fitted(NamedTuple):
     evals_result: Results
     best_iteration: int | None
     cv_score: float | None
+    members: list[dict[str, Any]] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +45,7 @@ class Run:
     derived: tuple[Derived, ...]
     parameters: dict[str, Any]
     cv_score: float | None = None
-    correction: "Callable[[Run, Model], np.ndarray] | None" = None
+    correction: Callable[[Model], np.ndarray] | None = None
     """Gives what to add to the base scores of the finished model."""
 
     def evals_result(self) -> Results:
@@ -49,7 +54,7 @@ class Run:
 
     def fitted(self, best_rounds: int | None = None) -> Fitted:
         """With early stopping, the model ends at its own best round unless it is given another."""
-        training, model, results = self.training, self._model(), self.evals_result()
+        training, model, results = self.training, self.model(), self.evals_result()
         parameters, best_iteration = self.parameters, None
         if training.plan.patience:
             model = model.first_rounds(min(best_rounds or training.stopping.best_rounds(), training.rounds))
@@ -58,7 +63,7 @@ class Run:
             # Passed back, the rate would be a given one, under which any round may be the best.
             parameters = parameters | {"n_estimators": model.forest.n_rounds, "early_stopping_rounds": None}
         if self.correction:
-            shift = self.correction(self, model)
+            shift = self.correction(model)
             model = replace(model, base_scores=model.base_scores + shift)
             if results:
                 corrected = iter(training.monitor.values_now(self.examples.outcomes.asarray(shift)[:, None]))
@@ -66,17 +71,8 @@ class Run:
                     curve[-1] = next(corrected)
         return Fitted(model, parameters, self.examples.backend.name, results, best_iteration, self.cv_score)
 
-    def predicted_scores(self, model: Model) -> Array:
-        """The raw scores that a model gives the training rows as new ones, as (outputs, rows)."""
-        backend, outcomes = self.examples.backend, self.examples.outcomes
-        offsets = None if outcomes.offsets is None else outcomes.offsets.T
-        scores = starting_scores(model.base_scores, outcomes.n_rows, offsets, backend)
-        model.add_rounds(
-            0, model.forest.n_rounds, model.as_trees_read(self.examples.table, backend), scores, backend
-        )
-        return transposed(scores, backend)
-
-    def _model(self) -> Model:
+    def model(self) -> Model:
+        """Of every round so far, without a correction."""
         training, (loss, classes) = self.training, self.examples.goal
         earlier, forest = training.earlier, training.new_forest()
         if earlier:
@@ -87,6 +83,20 @@ class Run:
         return Model(
             schema, loss.without_code(), training.base_scores, forest, classes, has_offsets, self.derived
         )
+
+
+Watcher = Callable[[Run], bool]
+"""Called after each round. True stops the fit."""
+
+
+def scores_of(model: Model, examples: Examples) -> Array:
+    """The raw scores that a model predicts for examples, as (outputs, rows)."""
+    model, backend, outcomes = model.pruned, examples.backend, examples.outcomes
+    offsets = None if outcomes.offsets is None else outcomes.offsets.T
+    scores = starting_scores(model.base_scores, outcomes.n_rows, offsets, backend)
+    if n_rounds := model.forest.n_rounds:
+        model.add_rounds(0, n_rounds, model.as_trees_read(examples.table, backend), scores, backend)
+    return transposed(scores, backend)
 
 
 def start(
@@ -114,3 +124,24 @@ def start(
     }
     rows = BinnedRows(table, examples.outcomes, earlier_table)
     return Run(Training(backend, plan, rows, watched, is_held_out, earlier), examples, derived, parameters)
+
+
+def train(
+    run: Run, bar: ProgressBar, watchers: Sequence[Watcher], keep: Callable[[Fitted], Any], title: str = ""
+) -> None:
+    """Boost, and hand the result to `keep`. Ctrl-C hands over the finished rounds."""
+    training = run.training
+    with closing(training), bar.stage(training, title):
+        try:
+            boost(training, [bar, *(partial(_watch, watcher, run) for watcher in watchers)])
+        except KeyboardInterrupt:
+            if training.rounds > training.first_round:
+                keep(run.fitted())
+            raise
+    keep(run.fitted())
+
+
+def _watch(watcher: Watcher, run: Run, _: Training) -> bool:
+    """Of several workers, the first asks the watcher for all."""
+    reducer = run.examples.outcomes.reducer
+    return reducer.gather(not reducer.rank and watcher(run))[0]

@@ -13,7 +13,7 @@ import numpy as np
 from gpugbdt.fitting.defaults import MAX_ROUNDS, MIN_SAMPLED_FEATURES, Profile, two_digits
 from gpugbdt.fitting.deriving import PAIRS, may_gain_by_pairs
 from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.strategy import MAX_VECTOR_RATE, cover_share, pace
+from gpugbdt.fitting.strategy import cover_share, pace
 from gpugbdt.fitting.trials import Trial, Trials
 
 Way = list[dict[str, Any]]
@@ -42,41 +42,46 @@ FINAL_RATE, MIN_FINAL_RATE, MIN_FINAL_ROUNDS, MAX_FINAL_ROUNDS = 0.025, 0.01, 10
 
 def search(
     trials: Trials, given: dict[str, Any], examples: Examples, profile: Profile, by_rule: dict[str, Any]
-) -> tuple[dict[str, Any], float]:
-    """The parameters of the final fit, and the loss's metric that held-out rows saw with them."""
-    is_large = profile.rows > LARGE_ROWS
-    factor = pace(by_rule, examples.goal.loss)
-    rate = min(factor * (LARGE_TRIAL_RATE if is_large else TRIAL_RATE), MAX_VECTOR_RATE)
-    rate = max(given["learning_rate"] or 0.0, rate)
-    n_rounds, patience = (max(10, round(factor * length / rate)) for length in (TRIAL_LENGTH, PATIENT_LENGTH))
-    schedule = {"learning_rate": rate, "n_estimators": n_rounds}
-    best = first = trials.run(
-        _first_parameters(given, examples, profile, by_rule) | schedule, "trial 1", patience
-    )
-    rounds = [first.n_rounds]
-    for ways in () if is_large or profile.tails.has_outlier else _choices(given, examples, first):
+) -> Trial:
+    """The best trial of a greedy walk through the open parameters."""
+    rate = max(given["learning_rate"] or 0.0, LARGE_TRIAL_RATE if profile.rows > LARGE_ROWS else TRIAL_RATE)
+    schedule = {"learning_rate": rate, "n_estimators": max(10, round(TRIAL_LENGTH / rate))}
+    first = _first_parameters(given, examples, profile, by_rule) | schedule
+    best = trials.run(first, "trial 1", patience_of(first))
+    rounds, is_single = [best.n_rounds], profile.rows > LARGE_ROWS or profile.tails.has_outlier
+    for ways in () if is_single else _choices(given, examples, best):
         # Go one way for as long as each step gains. If its first does not, try the other.
         before = best
         for way in ways:
             for change in way if best is before else ():
                 if (sum(rounds) + rounds[0]) * len(trials.parts) > BUDGET:
                     break
-                trial = trials.run(best.parameters | change, f"trial {len(rounds) + 1}", patience)
+                trial = trials.run(
+                    best.parameters | change, f"trial {len(rounds) + 1}", patience_of(first), best
+                )
                 rounds.append(trial.n_rounds)
                 if not _certainty(best.best_losses - trial.best_losses):
                     break
                 best = trial
+    return best
 
-    trusted = trusted_rounds(best, examples, profile)
+
+def patience_of(parameters: dict[str, Any]) -> int:
+    return max(10, round(PATIENT_LENGTH / parameters["learning_rate"]))
+
+
+def final_parameters(
+    trial: Trial, trusted: float, given_rate: float | None, profile: Profile, haste: float = 1.0
+) -> dict[str, Any]:
+    """Those of a trial, with the rounds and the rate for a fit on all rows. `haste` divides the rounds."""
+    parameters = trial.parameters
     # A trial that was still improving at its end has not shown how far the fit can go.
-    length = rate * trusted * (2 * STRETCH if best.best_rounds > n_rounds - patience else STRETCH)
-    least = 3 * best.n_rounds if is_large else MIN_FINAL_ROUNDS
-    most = min(MAX_FINAL_ROUNDS, 20 * math.sqrt(profile.rows))
-    rate = given["learning_rate"] or two_digits(
-        max(MIN_FINAL_RATE, length / min(max(length / (factor * FINAL_RATE), least), most))
-    )
-    schedule = {"learning_rate": rate, "n_estimators": max(1, round(min(length / rate, MAX_ROUNDS)))}
-    return best.parameters | schedule, float(best.own_metric[round(trusted)].mean())
+    is_cut_short = trial.best_rounds > parameters["n_estimators"] - patience_of(parameters)
+    length = parameters["learning_rate"] * trusted * (2 * STRETCH if is_cut_short else STRETCH)
+    least = 3 * trial.n_rounds if profile.rows > LARGE_ROWS else MIN_FINAL_ROUNDS
+    rounds = min(max(length / FINAL_RATE, least), MAX_FINAL_ROUNDS, 20 * math.sqrt(profile.rows)) / haste
+    rate = given_rate or two_digits(max(MIN_FINAL_RATE, length / rounds))
+    return parameters | {"learning_rate": rate, "n_estimators": max(1, round(min(length / rate, MAX_ROUNDS)))}
 
 
 def trusted_rounds(trial: Trial, examples: Examples, profile: Profile) -> float:

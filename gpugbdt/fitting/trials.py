@@ -3,23 +3,28 @@
 import math
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpugbdt.arrays import Array
 from gpugbdt.boosting.lockstep import Lockstep
-from gpugbdt.boosting.loop import boost
+from gpugbdt.boosting.loop import ROUNDS_AHEAD, boost
 from gpugbdt.boosting.monitor import HELD_OUT
 from gpugbdt.boosting.progress import ProgressBar
 from gpugbdt.fitting.dataset_cache import DatasetCache
 from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.run import start
+from gpugbdt.fitting.run import scores_of, start
 from gpugbdt.fitting.splits import Fold
 from gpugbdt.fitting.target_tails import Tails, with_usual_targets
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics.base import Scored
+from gpugbdt.model.model import Model
+
+PLAIN_LOSS = 0.25
+"""A trial whose loss is this share above the leader's after the same rounds will not catch up."""
 
 
 class Trial(NamedTuple):
@@ -28,8 +33,8 @@ class Trial(NamedTuple):
     """(rounds + 1, folds), from before the first tree. Lower is better."""
     own_metric: np.ndarray
     """Likewise for the loss's own metric, which is what users are shown."""
-    scores: list[Array]
-    """Each fold's held-out raw scores after the last round."""
+    models: list[Model]
+    """Of each fold, with every round."""
 
     @property
     def n_rounds(self) -> int:
@@ -73,39 +78,63 @@ class Trials:
         """Each fold's training rows, and what it watches: the first set is shown, and the last judges."""
         self.metric, self.judge = task.own_metric(self.loss), task.judge(self.loss)
 
-    def run(self, parameters: dict[str, Any], title: str, patience: int | None = None) -> Trial:
+    def run(
+        self, parameters: dict[str, Any], title: str, patience: int | None = None, leader: Trial | None = None
+    ) -> Trial:
+        """It ends early if it plainly trails the `leader`."""
         metrics = list({own.name: own for own in (self.metric, self.judge)}.values())
-        changes = {"metrics": metrics, "patience": patience, "watches_training": False}
+        changes: dict[str, Any] = {"metrics": metrics, "patience": patience, "watches_training": False}
         with ExitStack() as stack:
-            trainings = []
-            for trained, watched in self.parts:
-                run = start(parameters, self.task, trained, watched, None, None, **changes)
-                trainings.append(stack.enter_context(closing(run.training)))
+            runs = [start(parameters, self.task, *part, None, None, **changes) for part in self.parts]
+            trainings = [stack.enter_context(closing(run.training)) for run in runs]
             firsts = np.array([training.monitor.values_now() for training in trainings])
             lockstep = Lockstep(trainings)
             with self.bar.stage(lockstep, title, stays=False):
-                boost(lockstep, [self.bar])
+                boost(lockstep, [self.bar, *([partial(self._trails, leader)] if leader else [])])
         shown, judged = (
             np.vstack([firsts[:, place], np.column_stack([own.monitor.curves()[place] for own in trainings])])
             for place in (0, -1)
         )
-        scores = [training.monitor.sets[HELD_OUT].scores for training in trainings]
-        return Trial(parameters, -judged if self.judge.greater_is_better else judged, shown, scores)
+        losses = -judged if self.judge.greater_is_better else judged
+        return Trial(parameters, losses, shown, [run.model() for run in runs])
 
-    def correction(self, trial: Trial) -> tuple[np.ndarray, float]:
+    def release(self) -> None:
+        """Free the folds' bins."""
+        for trained, watched in self.parts:
+            for part in (trained, *watched.values()):
+                part.cache.release()
+
+    def _trails(self, leader: Trial, lockstep: Lockstep) -> bool:
+        """Asked only in the rounds after which the host has waited for the device anyway."""
+        rounds = lockstep.rounds
+        if rounds % ROUNDS_AHEAD or 3 * rounds < leader.best_rounds:
+            return False
+        value, leading = (
+            lockstep.latest()[HELD_OUT][self.judge.name],
+            leader.losses[: rounds + 1].mean(axis=1).min(),
+        )
+        return (-value if self.judge.greater_is_better else value) - leading > PLAIN_LOSS * abs(leading)
+
+    def scores(self, trial: Trial, n_rounds: int) -> list[Array]:
+        """Each fold's held-out raw scores after so many rounds."""
+        pairs = zip(trial.models, self.parts, strict=True)
+        return [scores_of(model.first_rounds(n_rounds), watched[HELD_OUT]) for model, (_, watched) in pairs]
+
+    def mean_metric(self, scores: list[Array]) -> float:
+        """The loss's own, over the folds, of their held-out raw scores."""
+        shown = (next(iter(watched.values())).outcomes for _, watched in self.parts)
+        values = (
+            self.metric.prepare(self.loss, rows)(Scored(own, self.loss, rows))
+            for rows, own in zip(shown, scores, strict=True)
+        )
+        return math.fsum(map(float, values)) / len(scores)
+
+    def correction(self, scores: list[Array]) -> tuple[np.ndarray, float]:
         """What the held-out rows of all folds together ask to add to the scores, and the metric with it."""
         held_out = [watched[HELD_OUT].outcomes for _, watched in self.parts]
         first, xp = held_out[0], held_out[0].xp
         weights = None if first.weights is None else xp.concat([own.weights for own in held_out])
         targets = xp.concat([own.targets for own in held_out], axis=1)
         pooled = Outcomes(targets, weights, None, None, first.primitives, first.reducer)
-        shift = self.loss.correction(pooled, xp.concat(trial.scores, axis=1))
-        values = [
-            float(
-                self.metric.prepare(self.loss, own)(
-                    Scored(scores + own.asarray(shift)[:, None], self.loss, own)
-                )
-            )
-            for own, scores in zip(held_out, trial.scores, strict=True)
-        ]
-        return shift, math.fsum(values) / len(values)
+        shift = self.loss.correction(pooled, xp.concat(scores, axis=1))
+        return shift, self.mean_metric([own + first.asarray(shift)[:, None] for own in scores])

@@ -36,6 +36,8 @@ class Metric(NamedTuple):
     """False if measuring may sort or read on the host, so that it cannot be recorded and replayed."""
     is_smooth: bool = True
     """False if it may stand still, or be at its best, while the first trees have hardly moved the scores."""
+    follows_path: bool = False
+    """Whether it adds up small steps from the first scores that it measured."""
 
 
 def overall_mean(values: Array, outcomes: Outcomes) -> Array:

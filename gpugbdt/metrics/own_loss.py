@@ -25,4 +25,4 @@ def _change(loss: Loss, outcomes: Outcomes) -> Measure:
     return measure
 
 
-OWN_LOSS_CHANGE = Metric("loss_change", _change, is_device_code=False)
+OWN_LOSS_CHANGE = Metric("loss_change", _change, is_device_code=False, follows_path=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpugbdt.features.arithmetic import MAX_TERMS, OPERATIONS, Combination
 from gpugbdt.features.calendar import MAX_SECONDS, PARTS, CalendarPart
 from gpugbdt.features.derived import Derived
 from gpugbdt.features.keys import KEY_RADIX, KnownPairs
@@ -18,6 +19,7 @@ from gpugbdt.tables.tally import MAX_LEVELS
 from gpugbdt.tables.zones import zone_named
 
 CALENDAR = "calendar"
+_KINDS = (CALENDAR, *OPERATIONS, *MEANINGS)
 EARLIER_DIGITS = ("first_digits", "second_digits")
 
 _OFFSET = re.compile("[-+]([01][0-9]|2[0-3]):[0-5][0-9]")
@@ -31,6 +33,8 @@ def describe_derived(derived: Sequence[Derived]) -> list[dict[str, Any]]:
         pairs = None
         if isinstance(column, CalendarPart):
             kind, own = CALENDAR, dict[str, Any](part=column.part, time_zone=column.time_zone)
+        elif isinstance(column, Combination):
+            kind, own = column.operation, {"factors": np.array(column.factors)}
         else:
             assert isinstance(column, Lookup)
             kind, own = column.meaning, {"signal": column.signal} if column.meaning == STATISTIC else {}
@@ -59,9 +63,11 @@ def derived_from(descriptions: list[Any], schema: Schema, loss: Loss) -> tuple[D
                 and len(set(sources)) == len(sources),
                 '"sources" must be the positions of distinct columns',
             )
-            expect(kind in (CALENDAR, *MEANINGS), f'"kind" must be one of {CALENDAR}, {", ".join(MEANINGS)}')
+            expect(kind in _KINDS, f'"kind" must be one of {", ".join(_KINDS)}')
             if kind == CALENDAR:
                 derived.append(_calendar_part_from(description, sources, schema))
+            elif kind in OPERATIONS:
+                derived.append(_combination_from(description, sources))
             else:
                 previous = derived[-1] if derived else None
                 derived.append(_lookup_from(description, sources, schema, loss, previous))
@@ -83,6 +89,16 @@ def _calendar_part_from(description: Any, sources: tuple[Any, ...], schema: Sche
         f"the time zone {zone!r:.80} is not known here. If it is a real one, install or upgrade tzdata",
     )
     return CalendarPart(sources, part, zone, origin)
+
+
+def _combination_from(description: Any, sources: tuple[int, ...]) -> Combination:
+    factors = array_member(description, "factors", np.float64)
+    expect(2 <= len(sources) <= MAX_TERMS, f'"sources" must be 2 to {MAX_TERMS} columns')
+    expect(
+        len(factors) == len(sources) and np.isfinite(factors).all(),
+        '"factors" must hold a number for each source',
+    )
+    return Combination(sources, description["kind"], tuple(factors.tolist()))
 
 
 def _lookup_from(
