@@ -1,7 +1,7 @@
 """Test loss and one-thread CPU time of every library with no parameters, on the real tables.
 
 It reads the folder that GPUGBDT_DATA names. Each peer's fit is kept in results/defaults and is not run again.
-It fails if a target is missed over the tables under squared error or log loss.
+With --high it also fits effort="high". It fails if a target is missed under squared error or log loss.
 """
 
 import argparse
@@ -24,8 +24,9 @@ from bench.tables import data_folder
 
 CACHE = Path("results/defaults")
 PEERS = ("CatBoost", "LightGBM")
-MAX_LOSS, MAX_WORST_LOSS, MAX_TIME = 0.995, 1.05, 1 / 3
-"""As multiples of CatBoost's."""
+HIGH = f"{OURS}, high"
+TARGETS = {OURS: (0.995, 1.05, 1 / 3), HIGH: (0.975, 1.02, 2.0)}
+"""The most for the mean loss, the worst loss and the mean time, as multiples of CatBoost's."""
 MAX_ROWS = 20_000
 
 TUNING = """amazon_access vehicle_coupon kc_house concrete magic_telescope splice spambase satimage pol wind
@@ -107,9 +108,9 @@ def untuned(library, case, has_classes, X, qid):
             {} if qid is None else {"group_id": qid}
         )
     options = {} if ours is None else {"loss": case.loss, **ours}
-    return getattr(gpugbdt, f"GBDT{kind}")(n_jobs=1, device="cpu", **options), {} if qid is None else {
-        "qid": qid
-    }
+    return getattr(gpugbdt, f"GBDT{kind}")(
+        n_jobs=1, device="cpu", **options, effort="high" if library == HIGH else "normal"
+    ), {} if qid is None else {"qid": qid}
 
 
 def held_out_loss(model, case, has_classes, X, y, qid):
@@ -132,61 +133,97 @@ def held_out_loss(model, case, has_classes, X, y, qid):
 
 def measure(library, case):
     path = CACHE / f"{library}-{case.table}-{case.loss}.json"
-    if library != OURS and path.exists():
+    if library in PEERS and path.exists():
         return json.loads(path.read_text())
     ((X, y, qid), (X_test, *test)), has_classes = split_table(case)
-    if library != OURS:
+    if library in PEERS:
         X, X_test = for_peer(X, library), for_peer(X_test, library)
     model, keywords = untuned(library, case, has_classes, X, qid)
-    if library == OURS:  # Numba compiles or loads its code in the first fit.
-        type(model)(**model.get_params() | {"n_estimators": 2, "cv": 2}).fit(X, y, **keywords)
+    if library not in PEERS:  # Numba compiles or loads its code in the first fit.
+        type(model)(**model.get_params() | {"n_estimators": 2, "cv": 2}).fit(X, y, **keywords).predict(X_test)
     start = time.process_time()
     model.fit(X, y, **keywords)
-    result = {"seconds": time.process_time() - start}
-    result["loss"] = float(held_out_loss(model, case, has_classes, X_test, *test))
+    fitted = time.process_time()
+    loss = float(held_out_loss(model, case, has_classes, X_test, *test))
+    again = time.process_time()
+    model.predict(X_test)
+    result = {"seconds": fitted - start, "loss": loss, "predict": time.process_time() - again}
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(result))
     return result
 
 
-def compare(case):
-    """Our loss over each peer's, and our time over CatBoost's."""
-    ours, *peers = (measure(library, case) for library in (OURS, *PEERS))
-    ratios = [ours["loss"] / peer["loss"] for peer in peers] + [ours["seconds"] / peers[0]["seconds"]]
-    print_row(", ".join(filter(None, case)), f"{ours['loss']:.4g}", ratios, f"{ours['seconds']:.1f}")
-    return ratios
+def compare(case, libraries):
+    """Each library's loss and time over CatBoost's, and then the blend's time to predict over the default's."""
+    catboost, results = measure("CatBoost", case), [measure(library, case) for library in libraries]
+    row = [own[key] / catboost[key] for own in results for key in ("loss", "seconds")]
+    row += [results[-1]["predict"] / results[-2]["predict"]] if HIGH in libraries else []
+    print_row(", ".join(filter(None, case)), row)
+    return row
 
 
-def print_row(name, loss, ratios, seconds):
-    print(f"| {' | '.join([name, loss, *(f'{ratio:.3f}' for ratio in ratios), seconds])} |", flush=True)
+def print_row(name, ratios):
+    print(f"| {name} | {' | '.join(f'{ratio:.3f}' for ratio in ratios)} |", flush=True)
 
 
 def summarise(title, rows):
     means = [geometric_mean(column) for column in zip(*rows, strict=True)]
-    print_row(f"**{title}**", "", means, "")
+    print_row(f"**{title}**", means)
     return means
+
+
+def draw_chart(rows, libraries, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4.2), layout="constrained")
+    axes, columns = figure.subplots(), np.transpose(rows)
+    for number, library in enumerate(libraries):
+        losses, seconds = columns[2 * number], columns[2 * number + 1]
+        axes.scatter(seconds, losses, s=12, alpha=0.4, color=f"C{number}")
+        axes.scatter(
+            geometric_mean(seconds),
+            geometric_mean(losses),
+            s=110,
+            color=f"C{number}",
+            label=library,
+            zorder=3,
+        )
+    axes.scatter(1, 1, s=110, color="black", label="CatBoost", zorder=3)
+    axes.set(xscale="log", xlabel="Fit time over CatBoost's", ylabel="Test loss over CatBoost's")
+    axes.set_title("Each table, and large: the geometric mean", fontsize="medium")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.grid(color="0.9")
+    axes.legend(frameon=False)
+    figure.savefig(path, dpi=130)
 
 
 def main():
     groups = {"tuning": list(map(Case, TUNING)), "aside": list(map(Case, SET_ASIDE)), "losses": OTHER_LOSSES}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=list(groups), help=f"of {', '.join(groups)}")
-    chosen = parser.parse_args().groups
+    parser.add_argument("--high", action="store_true", help='also fit effort="high", and draw the chart')
+    options = parser.parse_args()
     if data_folder() is None or not all(find_spec(peer.lower()) for peer in PEERS):
         return "This needs LightGBM, CatBoost, and GPUGBDT_DATA to name a folder of tables."
 
     warnings.simplefilter("ignore", gpugbdt.ColumnWarning)
-    ratios = " | ".join(f"Over {peer}'s" for peer in PEERS)
-    print(f"| Table | Our loss | {ratios} | Time over CatBoost's | Our seconds |\n|{' --- |' * 6}")
+    libraries = ["LightGBM", OURS, *[HIGH] * options.high]
+    columns = [f"{library}: {key}" for library in libraries for key in ("loss", "time")] + [
+        "Predict"
+    ] * options.high
+    print(f"| Table | {' | '.join(columns)} |\n|{' --- |' * (1 + len(columns))}")
     judged = []
-    for name in chosen:
-        rows = list(map(compare, groups[name]))
+    for name in options.groups:
+        rows = [compare(case, libraries) for case in groups[name]]
         summarise({"tuning": "Tuned on", "aside": "Set aside", "losses": "Other losses"}[name], rows)
         judged += [] if name == "losses" else rows
     if not judged:
         return 0
-    loss, _, seconds = summarise("Squared error and log loss", judged)
-    return int(loss > MAX_LOSS or seconds > MAX_TIME or max(row[0] for row in judged) > MAX_WORST_LOSS)
+    means, worst = summarise("Squared error and log loss", judged), np.max(judged, axis=0)
+    if options.high:
+        draw_chart(judged, libraries, CACHE.parent / "accuracy.png")
+    reached = {own: (means[2 * at], worst[2 * at], means[2 * at + 1]) for at, own in enumerate(libraries)}
+    return int(any(np.any(np.greater(reached[own], TARGETS[own])) for own in libraries[1:]))
 
 
 if __name__ == "__main__":

@@ -87,6 +87,7 @@ class Gpugbdt(Estimator):
             colsample_bytree=settings.colsample_bytree,
             max_features=settings.max_features,
             random_state=0,
+            derived_features=False,
             categorical_features=list(table.categorical) or None,
             device=settings.device,
             n_jobs=settings.threads,

@@ -37,7 +37,7 @@ libraries' names."""
 ARGUMENTS = {
     "X": "A table: a data frame, an array, a sparse matrix or dicts. See [data](data.md).",
     "y": "Each row's target, label or relevance. A regressor also takes a column for each of several.",
-    "sample_weight": "Each row's weight. 2 is the row twice, and 0 drops it.",
+    "sample_weight": "Each row's weight. 2 counts the row twice in every sum, and 0 drops it.",
     "offset": "Added to the raw score: a number, a value for each row, or a column for each output. A model "
     "that was fitted with one needs one to predict.",
     "qid": "Each row's query, as numbers or text in any order.",

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends import selection
-from gpugbdt.checking.trials import Outcome, trials
+from gpugbdt.checking.checks import Outcome, checks
 from gpugbdt.threads import thread_count
 
 LIBRARIES = ("numpy", "numba", "llvmlite", "scikit-learn", "narwhals")
@@ -46,13 +46,13 @@ def main(arguments: Sequence[str], version: str) -> int:
 
 
 def _compare(devices: list[str]) -> bool:
-    """Print a line for each trial and device. The first run includes compiling, or loading from the cache."""
-    print(f"\n{'trial':20}{'device':9}{'first s':>9}{'again s':>9}")
+    """Print a line for each check and device. The first run includes compiling, or loading from the cache."""
+    print(f"\n{'check':20}{'device':9}{'first s':>9}{'again s':>9}")
     expected: dict[str, Outcome] = {}
     is_right = True
     for device in devices:
-        for name, trial in trials(device, partial(_upload, device)).items():
-            (first, seconds), (second, seconds_again) = _timed(trial), _timed(trial)
+        for name, check in checks(device, partial(_upload, device)).items():
+            (first, seconds), (second, seconds_again) = _timed(check), _timed(check)
             on_cpu = expected.setdefault(name, first)
             is_same = _agree(on_cpu, first) and _agree(on_cpu, second)
             verdict = "DIFFERENT" if not is_same else "" if device == "cpu" else "identical"
@@ -67,9 +67,9 @@ def _upload(device: str, array: Array) -> Array:
         return backend.asarray(array)
 
 
-def _timed(trial: Callable[[], Outcome]) -> tuple[Outcome, float]:
+def _timed(check: Callable[[], Outcome]) -> tuple[Outcome, float]:
     start = time.perf_counter()
-    return trial(), time.perf_counter() - start
+    return check(), time.perf_counter() - start
 
 
 def _agree(expected: Outcome, actual: Outcome) -> bool:

@@ -104,6 +104,7 @@ def _out_of_fold(models: list[Model], splits: list[Split], examples: Examples, o
     for model, (_, is_held_out) in zip(models, splits, strict=True):
         rows = np.flatnonzero(is_held_out)
         own_offsets = None if offsets is None else take_rows(offsets, rows)
+        model = model.pruned
         scores = model.raw_scores(model.as_trees_read(RowSubset(table, rows), backend), own_offsets, backend)
         totals[rows] += to_host(model.linked(scores, backend))
         counts += is_held_out

@@ -9,7 +9,7 @@ import pytest
 
 from gpugbdt.backends import selection
 from gpugbdt.backends.cuda.backend import CudaBackend
-from gpugbdt.checking import command, trials
+from gpugbdt.checking import checks, command
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def check(monkeypatch, capsys):
 
     def run(count_gpus):
         monkeypatch.setattr(selection, "count_gpus", count_gpus)
-        monkeypatch.setattr(command, "trials", partial(trials.trials, n_rows=200))
+        monkeypatch.setattr(command, "checks", partial(checks.checks, n_rows=200))
         monkeypatch.setattr(sys, "argv", ["gpugbdt", "check"])
         with pytest.raises(SystemExit) as ended:
             runpy.run_module("gpugbdt", run_name="__main__")
@@ -34,7 +34,7 @@ def test_without_a_gpu_it_prints_versions_and_times(check):
 
 def test_a_gpu_that_agrees_passes(check, cuda):
     status, printed = check(lambda: 1)
-    assert status == 0 and printed.count("identical") == len(trials.trials("cpu", np.asarray, 10))
+    assert status == 0 and printed.count("identical") == len(checks.checks("cpu", np.asarray, 10))
 
 
 def test_a_gpu_that_is_off_by_one_bit_fails(check, cuda, monkeypatch):

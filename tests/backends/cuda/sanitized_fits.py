@@ -12,7 +12,7 @@ from gpugbdt.arithmetic import fixed_point
 from gpugbdt.backends import selection
 from gpugbdt.backends.cuda.source import KERNEL_FOLDER
 from gpugbdt.binning import passes
-from gpugbdt.checking.trials import FEW_ROWS, trials
+from gpugbdt.checking.checks import FEW_ROWS, checks
 from gpugbdt.estimators import fitted
 
 
@@ -27,8 +27,8 @@ def main():
     # The survey finds the ends of columns only in a table that outgrows the sample.
     passes.MIN_SAMPLE_ROWS, passes.SAMPLE_ROWS_PER_BIN = 1024, 4
     fixed_point.MIN_NARROW_ROWS = n_rows = FEW_ROWS + 100
-    for trial in trials("cuda", runtime.upload, n_rows).values():
-        trial()
+    for check in checks("cuda", runtime.upload, n_rows).values():
+        check()
     text = "".join(path.read_text() for path in KERNEL_FOLDER.glob("*.cu"))
     unused = set(re.findall(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)", text)) - launched
     assert not unused, f"never launched: {sorted(unused)}"

@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
     """SHAP values, whose sums are rounded in another order on a GPU."""
 
 
-def trials(
+def checks(
     device: str, upload: Callable[[Array], Array], n_rows: int = MANY_ROWS
 ) -> dict[str, Callable[[], Outcome]]:
     """By name. `upload` puts an array on the device, so that even a few rows are predicted there."""
@@ -87,6 +87,11 @@ def trials(
     def ranking() -> Outcome:
         return Outcome(GBDTRanker(**short).fit(narrow, labels, qid=np.arange(n_rows) // 40))
 
+    def blend() -> Outcome:
+        model = GBDTRegressor(**short, effort="high", cv=2, categorical_features=[0], reg_lambda=3)
+        model.fit(narrow[few], y[few], np.abs(X[few, 5]))
+        return Outcome(model, (model.predict(upload(narrow[few])), np.array(model.cv_score_)))
+
     tables = (regression, categories, classes_and_shap, named_columns, best_first, drawn_thresholds)
     losses = (sparse_poisson, quantiles, huber, ranking, vector_leaves)
-    return {trial.__name__.replace("_", " "): trial for trial in (*tables, *losses)}
+    return {check.__name__.replace("_", " "): check for check in (*tables, *losses, blend)}
