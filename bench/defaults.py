@@ -154,7 +154,7 @@ def measure(library, case):
 
 
 def compare(case, libraries):
-    """Each library's loss and time over CatBoost's, and then the blend's time to predict over the default's."""
+    """Each library's loss and time over CatBoost's, and a blend's time to predict over the default's."""
     catboost, results = measure("CatBoost", case), [measure(library, case) for library in libraries]
     row = [own[key] / catboost[key] for own in results for key in ("loss", "seconds")]
     row += [results[-1]["predict"] / results[-2]["predict"]] if HIGH in libraries else []
