@@ -9,14 +9,14 @@ from gpugbdt.backends.cpu.vectors import load, store
 from gpugbdt.backends.cpu.views import frozen
 from gpugbdt.backends.cpu.walk_trees import walk_trees
 from gpugbdt.backends.vector_interface import in_groups
-from gpugbdt.compiling import kernel
+from gpugbdt.compiling import inlined, kernel
 from gpugbdt.structures.forest import Forest
 from gpugbdt.structures.table import SparseBlock
 
 TREES_TOGETHER, PIECE_ROWS = 8, 512
 """The leaves of so many trees stay in the cache while they serve so many rows."""
 
-LONG, SHORT = 32, 4
+LONG, SHORT = 8, 2
 """The scores that are summed in registers at a time."""
 
 
@@ -26,7 +26,12 @@ def add_vectors(
     for group in in_groups(trees, len(scores)):
         leaves = np.empty((len(scores), len(group)), np.int32)
         walk_trees(forest, group, block, n_threads, leaves=leaves)
-        arguments = frozen(forest.value), frozen(forest.tree_starts[group.start :]), leaves, scores
+        arguments = (
+            frozen(forest.value).reshape(-1),
+            frozen(forest.tree_starts[group.start :]),
+            leaves,
+            scores,
+        )
         launch(_add_vectors, n_threads, scores.size * len(group) / 4, *arguments)
 
 
@@ -41,29 +46,45 @@ def _add_vectors(
 ) -> None:
     if leads(turns, this_call()):
         return
-    (n_rows, n_trees), width, nodes = leaves.shape, scores.shape[1], local_array(TREES_TOGETHER, np.uint64)
-    n_long, n_short = width - width % LONG, width - width % SHORT
+    (n_rows, n_trees), starts = leaves.shape, local_array(TREES_TOGETHER, np.int64)
     for piece in range(0, n_rows, PIECE_ROWS):
         if not is_mine(thread, turns):
             continue
         for first in range(0, n_trees, TREES_TOGETHER):
-            count = min(TREES_TOGETHER, n_trees - first)
+            count, root = min(TREES_TOGETHER, n_trees - first), roots[first:]
             for row in range(piece, min(piece + PIECE_ROWS, n_rows)):
                 own, leaf = scores[row], leaves[row, first:]
-                for tree in range(count):
-                    nodes[tree] = roots[np.uint64(first + tree)] + leaf[tree]
-                for output in range(0, n_long, LONG):
-                    many = load(own, output, LONG)
-                    for tree in range(count):
-                        many = many + load(values[nodes[tree]], output, LONG)
-                    store(own, output, many)
-                for output in range(n_long, n_short, SHORT):
-                    few = load(own, output, SHORT)
-                    for tree in range(count):
-                        few = few + load(values[nodes[tree]], output, SHORT)
-                    store(own, output, few)
-                for output in range(n_short, width):
-                    one = own[np.uint64(output)]
-                    for tree in range(count):
-                        one += values[nodes[tree], np.uint64(output)]
-                    own[np.uint64(output)] = one
+                # With a constant count, the loops over the trees are unrolled.
+                if count == TREES_TOGETHER:
+                    _add_to_row(values, root, leaf, TREES_TOGETHER, starts, own)
+                else:
+                    _add_to_row(values, root, leaf, count, starts, own)
+
+
+@inlined
+def _add_to_row(
+    values: np.ndarray,
+    roots: np.ndarray,
+    leaves: np.ndarray,
+    count: int,
+    starts: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    width = len(scores)
+    for tree in range(count):
+        starts[tree] = (roots[tree] + leaves[tree]) * width
+    for output in range(0, width - LONG + 1, LONG):
+        many = load(scores, output, LONG)
+        for tree in range(count):
+            many = many + load(values, starts[tree] + output, LONG)
+        store(scores, output, many)
+    for output in range(width - width % LONG, width - SHORT + 1, SHORT):
+        few = load(scores, output, SHORT)
+        for tree in range(count):
+            few = few + load(values, starts[tree] + output, SHORT)
+        store(scores, output, few)
+    if width % SHORT:
+        last = scores[-1]
+        for tree in range(count):
+            last += values[np.uint64(starts[tree] + width - 1)]
+        scores[-1] = last

@@ -19,7 +19,6 @@ MIN_THREAD_ROWS = 2**16
 """The fewest rows that are worth the time of handing them to a thread."""
 
 PAIRS_PER_ROW = 32
-MAX_COMPILED_SOFTMAX = 512
 
 
 class CpuLosses(ReferenceLosses):
@@ -45,12 +44,16 @@ class CpuLosses(ReferenceLosses):
         return results.reshape(values.shape)
 
     def softmax(self, scores: np.ndarray) -> np.ndarray:
-        """Compiled for a few rows, where the overhead of array calls would be much of a prediction's time."""
-        if scores.size > MAX_COMPILED_SOFTMAX:
+        """Compiled for the scores of a prediction, in which a row's classes lie side by side."""
+        if not scores.flags.f_contiguous:
             return super().softmax(scores)
-        results = scores.copy()
-        pointwise.softmax(results)
-        return results
+        by_row = scores.T
+        results = np.empty(by_row.shape)
+        if by_row.size < MIN_THREAD_ROWS:
+            pointwise.softmax(0, len(by_row), by_row, results)
+        else:
+            self._each(self._spans(len(by_row), by_row.size), pointwise.softmax, by_row, results)
+        return results.T
 
     def write_derivatives(self, loss: Pointwise, parameters: np.ndarray, work: Workspace) -> None:
         arguments = (

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpugbdt.arithmetic import hashing
+from gpugbdt.arithmetic.elementwise import maximum
 from gpugbdt.arithmetic.formulas import exp, sigmoid
 from gpugbdt.arithmetic.loss_formulas import (
     exponential_derivatives,
@@ -19,18 +20,30 @@ from gpugbdt.compiling import compiled
 EXP, LOG, SIGMOID = map(int, Function)
 POISSON, GAMMA, TWEEDIE, EXPONENTIAL, PINBALL, HUBER = map(int, Pointwise)
 
+SOFTMAX_CELLS = 2048
+
 
 @compiled
-def softmax(values: np.ndarray) -> None:
-    for row in range(values.shape[1]):
-        highest, total = -np.inf, 0.0
-        for output in range(len(values)):
-            highest = max(highest, values[output, row])
-        for output in range(len(values)):
-            values[output, row] = exp(values[output, row] - highest)
-            total += values[output, row]
-        for output in range(len(values)):
-            values[output, row] *= 1.0 / total
+def softmax(first: int, end: int, scores: np.ndarray, results: np.ndarray) -> None:
+    """Both arrays are (rows, classes). The odds of a tile take one loop, so that it vectorises."""
+    step = max(1, SOFTMAX_CELLS // scores.shape[1])
+    for start in range(first, end, step):
+        given, tile = scores[start : min(start + step, end)], results[start : min(start + step, end)]
+        for row in range(len(tile)):
+            highest = -np.inf
+            for output in range(tile.shape[1]):
+                highest = maximum(highest, given[row, output])
+            for output in range(tile.shape[1]):
+                tile[row, output] = given[row, output] - highest
+        odds = tile.reshape(-1)
+        for place in range(len(odds)):
+            odds[place] = exp(odds[place])
+        for row in range(len(tile)):
+            total = 0.0
+            for output in range(tile.shape[1]):
+                total += tile[row, output]
+            for output in range(tile.shape[1]):
+                tile[row, output] *= 1.0 / total
 
 
 @compiled
