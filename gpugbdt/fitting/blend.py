@@ -78,7 +78,7 @@ class Blending:
         keep(self._fitted(weights, by_rule))
 
     def _try_members(self, by_rule: dict[str, Any]) -> None:
-        given, trials = self.task.given, self.trials
+        given, trials, loss = self.task.given, self.trials, self.examples.goal.loss
         has_length = given["n_estimators"] is not None
         if has_length:
             first = trials.run(by_rule, "member 1")
@@ -88,14 +88,14 @@ class Blending:
         self._add("normal", first)
         others = dict(_other_members(given, self.examples, first.parameters))
         for number, (name, parameters) in enumerate(others.items(), 2):
-            patience, leader = (None, None) if has_length else (patience_of(parameters), first)
+            patience, leader = (None, None) if has_length else (patience_of(parameters, loss), first)
             self._add(name, trials.run(parameters, f"member {number} of {len(others) + 1}", patience, leader))
 
     def _add(self, name: str, trial: Trial) -> None:
         given, parameters, n_rounds = self.task.given, trial.parameters, trial.n_rounds
         if given["n_estimators"] is None:
             trusted = trusted_rounds(trial, self.examples, self.profile)
-            parameters = final_parameters(trial, trusted, given["learning_rate"], self.profile, HASTE)
+            parameters = final_parameters(trial, trusted, given, self.examples.goal.loss, self.profile, HASTE)
             n_rounds = round(trusted)
         models = [model.first_rounds(max(1, n_rounds)) for model in trial.models]
         self.members.append(Member(name, parameters, self.trials.scores(trial, n_rounds), models))

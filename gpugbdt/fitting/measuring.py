@@ -47,7 +47,7 @@ def measure(
     if given["n_estimators"] is None:
         best = search(trials, given, examples, profile, by_rule)
         trusted = trusted_rounds(best, examples, profile)
-        parameters = final_parameters(best, trusted, given["learning_rate"], profile)
+        parameters = final_parameters(best, trusted, given, examples.goal.loss, profile)
         cv_score = float(best.own_metric[round(trusted)].mean())
     if corrected_on := rows_to_correct_on(task, examples):
         parameters = parameters | {"cv": cv}

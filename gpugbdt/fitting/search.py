@@ -13,8 +13,9 @@ import numpy as np
 from gpugbdt.fitting.defaults import MAX_ROUNDS, MIN_SAMPLED_FEATURES, Profile, two_digits
 from gpugbdt.fitting.deriving import PAIRS, may_gain_by_pairs
 from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.strategy import cover_share, pace
+from gpugbdt.fitting.strategy import MAX_VECTOR_RATE, affordable_rounds, cover_share, has_vector_leaves, pace
 from gpugbdt.fitting.trials import Trial, Trials
+from gpugbdt.losses.base import Loss
 
 Way = list[dict[str, Any]]
 """Changes to the parameters, each going further than the one before."""
@@ -44,10 +45,15 @@ def search(
     trials: Trials, given: dict[str, Any], examples: Examples, profile: Profile, by_rule: dict[str, Any]
 ) -> Trial:
     """The best trial of a greedy walk through the open parameters."""
-    rate = max(given["learning_rate"] or 0.0, LARGE_TRIAL_RATE if profile.rows > LARGE_ROWS else TRIAL_RATE)
-    schedule = {"learning_rate": rate, "n_estimators": max(10, round(TRIAL_LENGTH / rate))}
+    loss = examples.goal.loss
+    rate = pace(by_rule, loss) * (LARGE_TRIAL_RATE if profile.rows > LARGE_ROWS else TRIAL_RATE)
+    rate = max(given["learning_rate"] or 0.0, min(rate, MAX_VECTOR_RATE))
+    schedule = {
+        "learning_rate": rate,
+        "n_estimators": max(10, round(pace(by_rule, loss) * TRIAL_LENGTH / rate)),
+    }
     first = _first_parameters(given, examples, profile, by_rule) | schedule
-    best = trials.run(first, "trial 1", patience_of(first))
+    best = trials.run(first, "trial 1", patience_of(first, loss))
     rounds, is_single = [best.n_rounds], profile.rows > LARGE_ROWS or profile.tails.has_outlier
     for ways in () if is_single else _choices(given, examples, best):
         # Go one way for as long as each step gains. If its first does not, try the other.
@@ -57,7 +63,7 @@ def search(
                 if (sum(rounds) + rounds[0]) * len(trials.parts) > BUDGET:
                     break
                 trial = trials.run(
-                    best.parameters | change, f"trial {len(rounds) + 1}", patience_of(first), best
+                    best.parameters | change, f"trial {len(rounds) + 1}", patience_of(first, loss), best
                 )
                 rounds.append(trial.n_rounds)
                 if not _certainty(best.best_losses - trial.best_losses):
@@ -66,21 +72,26 @@ def search(
     return best
 
 
-def patience_of(parameters: dict[str, Any]) -> int:
-    return max(10, round(PATIENT_LENGTH / parameters["learning_rate"]))
+def patience_of(parameters: dict[str, Any], loss: Loss) -> int:
+    return max(10, round(pace(parameters, loss) * PATIENT_LENGTH / parameters["learning_rate"]))
 
 
 def final_parameters(
-    trial: Trial, trusted: float, given_rate: float | None, profile: Profile, haste: float = 1.0
+    trial: Trial, trusted: float, given: dict[str, Any], loss: Loss, profile: Profile, haste: float = 1.0
 ) -> dict[str, Any]:
     """Those of a trial, with the rounds and the rate for a fit on all rows. `haste` divides the rounds."""
     parameters = trial.parameters
     # A trial that was still improving at its end has not shown how far the fit can go.
-    is_cut_short = trial.best_rounds > parameters["n_estimators"] - patience_of(parameters)
+    is_cut_short = trial.best_rounds > parameters["n_estimators"] - patience_of(parameters, loss)
     length = parameters["learning_rate"] * trusted * (2 * STRETCH if is_cut_short else STRETCH)
     least = 3 * trial.n_rounds if profile.rows > LARGE_ROWS else MIN_FINAL_ROUNDS
-    rounds = min(max(length / FINAL_RATE, least), MAX_FINAL_ROUNDS, 20 * math.sqrt(profile.rows)) / haste
-    rate = given_rate or two_digits(max(MIN_FINAL_RATE, length / rounds))
+    rounds = max(length / (pace(parameters, loss) * FINAL_RATE), least)
+    rounds = min(rounds, MAX_FINAL_ROUNDS, 20 * math.sqrt(profile.rows)) / haste
+    if has_vector_leaves(parameters, loss) and not given["learning_rate"]:
+        # A depth that the user gave is the user's to afford.
+        rounds = min(rounds, affordable_rounds(parameters, loss)) if given["max_depth"] == "auto" else rounds
+        length = min(length, rounds * MAX_VECTOR_RATE)
+    rate = given["learning_rate"] or two_digits(max(MIN_FINAL_RATE, length / rounds))
     return parameters | {"learning_rate": rate, "n_estimators": max(1, round(min(length / rate, MAX_ROUNDS)))}
 
 
@@ -110,10 +121,8 @@ def _first_parameters(
 
 def _choices(given: dict[str, Any], examples: Examples, first: Trial) -> Iterator[list[Way]]:
     """For each parameter that is ours to choose, the ways from the first trial, the likelier one first."""
-    parameters = first.parameters
-    is_weak = first.best_rounds * parameters["learning_rate"] < WEAK_LENGTH * pace(
-        parameters, examples.goal.loss
-    )
+    parameters, loss = first.parameters, examples.goal.loss
+    is_weak = first.best_rounds * parameters["learning_rate"] < WEAK_LENGTH * pace(parameters, loss)
 
     def ways(name: str, simpler: list[Any], richer: list[Any]) -> list[Way]:
         both = (simpler, richer) if is_weak else (richer, simpler)
@@ -122,7 +131,8 @@ def _choices(given: dict[str, Any], examples: Examples, first: Trial) -> Iterato
     if given["derived_features"] is None and may_gain_by_pairs(examples):
         yield [[{"derived_features": [*parameters["derived_features"], PAIRS]}]]
     if given["max_depth"] == "auto" and not given["max_leaf_nodes"]:
-        yield ways("max_depth", [4, 2, 1], [8, 10])
+        rounds = {depth: affordable_rounds(parameters | {"max_depth": depth}, loss) for depth in (8, 10)}
+        yield ways("max_depth", [4, 2, 1], [depth for depth in rounds if rounds[depth] >= MAX_FINAL_ROUNDS])
     if given["max_features"] is None and examples.schema.n_features >= MIN_SAMPLED_FEATURES:
         share = parameters["max_features"]
         yield ways("max_features", [share / 2, share / 4], [1.0] * (share < 1))
