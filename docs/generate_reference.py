@@ -11,7 +11,7 @@ from importlib import import_module
 from itertools import groupby, pairwise
 from pathlib import Path
 
-from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor
+from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTSurvival
 from gpugbdt.estimators import descriptions as manual
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.callbacks import Progress
@@ -19,7 +19,12 @@ from gpugbdt.lazy import cached_property
 
 PAGE = Path(__file__).with_name("reference.md")
 PUBLIC_MODULES = ("gpugbdt", "gpugbdt.plot", "gpugbdt.export", "gpugbdt.dask")
-ESTIMATORS = {GBDTRegressor: "regressor", GBDTClassifier: "classifier", GBDTRanker: "ranker"}
+ESTIMATORS = {
+    GBDTRegressor: "regressor",
+    GBDTClassifier: "classifier",
+    GBDTRanker: "ranker",
+    GBDTSurvival: "survival",
+}
 
 INTRODUCTION = """\
 <!-- Written by `python -m docs.generate_reference`. Edit the docstrings or gpugbdt/estimators/manual.py. -->
@@ -28,7 +33,7 @@ INTRODUCTION = """\
 [Parameters](#parameters) · [Attributes](#attributes) · [Methods](#methods) · [Arguments](#arguments) ·
 {modules}
 
-`GBDTRegressor`, `GBDTClassifier` and `GBDTRanker` are scikit-learn estimators, so they also have
+`GBDTRegressor`, `GBDTClassifier`, `GBDTRanker` and `GBDTSurvival` are scikit-learn estimators, so they have
 `get_params`, `set_params` and metadata routing. Parameters are given by keyword, and `fit` checks them.
 [Defaults](defaults.md) says how a value is chosen when it is left to the data. [Losses](losses.md) and
 [metrics](training.md#metrics) have tables of their own, and [migrating](migrating.md) gives other
@@ -36,7 +41,8 @@ libraries' names."""
 
 ARGUMENTS = {
     "X": "A table: a data frame, an array, a sparse matrix or dicts. See [data](data.md).",
-    "y": "Each row's target, label or relevance. A regressor also takes a column for each of several.",
+    "y": "Each row's target, label or relevance, or its time and event. A regressor also takes a column for "
+    "each of several targets.",
     "sample_weight": "Each row's weight. 2 counts the row twice in every sum, and 0 drops it.",
     "offset": "Added to the raw score: a number, a value for each row, or a column for each output. A model "
     "that was fitted with one needs one to predict.",

@@ -6,6 +6,7 @@ from gpugbdt.estimators.cross_validation import CrossValidation, cross_validate
 from gpugbdt.estimators.persistence import ModelFileError, load
 from gpugbdt.estimators.ranker import GBDTRanker
 from gpugbdt.estimators.regressor import GBDTRegressor
+from gpugbdt.estimators.survival import GBDTSurvival
 from gpugbdt.fitting.dataset import Dataset
 from gpugbdt.tables.text import ColumnWarning
 
@@ -18,6 +19,7 @@ __all__ = [
     "GBDTClassifier",
     "GBDTRanker",
     "GBDTRegressor",
+    "GBDTSurvival",
     "ModelFileError",
     "cross_validate",
     "export",

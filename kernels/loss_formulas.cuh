@@ -4,6 +4,8 @@
 
 constexpr double MAX_LOG_MEAN = 140.0;
 constexpr double MAX_MARGIN = 100.0;
+constexpr double MAX_DEVIATION = 1e30;
+constexpr double MIN_PULL = 0.5, MAX_PULL = 10.0;
 constexpr double PAIR_SCALE = 1LL << 32;
 constexpr double MIN_SCORE_GAP = 0.01;
 
@@ -47,6 +49,30 @@ __device__ inline Derivatives pinball_derivatives(double score, double target, d
 
 __device__ inline Derivatives huber_derivatives(double score, double target, double delta) {
   return {clip(score - target, delta), 1.0};
+}
+
+struct SpreadDerivatives {
+  Derivatives location, log_spread;
+};
+
+__device__ inline SpreadDerivatives normal_derivatives(double mean, double log_spread, double target, double unit) {
+  double inverse = series_exp(-clip(log_spread, MAX_LOG_MEAN));
+  double weight = fmin(fmax(unit * inverse, MIN_PULL), MAX_PULL);
+  double deviation = clip((mean - target) * inverse, MAX_DEVIATION);
+  double square = deviation * deviation;
+  return {{weight * clip((mean - target) / unit, MAX_DEVIATION), weight}, {1.0 - square, 1.0 + square}};
+}
+
+__device__ inline Derivatives log_logistic_slopes(double deviation, double failed, double event) {
+  double gradient = (1.0 + event) * failed - event, hessian = (1.0 + event) * failed * (1.0 - failed);
+  return {gradient, fmax(fmax(hessian, fabs(gradient) / (fabs(deviation) + 2.0)), MIN_HESSIAN)};
+}
+
+__device__ inline SpreadDerivatives log_logistic_derivatives(double risk, double log_spread, double log_time,
+                                                             double event) {
+  double deviation = clip((log_time + risk) * series_exp(-clip(log_spread, MAX_LOG_MEAN)), MAX_DEVIATION);
+  Derivatives own = log_logistic_slopes(deviation, sigmoid(deviation), event);
+  return {own, {event - deviation * own.gradient, event + (deviation * deviation + 1.0) * own.hessian}};
 }
 
 __device__ inline Derivatives pair_derivatives(double swap, double score_gap, double better_odds,

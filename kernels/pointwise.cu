@@ -5,6 +5,7 @@
 // As in gpugbdt/backends/loss_interface.py.
 enum Function { EXP, LOG, SIGMOID };
 enum Pointwise { POISSON, GAMMA, TWEEDIE, EXPONENTIAL, PINBALL, HUBER };
+enum Family { NORMAL, LOG_LOGISTIC };
 
 extern "C" __global__ void apply(int function, const double* values, int64 size, double* results) {
   for (int64 place = grid_thread(); place < size; place += grid_threads()) {
@@ -30,6 +31,24 @@ extern "C" __global__ void write_derivatives(int loss, const double* parameters,
     double weight = is_weighted ? weights[row] : 1.0;
     gradients[cell] = own.gradient * weight;
     hessians[cell] = own.hessian * weight;
+  }
+}
+
+// Likewise for two outputs, a location and the log of a spread, which one thread takes together.
+// `targets` has a second series, the events, only for LOG_LOGISTIC.
+extern "C" __global__ void write_spread_derivatives(int family, const double* units, const double* scores,
+                                                    const double* targets, const double* weights, int is_weighted,
+                                                    int64 n_rows, double* gradients, double* hessians) {
+  for (int64 row = grid_thread(); row < n_rows; row += grid_threads()) {
+    int64 second = n_rows + row;
+    SpreadDerivatives own = family == NORMAL
+                                ? normal_derivatives(scores[row], scores[second], targets[row], units[0])
+                                : log_logistic_derivatives(scores[row], scores[second], targets[row], targets[second]);
+    double weight = is_weighted ? weights[row] : 1.0;
+    gradients[row] = own.location.gradient * weight;
+    hessians[row] = own.location.hessian * weight;
+    gradients[second] = own.log_spread.gradient * weight;
+    hessians[second] = own.log_spread.hessian * weight;
   }
 }
 

@@ -72,6 +72,19 @@ def test_intervals(run):
     assert printed("Coverage when calibrated") == pytest.approx(0.9, abs=0.02)
 
 
+def test_survival(run):
+    _, printed = run()
+    assert min(printed("Concordance of cox"), printed("Concordance of aft")) > 0.68
+    assert printed("Still running, as predicted") == pytest.approx(
+        printed("Still running, in truth"), abs=0.02
+    )
+
+
+def test_shares(run):
+    _, printed = run()
+    assert printed("Error of the model") < 0.3 * printed("Error of the observed shares")
+
+
 def test_ranking(run):
     _, printed = run()
     assert printed("all features") > printed("match alone") + 0.1

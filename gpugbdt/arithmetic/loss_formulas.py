@@ -9,7 +9,7 @@ from array_api_compat import array_namespace
 from numba.extending import overload
 
 from gpugbdt.arithmetic.elementwise import maximum, minimum, where
-from gpugbdt.arithmetic.formulas import exp
+from gpugbdt.arithmetic.formulas import MIN_HESSIAN, exp, sigmoid
 from gpugbdt.arrays import Array
 from gpugbdt.compiling import formula
 
@@ -17,6 +17,11 @@ MAX_LOG_MEAN = 140.0
 """Bounds the score of a log link, just above the log of the largest target, so that gains stay finite."""
 MAX_MARGIN = 100.0
 """Bounds the exponent of the exponential loss, so that gains stay finite."""
+
+MAX_DEVIATION = 1e30
+"""Bounds a residual in units of its spread, so that gains stay finite."""
+MIN_PULL, MAX_PULL = 0.5, 10.0
+"""Under the normal loss, how hard a row may pull at its mean, beside a row of the typical spread."""
 
 PAIR_SCALE = 2.0**32
 """A pair's gradient is at most 1 / MIN_SCORE_GAP, and is summed in units of 1 / PAIR_SCALE."""
@@ -84,6 +89,43 @@ def pinball_derivatives(score: Array, target: Array, level: Array) -> tuple[Arra
 @formula
 def huber_derivatives(score: Array, target: Array, delta: Array) -> tuple[Array, Array]:
     return clip(score - target, delta), 0.0 * score + 1.0
+
+
+@formula
+def normal_derivatives(
+    mean: Array, log_spread: Array, target: Array, _: Array, unit: Array
+) -> tuple[Array, Array, Array, Array]:
+    """The gradient and hessian of the mean, in steps of `unit`, and then those of the log of the spread.
+
+    A row's pull on the mean is weighted by a bounded 1 / spread, where the likelihood has its square.
+    Otherwise rows that are fitted badly at first would be put down to noise, and stay so.
+    The spread's hessian is halfway between the observed and the expected one, which bounds its step by 1.
+    """
+    inverse = exp(-clip(log_spread, MAX_LOG_MEAN))
+    weight = minimum(maximum(unit * inverse, MIN_PULL), MAX_PULL)
+    deviation = clip((mean - target) * inverse, MAX_DEVIATION)
+    square = deviation * deviation
+    return weight * clip((mean - target) / unit, MAX_DEVIATION), weight, 1.0 - square, 1.0 + square
+
+
+@formula
+def log_logistic_slopes(deviation: Array, failed: Array, event: Array) -> tuple[Array, Array]:
+    """The gradient and hessian along the deviation, whose sigmoid is `failed`.
+
+    The true hessian vanishes in the tails. This one keeps a step within 2 of the deviation itself.
+    """
+    gradient, hessian = (1.0 + event) * failed - event, (1.0 + event) * failed * (1.0 - failed)
+    return gradient, maximum(maximum(hessian, abs(gradient) / (abs(deviation) + 2.0)), MIN_HESSIAN)
+
+
+@formula
+def log_logistic_derivatives(
+    risk: Array, log_spread: Array, log_time: Array, event: Array, _: Array
+) -> tuple[Array, Array, Array, Array]:
+    """The gradient and hessian of the risk, in steps of the spread, and then those of the spread's log."""
+    deviation = clip((log_time + risk) * exp(-clip(log_spread, MAX_LOG_MEAN)), MAX_DEVIATION)
+    gradient, hessian = log_logistic_slopes(deviation, sigmoid(deviation), event)
+    return gradient, hessian, event - deviation * gradient, event + (deviation * deviation + 1.0) * hessian
 
 
 @formula

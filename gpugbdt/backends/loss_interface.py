@@ -19,6 +19,9 @@ TOP_RANKS = 32
 MAX_COUNTED_QUERY = 2**13
 """The tuned backends rank queries of up to this many rows by counting, and sort if one is larger."""
 
+RUNNING_WORDS = 3
+"""A running sum takes this many integers, since its first terms may be 10^30 times below its last."""
+
 
 class FusedLoss(IntEnum):
     """The losses whose derivatives the tuned backends work out while they update the scores."""
@@ -46,6 +49,13 @@ class Pointwise(IntEnum):
     HUBER = 5
 
 
+class Family(IntEnum):
+    """The derivatives in `loss_formulas.py` that take a location and the log of a spread."""
+
+    NORMAL = 0
+    LOG_LOGISTIC = 1
+
+
 FUNCTIONS = {Function.EXP: formulas.exp, Function.LOG: loss_formulas.log, Function.SIGMOID: formulas.sigmoid}
 DERIVATIVES = {
     Pointwise.POISSON: loss_formulas.poisson_derivatives,
@@ -54,6 +64,10 @@ DERIVATIVES = {
     Pointwise.EXPONENTIAL: loss_formulas.exponential_derivatives,
     Pointwise.PINBALL: loss_formulas.pinball_derivatives,
     Pointwise.HUBER: loss_formulas.huber_derivatives,
+}
+SPREAD_DERIVATIVES = {
+    Family.NORMAL: loss_formulas.normal_derivatives,
+    Family.LOG_LOGISTIC: loss_formulas.log_logistic_derivatives,
 }
 
 
@@ -112,6 +126,25 @@ class LossPrimitives(ABC):
     @abstractmethod
     def write_derivatives(self, loss: Pointwise, parameters: Array, work: Workspace) -> None:
         """Fill the weighted gradients and hessians. `parameters` is float64 (outputs)."""
+
+    @abstractmethod
+    def write_spread_derivatives(self, family: Family, targets: Array, units: Array, work: Workspace) -> None:
+        """Fill those of both outputs. `targets` is (1 or 2, rows), and `units[0]` the location's unit."""
+
+    @abstractmethod
+    def running_sums(self, values: Array) -> Array:
+        """float64 (values + 1): the sums of the first 0, 1, 2... of a vector of values above or at 0.
+
+        A value's share of the largest is cut into `RUNNING_WORDS` integers of `wide_bits`, the last rounded
+        up. Each word has a sum of its own.
+        """
+
+    @abstractmethod
+    def later_masses(self, ranks: Array, masses: Array, starts: Array, probes: Array) -> tuple[Array, Array]:
+        """For each probe, the mass of the rows from its start on whose rank is below it, and equal to it.
+
+        All are int64 vectors. Ranks are below the number of rows, and the starts ascend.
+        """
 
     @abstractmethod
     def sampled_leaves(self, leaves: Array, work: Workspace) -> Array:

@@ -13,6 +13,7 @@ from gpugbdt.estimators.classifier import GBDTClassifier
 from gpugbdt.estimators.fitted import MIN_GPU_ROWS
 from gpugbdt.estimators.ranker import GBDTRanker
 from gpugbdt.estimators.regressor import GBDTRegressor
+from gpugbdt.estimators.survival import GBDTSurvival
 
 FEW_ROWS = 2400
 MANY_ROWS = max(MIN_NARROW_ROWS, 2 * MIN_SAMPLE_ROWS, MIN_GPU_ROWS)
@@ -87,11 +88,26 @@ def checks(
     def ranking() -> Outcome:
         return Outcome(GBDTRanker(**short).fit(narrow, labels, qid=np.arange(n_rows) // 40))
 
+    def normal() -> Outcome:
+        model = GBDTRegressor(**short, loss="normal").fit(narrow[few], y[few])
+        return Outcome(model, model.predict(upload(narrow[few]), return_std=True))
+
+    def survival(loss: str) -> Outcome:
+        times = np.c_[np.abs(y) + 1, X[:, 4] > 0]
+        model = GBDTSurvival(**short, loss=loss).fit(narrow[few], times[few])
+        return Outcome(model, (model.predict_survival(upload(narrow[few]), [1.5, 3.0]),))
+
+    def cox() -> Outcome:
+        return survival("cox")
+
+    def aft() -> Outcome:
+        return survival("aft")
+
     def blend() -> Outcome:
         model = GBDTRegressor(**short, effort="high", cv=2, categorical_features=[0], reg_lambda=3)
         model.fit(narrow[few], y[few], np.abs(X[few, 5]))
         return Outcome(model, (model.predict(upload(narrow[few])), np.array(model.cv_score_)))
 
     tables = (regression, categories, classes_and_shap, named_columns, best_first, drawn_thresholds)
-    losses = (sparse_poisson, quantiles, huber, ranking, vector_leaves)
+    losses = (sparse_poisson, quantiles, huber, ranking, vector_leaves, normal, cox, aft)
     return {check.__name__.replace("_", " "): check for check in (*tables, *losses, blend)}

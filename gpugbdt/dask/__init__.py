@@ -3,7 +3,7 @@
 from gpugbdt.extras import from_extra
 
 with from_extra("dask"):
-    from gpugbdt.dask.estimators import DaskGBDTClassifier, DaskGBDTRegressor
+    from gpugbdt.dask.estimators import DaskGBDTClassifier, DaskGBDTRegressor, DaskGBDTSurvival
     from gpugbdt.dask.fitting import WorkerLostError
 
-__all__ = ["DaskGBDTClassifier", "DaskGBDTRegressor", "WorkerLostError"]
+__all__ = ["DaskGBDTClassifier", "DaskGBDTRegressor", "DaskGBDTSurvival", "WorkerLostError"]

@@ -18,6 +18,7 @@ from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.classifier import GBDTClassifier
 from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.regressor import GBDTRegressor
+from gpugbdt.estimators.survival import GBDTSurvival
 from gpugbdt.fitting.dataset import Input, eval_inputs
 from gpugbdt.tables.vectors import as_array
 
@@ -129,9 +130,20 @@ class DaskGBDTRegressor(GBDTRegressor, DaskEstimator):
 
     _local_type = GBDTRegressor
 
-    def predict(self, X: Any, *, rounds: int | None = None, raw: bool = False, offset: Any = None) -> Array:
-        """As `GBDTRegressor.predict`. A Dask collection gives a lazy Dask array."""
-        return self._lazily("predict", X, offset, rounds=rounds, raw=raw)
+    def predict(
+        self,
+        X: Any,
+        *,
+        rounds: int | None = None,
+        raw: bool = False,
+        offset: Any = None,
+        return_std: bool = False,
+    ) -> Array:
+        """As `GBDTRegressor.predict`, with `return_std` too. A Dask collection gives lazy Dask arrays."""
+        if not return_std:
+            return self._lazily("predict", X, offset, rounds=rounds, raw=raw)
+        both = self._lazily("_means_and_spreads", X, offset, rounds=rounds, raw=raw)
+        return both[:, 0], both[:, 1]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R² of the predictions, which come to the client with the targets."""
@@ -155,4 +167,24 @@ class DaskGBDTClassifier(GBDTClassifier, DaskEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy of the predictions, which come to the client with the labels."""
+        return self._score(*self._computed(X, y, sample_weight, offset))
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class DaskGBDTSurvival(GBDTSurvival, DaskEstimator):
+    """`GBDTSurvival` for Dask arrays and frames. Only `loss="aft"` can be spread over several workers."""
+
+    _local_type = GBDTSurvival
+
+    def predict(self, X: Any, *, rounds: int | None = None, raw: bool = False, offset: Any = None) -> Array:
+        """As `GBDTSurvival.predict`. A Dask collection gives a lazy Dask array."""
+        return self._lazily("predict", X, offset, rounds=rounds, raw=raw)
+
+    def predict_survival(self, X: Any, times: Any, *, offset: Any = None) -> Array:
+        """As `GBDTSurvival.predict_survival`, at these `times`. A Dask collection gives a lazy Dask array."""
+        return self._lazily("predict_survival", X, offset, times=times)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The concordance of the risks, which come to the client with the times."""
         return self._score(*self._computed(X, y, sample_weight, offset))

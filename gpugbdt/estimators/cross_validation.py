@@ -100,7 +100,7 @@ def _out_of_fold(models: list[Model], splits: list[Split], examples: Examples, o
     """Of the whole table, which also has the rows of weight 0."""
     backend, table, n_outputs = examples.backend, examples.whole_table, examples.goal.loss.n_outputs
     offsets = None if offset is None else as_offsets(offset, table.shape[0], n_outputs)
-    totals, counts = np.zeros((table.shape[0], n_outputs)), np.zeros(table.shape[0])
+    totals, counts = np.zeros((table.shape[0], examples.goal.loss.n_predictions)), np.zeros(table.shape[0])
     for model, (_, is_held_out) in zip(models, splits, strict=True):
         rows = np.flatnonzero(is_held_out)
         own_offsets = None if offsets is None else take_rows(offsets, rows)

@@ -1,6 +1,6 @@
 """What every fitted estimator can do."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from numbers import Integral
 from typing import Any
@@ -109,8 +109,10 @@ class FittedEstimator(Parameters):
                 return table, _cpu_backend(self.n_jobs)
         return table, selection.select_backend(device, self.kernels, self.n_jobs, X)
 
-    def _predictions(self, X: Any, rounds: int | None, raw: bool, offset: Any) -> Array:
-        """The raw scores or their link, as (rows, outputs)."""
+    def _predictions(
+        self, X: Any, rounds: int | None, raw: bool, offset: Any, link: Callable[..., Array] | None = None
+    ) -> Array:
+        """The raw scores or their link, as (rows, outputs). `link` stands in for `Loss.prediction`."""
         model, table, backend = self._read(X)
         n_rounds = model.forest.n_rounds
         if rounds is not None and rounds != n_rounds:
@@ -121,6 +123,8 @@ class FittedEstimator(Parameters):
             raise ValueError(f"rounds must be an integer from 1 to {n_rounds}, not {rounds!r}")
         with backend.activate():
             scores = model.raw_scores(table, within_reach(offset), backend, int(rounds or n_rounds))
+            if link:
+                return _beside(X, link(scores.T, backend.loss_primitives()).T)
             return _beside(X, scores if raw else model.linked(scores, backend))
 
     def _require_stages(self) -> None:

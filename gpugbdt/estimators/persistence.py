@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 
 from gpugbdt.estimators.fitted import FittedEstimator
 from gpugbdt.fitting.strategy import TREE_PER_OUTPUT
+from gpugbdt.losses.survival import SurvivalLoss
 from gpugbdt.model.saving import describe_classes, describe_model, model_from
 from gpugbdt.model.saving_json import (
     ModelFileError,
@@ -21,7 +22,7 @@ from gpugbdt.model.saving_json import (
     write_json,
 )
 
-ESTIMATORS = ("GBDTRegressor", "GBDTClassifier", "GBDTRanker")
+ESTIMATORS = ("GBDTRegressor", "GBDTClassifier", "GBDTRanker", "GBDTSurvival")
 
 CODE_PARAMETERS = ("loss", "eval_metric", "callbacks", "cv")
 
@@ -96,7 +97,9 @@ def _estimator_from(document: Any) -> Any:
     model, name = model_from(document), member(document, "estimator", str)
     expect(name in ESTIMATORS, f'"estimator" must be one of {", ".join(ESTIMATORS)}')
     estimator = _types_by_name[name]()
-    expect(is_classifier(estimator) == (model.classes is not None), f"a {name} cannot have this loss")
+    kinds = is_classifier(estimator), name == "GBDTSurvival"
+    has_kinds = model.classes is not None, isinstance(model.loss, SurvivalLoss)
+    expect(kinds == has_kinds, f"a {name} cannot have this loss")
 
     allowed = {field.name: field.metadata["allowed"] for field in fields(estimator)}
     for parameter, plain in member(document, "parameters", dict).items():

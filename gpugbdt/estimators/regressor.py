@@ -14,13 +14,16 @@ from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.fitted import measured_cells, on_host, without_single_output
 from gpugbdt.estimators.parameters import FINITE, FUNCTION, LEVEL, Allowed, list_of, one_of, parameter
-from gpugbdt.fitting.tasks import Regression
+from gpugbdt.fitting.regression_task import Regression
 from gpugbdt.losses.base import Link
+from gpugbdt.losses.spread import Normal
 from gpugbdt.tables.vectors import as_reals, has_columns
 
-LOSS = (
-    one_of("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie") | FUNCTION
+ROBUST_LOSSES, POSITIVE_LOSSES = (
+    ("absolute_error", "huber", "quantile"),
+    ("poisson", "gamma", "tweedie", "log_loss"),
 )
+LOSS = one_of("squared_error", *ROBUST_LOSSES, *POSITIVE_LOSSES, "normal") | FUNCTION
 POWER = Allowed("a number from 1 to 2", lambda value: FINITE.accepts(value) and 1 <= value <= 2)
 
 
@@ -37,13 +40,35 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        tags.target_tags.positive_only = self.loss in ("poisson", "gamma", "tweedie")
+        tags.target_tags.multi_output = self.loss != "normal"
+        tags.target_tags.positive_only = self.loss in POSITIVE_LOSSES
         return tags
 
-    def predict(self, X: Any, *, rounds: int | None = None, raw: bool = False, offset: Any = None) -> Array:
-        """The predictions, as (rows) or (rows, outputs). `raw` skips the link."""
-        return without_single_output(self._predictions(X, rounds, raw, offset))
+    def predict(
+        self,
+        X: Any,
+        *,
+        rounds: int | None = None,
+        raw: bool = False,
+        offset: Any = None,
+        return_std: bool = False,
+    ) -> Array:
+        """The predictions, as (rows) or (rows, outputs). `raw` skips the link.
+
+        With `return_std`, a model of the 'normal' loss gives a pair: the means and the standard deviations.
+        """
+        if not return_std:
+            return without_single_output(self._predictions(X, rounds, raw, offset))
+        both = self._means_and_spreads(X, rounds=rounds, raw=raw, offset=offset)
+        return both[:, 0], both[:, 1]
+
+    def _means_and_spreads(self, X: Any, *, rounds: int | None, raw: bool, offset: Any) -> Array:
+        loss = self._model.loss
+        if not isinstance(loss, Normal):
+            raise ValueError(f"return_std needs a model fitted with loss='normal', not {loss.name!r}")
+        if raw:
+            raise ValueError("raw=True gives the mean and the log of the spread, so it takes no return_std")
+        return self._predictions(X, rounds, False, offset, loss.means_and_spreads)
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """The predictions after each round."""

@@ -42,7 +42,8 @@ def to_onnx(model: Explaining) -> Any:
     """An `onnx.ModelProto` whose input `X` is float64 (rows, columns), as `encode` gives it.
 
     A model that was fitted with an offset has a second input, `offset`, which is float64 (rows, outputs).
-    Its outputs are `prediction`, or a classifier's `label` and `probabilities`, and then `raw`.
+    Its outputs are `prediction`, or a classifier's `label` and `probabilities`, and then `raw`. The 'normal'
+    and 'aft' losses also have `spread`, after `prediction`.
     """
     with from_extra("export"):
         from onnx import helper, numpy_helper
@@ -138,7 +139,21 @@ def _link(model: Model) -> tuple[list[Any], dict[str, np.ndarray], list[Any]]:
     outputs: list[Any]
     constants = {}
     if model.classes is None:
-        if link is Link.SORT:
+        if link is Link.FIRST:
+            steps = [
+                ("Split", "raw", "prediction log_spread", {"axis": 1, "num_outputs": 2}),
+                ("Exp", "log_spread", "spread", {}),
+            ]
+            return steps, {}, [("prediction", np.float64, 1), ("spread", np.float64, 1)]
+        if link is Link.LOGIT:
+            steps = [
+                ("Neg", "raw", "against", {}),
+                ("Exp", "against", "odds", {}),
+                ("Add", "odds one", "whole_odds", {}),
+                ("Reciprocal", "whole_odds", "prediction", {}),
+            ]
+            constants["one"] = np.array(1.0)
+        elif link is Link.SORT:
             steps = [("TopK", "raw count", "prediction places", {"largest": 0})]
             constants["count"] = np.array([n_outputs], np.int64)
         else:

@@ -39,6 +39,11 @@ def exported_link(model: Model, raw: bool) -> Link:
             "This format cannot put several quantiles in order, as the model does. Pass raw=True and sort "
             "each row of its predictions, or export with to_onnx"
         )
+    if model.loss.link is Link.FIRST and not raw:
+        raise ValueError(
+            f"This format cannot tell the {model.loss.name} loss's two raw scores apart. Pass raw=True: its "
+            "first column is the prediction, and its second the log of the spread. Or export with to_onnx"
+        )
     return Link.IDENTITY if raw else model.loss.link
 
 

@@ -14,7 +14,7 @@ from gpugbdt.fitting.defaults import Profile
 from gpugbdt.fitting.deriving import ARITHMETIC, PAIRS, may_gain_by_pairs
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.measuring import correction_on, rows_to_correct_on
-from gpugbdt.fitting.run import Fitted, Run, Watcher, scores_of, start, train
+from gpugbdt.fitting.run import Fitted, Run, Watcher, scores_of, start, train, with_baseline
 from gpugbdt.fitting.search import final_parameters, patience_of, search, trusted_rounds
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.trials import Trial, Trials
@@ -137,7 +137,7 @@ class Blending:
             )
             model = replace(model, base_scores=model.base_scores + shift)
 
-        results = {}
+        model, results = with_baseline(model, examples), {}
         watched = self.eval_sets or ({} if task.given["eval_metric"] is None else {TRAINING: examples})
         for name, rows in watched.items():
             scored = Scored(scores_of(model, rows), loss, rows.outcomes)

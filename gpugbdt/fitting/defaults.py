@@ -21,6 +21,8 @@ MIN_SAMPLED_FEATURES = 4
 """With fewer, a node that samples would be left one feature, and no choice."""
 
 TYPICAL_ROWS, TYPICAL_DEPTH, MAX_COUNTED_DEPTH = 10_000, 6, 12
+FAINT_DEPTH = 3
+"""For a small table of noisy targets."""
 USUAL_MAX_ROUNDS = 1000
 MIN_ROUNDS, MAX_ROUNDS = 10, 10_000
 """Whatever rate is given."""
@@ -67,7 +69,12 @@ def by_rule(
 ) -> dict[str, Any]:
     """The parameters, with none left open."""
     outcomes, loss, (rows, n_features, hessian, _, tails) = examples.outcomes, examples.goal.loss, profile
-    given = given | {"max_depth": TYPICAL_DEPTH} if given["max_depth"] == "auto" else given
+    is_faint = loss.has_noisy_targets and rows < SMALL_ROWS
+    given = (
+        given | {"max_depth": FAINT_DEPTH if is_faint else TYPICAL_DEPTH}
+        if given["max_depth"] == "auto"
+        else given
+    )
     given = given | {"multi_strategy": given["multi_strategy"] or chosen_strategy(given, loss)}
     # A tree that did not see an outlier, or the column that sets it apart, spreads it over its neighbours.
     samples = rows >= SMALL_ROWS and not tails.has_outlier and loss.allows_sampling
@@ -82,7 +89,7 @@ def by_rule(
         "category_smoothing": (10 if rows < SMALL_ROWS else 100) * hessian,
         "subsample": 0.8 if samples else 1.0,
         "max_features": 0.6 if samples and n_features >= MIN_SAMPLED_FEATURES else 1.0,
-        "splitter": "best",
+        "splitter": "random" if is_faint else "best",
         "random_state": 0,
         "derived_features": [CALENDAR, STATISTICS],
         "validation_fraction": 0.1 if given["early_stopping_rounds"] and not has_eval_set else None,

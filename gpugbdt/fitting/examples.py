@@ -170,7 +170,7 @@ def read(
     if offsets is not None:
         offsets = as_offsets(offsets, n_rows, goal.loss.n_outputs)
         goal.loss.check_offsets(offsets)
-        offsets = transposed(kept(offsets), backend)
+        offsets = transposed(kept(goal.loss.offsets_by_output(offsets)), backend)
     if query_ids is not None:
         query_ids = backend.asarray(kept(query_ids))
     numbers = _row_numbers(numbering, backend)

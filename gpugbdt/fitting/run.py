@@ -69,6 +69,7 @@ class Run:
                 corrected = iter(training.monitor.values_now(self.examples.outcomes.asarray(shift)[:, None]))
                 for curve in (curve for metrics in results.values() for curve in metrics.values()):
                     curve[-1] = next(corrected)
+        model = with_baseline(model, self.examples)
         return Fitted(model, parameters, self.examples.backend.name, results, best_iteration, self.cv_score)
 
     def model(self) -> Model:
@@ -97,6 +98,15 @@ def scores_of(model: Model, examples: Examples) -> Array:
     if n_rounds := model.forest.n_rounds:
         model.add_rounds(0, n_rounds, model.as_trees_read(examples.table, backend), scores, backend)
     return transposed(scores, backend)
+
+
+def with_baseline(model: Model, examples: Examples) -> Model:
+    """A finished model with what its loss keeps of the training rows, if anything."""
+    if not model.loss.keeps_baseline:
+        return model
+    # A device keeps the trees that it has walked for as long as their forest lives, so it walks a copy.
+    scores = scores_of(replace(model, forest=replace(model.forest)), examples)
+    return replace(model, loss=model.loss.with_baseline(examples.outcomes, scores))
 
 
 def start(

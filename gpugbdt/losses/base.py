@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from enum import StrEnum
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from array_api_compat import array_namespace, device
@@ -40,6 +40,8 @@ class Link(StrEnum):
     SOFTMAX = "softmax"
     SORT = "sort"
     """A row's scores in ascending order."""
+    FIRST = "first"
+    """The first of a row's two scores. The second is the log of its spread."""
 
 
 class Loss:
@@ -51,15 +53,19 @@ class Loss:
     name: ClassVar[str]
     fused: ClassVar[FusedLoss] = FusedLoss.NONE
     searches_line: ClassVar[bool] = False
-    """Whether leaves are set by a search of the loss itself, in other units than the gradients'."""
+    """Whether the loss sets the leaves itself, as a line search does, in other units than the gradients'."""
     max_step: ClassVar[float] = 0.0
     """The default `max_delta_step`."""
     allows_sampling: ClassVar[bool] = True
     """Whether the defaults may draw rows and columns."""
+    has_noisy_targets: ClassVar[bool] = False
+    """Whether a row says so little that the best cuts of a small table are mostly luck."""
     averages_targets: ClassVar[bool] = False
     """Whether a leaf's step is the mean of its residuals, which a few large ones can sway."""
     corrected_on: ClassVar[Literal["training rows", "held-out rows"] | None] = None
     """The rows whose scores `correction` takes, after a fit with folds."""
+    keeps_baseline: ClassVar[bool] = False
+    """Whether a finished model needs `with_baseline`."""
     output_noun: ClassVar[str] = "target"
 
     n_outputs: int = 1
@@ -70,6 +76,11 @@ class Loss:
     def n_targets(self) -> int:
         """The columns of `y`."""
         return 1 if self.link is Link.SOFTMAX else self.n_outputs
+
+    @property
+    def n_predictions(self) -> int:
+        """What the link leaves of a row's raw scores."""
+        return 1 if self.link is Link.FIRST else self.n_outputs
 
     @property
     def n_classes(self) -> int | None:
@@ -97,6 +108,10 @@ class Loss:
         """Refuse offsets, of shape (rows, 1 or outputs), that cannot be meant."""
         if self.link is Link.SOFTMAX and offsets.shape[1] == 1:
             raise ValueError("offset needs a column for each class: the same one for all changes nothing")
+
+    def offsets_by_output(self, offsets: Array) -> Array:
+        """The user's offsets of shape (rows, 1 or outputs), as they are added to the raw scores."""
+        return offsets
 
     def hessian_scale(self, outcomes: Outcomes) -> float:
         """A typical row's hessian at weight 1, which is the unit of the default regularisers."""
@@ -133,6 +148,10 @@ class Loss:
         """What to add to each raw score of a finished model, from the rows of `corrected_on`."""
         raise NotImplementedError(f"The {self.name} loss needs no correction")
 
+    def with_baseline(self, rows: Outcomes, scores: Array) -> Self:
+        """The loss with what a finished model keeps of its training rows, which it gives these scores."""
+        raise NotImplementedError(f"The {self.name} loss keeps no baseline")
+
     def unbounded_targets(self, outcomes: Outcomes) -> Array | None:
         """The values that the first gradients grow with, or None if no target can make one large."""
         return None
@@ -167,6 +186,8 @@ class Loss:
         link = self.link
         if link is Link.IDENTITY:
             return scores
+        if link is Link.FIRST:
+            return scores[:1, :]
         if link is Link.LOG:
             return primitives.apply(Function.EXP, scores)
         if link is Link.LOGIT or link is Link.HALF_LOGIT:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from array_api_compat import array_namespace
 
-from gpugbdt.arithmetic.formulas import exp
+from gpugbdt.arithmetic.formulas import exp, logistic_derivatives
 from gpugbdt.arithmetic.loss_formulas import MAX_LOG_MEAN, log
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.interface import FusedLoss
 from gpugbdt.backends.loss_interface import Function, Pointwise
-from gpugbdt.losses.base import Link, Loss, PointwiseLoss, by_rarest
+from gpugbdt.losses.base import Link, Loss, PointwiseLoss, by_rarest, newton_constant
+from gpugbdt.losses.classification import MIN_PRIOR
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.tables.vectors import require
 
@@ -123,3 +124,58 @@ class Tweedie(Deviance):
     power: float = 1.5
     name = "tweedie"
     pointwise = Pointwise.TWEEDIE
+
+
+@dataclass(frozen=True)
+class Shares(Loss):
+    """The log loss of two classes, for a target that is the share of the second."""
+
+    n_outputs: int = 1
+    name = "log_loss"
+    link = Link.LOGIT
+    fused = FusedLoss.LOGISTIC
+
+    @property
+    def n_classes(self) -> None:
+        return None
+
+    def check_targets(self, y: Array) -> None:
+        require((y >= 0) & (y <= 1), y, "y", "a share from 0 to 1 for the log_loss loss")
+
+    def raw_score(self, prediction: float) -> float:
+        if not 0 < prediction < 1:
+            raise ValueError(f"base_score must be above 0 and below 1 for shares, not {prediction!r}")
+        return super().raw_score(prediction)
+
+    def hessian_scale(self, outcomes: Outcomes) -> float:
+        """1 for labels, as in the classifier. Shares that keep close to 0 or to 1 have less to offer."""
+        sizes = (outcomes.positive_median(own, True) for own in (outcomes.targets, 1.0 - outcomes.targets))
+        return min(size or 1.0 for size in sizes)
+
+    def typical_length(self, outcomes: Outcomes) -> float:
+        """A share of exactly 0 or 1 says as little as a label does."""
+        is_between = (outcomes.targets > 0) & (outcomes.targets < 1)
+        between = outcomes.mean(outcomes.xp.astype(is_between, outcomes.xp.float64))
+        return 10.0 + 20.0 * float(to_host(between).max())
+
+    def signals(self, outcomes: Outcomes) -> tuple[Outcomes, list[int]]:
+        """The shares, less what any offsets predict."""
+        if outcomes.offsets is not None:
+            scores = outcomes.offsets + outcomes.asarray(self.best_constant(outcomes))[:, None]
+            outcomes = replace(outcomes, offsets=self.prediction(scores, outcomes.primitives))
+        return super().signals(outcomes)
+
+    def strata(self, outcomes: Outcomes) -> tuple[Array, int]:
+        """By the rarest target that is not below its mean in the row, so that few such reach every fold."""
+        return by_rarest(outcomes.targets >= outcomes.mean(outcomes.targets)[:, None], outcomes)
+
+    def best_constant(self, outcomes: Outcomes) -> np.ndarray:
+        means = np.clip(to_host(outcomes.mean(outcomes.targets)), MIN_PRIOR, 1 - MIN_PRIOR)
+        constant = log(means / (1.0 - means))
+        if outcomes.offsets is None:
+            return constant
+        start = constant - to_host(outcomes.mean(outcomes.offsets))
+        return newton_constant(self.derivatives, start, outcomes)
+
+    def derivatives(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+        return logistic_derivatives(scores, targets)

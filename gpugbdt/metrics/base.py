@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gpugbdt.arithmetic.loss_formulas import MAX_LOG_MEAN, clip
 from gpugbdt.arrays import Array, sum_in_order
+from gpugbdt.backends.loss_interface import Function
 from gpugbdt.lazy import cached_property
 from gpugbdt.losses.base import Loss
 from gpugbdt.losses.outcomes import Outcomes
@@ -49,3 +51,9 @@ def overall_mean(values: Array, outcomes: Outcomes) -> Array:
     if outcomes.measured is not None and values.shape == outcomes.targets.shape:
         return sum_in_order(means * outcomes.measured_shares) / sum_in_order(outcomes.measured_shares)
     return means[0, ...] if values.shape[0] == 1 else sum_in_order(means) / values.shape[0]
+
+
+def perplexity(prepare: Callable[[Loss, Outcomes], Measure], loss: Loss, outcomes: Outcomes) -> Measure:
+    """exp of a negative log likelihood for each row. That has no natural 0, but this has, like an error."""
+    measure, apply = prepare(loss, outcomes), outcomes.primitives.apply
+    return lambda scored: apply(Function.EXP, clip(measure(scored), MAX_LOG_MEAN)[None])[0, ...]

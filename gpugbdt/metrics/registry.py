@@ -11,8 +11,8 @@ from gpugbdt.arrays import Array
 from gpugbdt.losses.base import Loss
 from gpugbdt.losses.custom import check_arguments, for_user, is_one_number, query_argument
 from gpugbdt.losses.outcomes import Outcomes
-from gpugbdt.metrics import classification, regression
-from gpugbdt.metrics.base import Measure, Metric, Scored
+from gpugbdt.metrics import classification, regression, survival
+from gpugbdt.metrics.base import Measure, Metric, Scored, perplexity
 from gpugbdt.metrics.ranking import ndcg
 
 ALL_RANKS = 2**31 - 1
@@ -30,6 +30,21 @@ CLASS_METRICS = [
     ),
 ]
 
+SURVIVAL_METRICS = [
+    Metric("cox", partial(survival.cox, False)),
+    Metric("aft", survival.aft),
+    Metric(
+        "concordance", survival.concordance, greater_is_better=True, is_device_code=False, is_smooth=False
+    ),
+]
+
+JUDGES = {
+    "normal": Metric("perplexity", partial(perplexity, partial(regression.normal, True))),
+    "cox": Metric("perplexity", partial(perplexity, partial(survival.cox, True))),
+    "aft": Metric("perplexity", partial(perplexity, survival.aft)),
+}
+"""By loss, what the folds minimise. The normal loss's spreads are rescaled, as its correction will do."""
+
 
 def regression_metrics(levels: tuple[float, ...], huber_level: float, power: float) -> list[Metric]:
     return [
@@ -40,6 +55,8 @@ def regression_metrics(levels: tuple[float, ...], huber_level: float, power: flo
         Metric("poisson", partial(regression.deviance, 1.0)),
         Metric("gamma", partial(regression.deviance, 2.0)),
         Metric("tweedie", partial(regression.deviance, power)),
+        Metric("log_loss", regression.log_loss),
+        Metric("normal", partial(regression.normal, False)),
     ]
 
 

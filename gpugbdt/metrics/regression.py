@@ -1,16 +1,22 @@
 """Metrics for real targets."""
 
+from dataclasses import replace
+
 from gpugbdt.arithmetic.loss_formulas import MAX_LOG_MEAN, clip
 from gpugbdt.arrays import Array, any_true
 from gpugbdt.backends.loss_interface import Function
 from gpugbdt.losses.base import Link, Loss
+from gpugbdt.losses.classification import MIN_PRIOR
 from gpugbdt.losses.line_search import Huber
 from gpugbdt.losses.outcomes import Outcomes
-from gpugbdt.losses.regression import Tweedie
+from gpugbdt.losses.regression import Shares, Tweedie
+from gpugbdt.losses.spread import MIN_VARIANCE, Normal
 from gpugbdt.metrics.base import Measure, Scored, overall_mean
 
 MAX_ERROR = 1e100
 """Bounds a row's error, since a log link's predictions can be so large that their squares overflow."""
+
+HALF_LOG_TWO_PI = 0.9189385332046727
 
 
 def rmse(loss: Loss, outcomes: Outcomes) -> Measure:
@@ -39,7 +45,9 @@ def pinball(levels: tuple[float, ...], loss: Loss, outcomes: Outcomes) -> Measur
 
 def huber(level: float, loss: Loss, outcomes: Outcomes) -> Measure:
     """Huber's loss, with the threshold that it has before any tree, so that rounds can be compared."""
-    thresholds = Huber(loss.n_outputs, level).spread(outcomes)[2][:, None]
+    offsets = outcomes.offsets
+    offsets = offsets[:1, :] if offsets is not None and loss.link is Link.FIRST else offsets
+    thresholds = Huber(loss.n_predictions, level).spread(replace(outcomes, offsets=offsets))[2][:, None]
 
     def measure(scored: Scored) -> Array:
         sizes = abs(outcomes.targets - scored.predictions)
@@ -68,5 +76,38 @@ def deviance(power: float, loss: Loss, outcomes: Outcomes) -> Measure:
     def measure(scored: Scored) -> Array:
         logs = scored.scores if loss.link is Link.LOG else apply(Function.LOG, scored.predictions)
         return 2.0 * overall_mean(losses(clip(logs, MAX_LOG_MEAN)) - least, outcomes)
+
+    return measure
+
+
+def log_loss(loss: Loss, outcomes: Outcomes) -> Measure:
+    """Of shares. Under a loss without their link, a prediction counts as lying between 0 and 1."""
+    xp, targets, apply = outcomes.xp, outcomes.where_measured(outcomes.targets), outcomes.primitives.apply
+    Shares().check_targets(targets[0, :] if targets.shape[0] == 1 else targets.T)
+
+    def measure(scored: Scored) -> Array:
+        if loss.link is Link.LOGIT:
+            shares, others = scored.predictions, apply(Function.SIGMOID, -scored.scores)
+        else:
+            shares = xp.minimum(xp.maximum(scored.predictions, MIN_PRIOR), 1.0 - MIN_PRIOR)
+            others = 1.0 - shares
+        logs = targets * apply(Function.LOG, shares) + (1.0 - targets) * apply(Function.LOG, others)
+        return -overall_mean(logs, outcomes)
+
+    return measure
+
+
+def normal(is_rescaled: bool, loss: Loss, outcomes: Outcomes) -> Measure:
+    """The negative log likelihood, with the spreads as they are or times the one factor that is best."""
+    if not isinstance(loss, Normal):
+        raise ValueError(f"The normal metric needs the spreads of loss='normal', not {loss.name!r}")
+
+    def measure(scored: Scored) -> Array:
+        deviations = loss.deviations(scored.scores, outcomes)
+        misfit = overall_mean(deviations * deviations, outcomes)
+        if is_rescaled:
+            misfit = 1.0 + outcomes.primitives.apply(Function.LOG, misfit + MIN_VARIANCE)
+        log_spreads = clip(scored.scores[1:, :], MAX_LOG_MEAN)
+        return overall_mean(log_spreads, outcomes) + 0.5 * misfit + HALF_LOG_TWO_PI
 
     return measure

@@ -45,7 +45,7 @@ def _signal_name(model: Model, signal: int) -> str:
         return output_name(model, signal)
     if model.classes is not None:
         return f"class {model.classes[signal]}" if len(model.classes) > 2 else "target"
-    return f"target {signal}" if model.loss.n_targets > 1 else "target"
+    return f"target {signal}" if model.loss.n_targets == model.loss.n_predictions > 1 else "target"
 
 
 def shown_name(model: Model, column: int) -> str:

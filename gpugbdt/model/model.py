@@ -98,7 +98,9 @@ class Model:
     def starting_scores(self, n_rows: int, offset: Any, backend: Backend) -> Array:
         """Raw scores of shape (rows, outputs) before any tree, with the offset as the user gives it."""
         if offset is not None:
-            offset = backend.asarray(as_offsets(offset, n_rows, self.loss.n_outputs))
+            offset = self.loss.offsets_by_output(
+                backend.asarray(as_offsets(offset, n_rows, self.loss.n_outputs))
+            )
         elif self.needs_offset:
             raise ValueError(
                 "This model was fitted with an offset, so it needs offset= to predict. Pass 0 for none"

@@ -27,7 +27,8 @@ def check_labels(y: Array) -> None:
         raise ValueError("Complex data not supported in y")
     if holds_numbers(y) and xp.isdtype(y.dtype, "real floating"):
         require(xp.isfinite(y), y, "y", "a class label (no NaN or infinity)")
-        require(y == xp.floor(y), y, "Unknown label type: continuous. y", "a class label")
+        requirement = "a class label (shares from 0 to 1 need GBDTRegressor(loss='log_loss'))"
+        require(y == xp.floor(y), y, "Unknown label type: continuous. y", requirement)
     elif holds_objects(y) and is_absent(_distinct_objects(y)).any():
         require(~is_absent(y), y, "y", "a class label (no NaN, null or blank)")
     elif isinstance(y.dtype, np.dtype) and y.dtype.kind in "mM":
@@ -56,7 +57,10 @@ def find_classes(labels: Array, reducer: Reducer) -> np.ndarray:
     except TypeError as error:
         raise ValueError(f"y mixes labels that cannot be ordered: {error}") from error
     if any(isinstance(label, float) and not label.is_integer() for label in classes.tolist()):
-        raise ValueError("Unknown label type: continuous. y must hold class labels, but it holds fractions")
+        raise ValueError(
+            "Unknown label type: continuous. y must hold class labels, but it holds fractions. "
+            "Shares from 0 to 1 need GBDTRegressor(loss='log_loss')"
+        )
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise ValueError(
             f"y must have from 2 to {MAX_CLASSES:,} classes, but it has {len(classes):,} class(es)"

@@ -96,3 +96,11 @@ def test_rows_are_ranked_by_query_then_score_then_row(place, sizes):
     outcomes = Outcomes(place.asarray(scores[None]), None, None, place.asarray(ids), primitives, Reducer())
     ranked = primitives.rank_rows(place.asarray(scores), outcomes.queries)
     np.testing.assert_array_equal(to_host(ranked), np.lexsort((-scores, ids)))
+
+
+@pytest.mark.parametrize("size", [0, 1, 300])
+def test_running_sums_keep_small_terms_beside_large_ones(place, size):
+    values = 10 ** np.linspace(-25, 5, size) * (np.arange(size) % 7 != 3)
+    sums = to_host(place.loss_primitives().running_sums(place.asarray(values)))
+    np.testing.assert_array_equal(sums, ReferenceLosses().running_sums(values))
+    np.testing.assert_allclose(sums, np.cumulative_sum(values, include_initial=True), rtol=1e-12)

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import gpugbdt
-from gpugbdt import Dataset, GBDTClassifier, GBDTRegressor
+from gpugbdt import Dataset, GBDTClassifier, GBDTRegressor, GBDTSurvival
 from tests.models import assert_same_model
 from tests.uneven import GROWTH, spans, uneven_frame
 
@@ -22,7 +22,7 @@ distributed = pytest.importorskip("distributed")
 import dask.array as da  # noqa: E402
 import dask.dataframe as dd  # noqa: E402
 
-from gpugbdt.dask import DaskGBDTClassifier, DaskGBDTRegressor, WorkerLostError  # noqa: E402
+from gpugbdt.dask import DaskGBDTClassifier, DaskGBDTRegressor, DaskGBDTSurvival, WorkerLostError  # noqa: E402
 
 X, Y = uneven_frame()
 MATRIX = X.drop(columns="kind").to_numpy()
@@ -50,6 +50,25 @@ def spread(client, frame, cuts, holders):
 
 def mailboxes(dask_worker):
     return [name for name in dask_worker.handlers if name.startswith("gpugbdt")]
+
+
+def test_spreads_and_survival_curves_come_lazily(client):
+    y = np.c_[np.exp(Y), np.arange(len(Y)) % 3 > 0]
+    rows, times = (da.from_array(own, chunks=(100, -1)) for own in (MATRIX, y))
+    model = DaskGBDTSurvival(loss="aft", **GROWTH).fit(rows, times)
+    expected = GBDTSurvival(loss="aft", **GROWTH).fit(MATRIX, y)
+    assert_array_equal(
+        model.predict_survival(rows, [1, 2]).compute(), expected.predict_survival(MATRIX, [1, 2])
+    )
+    assert model.score(rows, times) == expected.score(MATRIX, y)
+    with pytest.raises(ValueError, match="cox loss cannot be spread"):
+        DaskGBDTSurvival(**GROWTH).fit(
+            spread(client, X, [100], [0, 1]), spread(client, pd.DataFrame(y), [100], [0, 1])
+        )
+
+    normal = GBDTRegressor(loss="normal", **GROWTH).fit(MATRIX, Y)
+    lazy = DaskGBDTRegressor.from_local(normal).predict(rows, return_std=True)
+    assert_array_equal(da.compute(*lazy), normal.predict(MATRIX, return_std=True))
 
 
 def test_uneven_workers_give_the_single_machine_model(client):

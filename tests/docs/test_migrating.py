@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from sklearn import ensemble
 
-from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor
+from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTSurvival
 from gpugbdt.losses.registry import LOSSES
 from tests.docs.pages import code_blocks, section, table_names
 
 lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
 
 PAGE = "docs/migrating.md"
-ESTIMATORS = (GBDTRegressor, GBDTClassifier, GBDTRanker)
+ESTIMATORS = (GBDTRegressor, GBDTClassifier, GBDTRanker, GBDTSurvival)
 OURS = {name for estimator in ESTIMATORS for name in estimator().get_params()}
 PEERS = {
     1: [xgboost.XGBRegressor, xgboost.XGBClassifier],

@@ -55,12 +55,32 @@ def reader(tmp_path, monkeypatch):
     X[["age"]].assign(plan="family", joined="2020-01-01", churned=y).to_csv("customers.csv", index=False)
     given = {"X": X, "y": y, "w": ones, "relevance": y, "query": np.arange(len(X)) % 6}
     copies = {f"{name}_{use}": given[name] for name in given for use in ("train", "valid", "test", "new")}
-    others = {"o": ones, "claims": y, "exposure": ones, "new_exposure": ones, "background": X.to_numpy(float)}
+    others = {
+        "o": ones,
+        "claims": y,
+        "clicks": y,
+        "views": 2 * ones,
+        "days": X["age"] + 1,
+        "has_event": y,
+        "exposure": ones,
+        "new_exposure": ones,
+        "background": X.to_numpy(float),
+    }
     modules = {"gpugbdt": gpugbdt, "export": export, "np": np, "pandas": pandas}
     return PUBLIC | given | copies | others | modules
 
 
-GUIDES = ["data", "derived", "explaining", "exporting", "losses", "model-format", "training"]
+GUIDES = [
+    "data",
+    "derived",
+    "explaining",
+    "exporting",
+    "losses",
+    "model-format",
+    "survival",
+    "training",
+    "uncertainty",
+]
 BLOCKS = {
     f"{guide}-{number}": block
     for guide in GUIDES

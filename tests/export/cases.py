@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpugbdt
-from gpugbdt import GBDTClassifier, GBDTRegressor
+from gpugbdt import GBDTClassifier, GBDTRegressor, GBDTSurvival
 from gpugbdt.model.model import Model
 
 SETTINGS = {"n_estimators": 4, "max_depth": 4, "learning_rate": 0.5, "device": "cpu", "n_jobs": 1}
@@ -37,6 +37,10 @@ def positive(signal):
     return np.exp(signal / 3)
 
 
+def censored(signal):
+    return np.c_[positive(signal), np.arange(len(signal)) % 3 > 0]
+
+
 def two_labels(signal):
     return np.where(signal > 0, 5, 2)
 
@@ -54,6 +58,14 @@ CASES = {
     **{
         loss: (GBDTClassifier, {"loss": loss}, two_labels) for loss in ("log_loss", "exponential", "adaboost")
     },
+    "shares": (GBDTRegressor, {"loss": "log_loss"}, lambda signal: 1 / (1 + np.exp(-signal))),
+    "several shares": (
+        GBDTRegressor,
+        {"loss": "log_loss"},
+        lambda signal: np.c_[signal > 0, np.sin(signal) ** 2],
+    ),
+    "normal": (GBDTRegressor, {"loss": "normal"}, np.negative),
+    **{loss: (GBDTSurvival, {"loss": loss}, censored) for loss in ("cox", "aft")},
     "tweedie of power 1": (GBDTRegressor, {"loss": "tweedie", "tweedie_power": 1.0}, positive),
     "quantile": (GBDTRegressor, {"loss": "quantile", "quantile": 0.8}, np.negative),
     "quantiles": (GBDTRegressor, {"loss": "quantile", "quantile": [0.45, 0.5, 0.55]}, np.negative),
@@ -75,6 +87,12 @@ CASES = {
     "no split": (GBDTRegressor, {"gamma": 1e30}, np.negative),
     "lambdarank": (None, {}, lambda signal: np.digitize(signal, [-1, 1])),
 }
+NEEDS_RAW = {
+    "quantiles": "cannot put several quantiles in order",
+    "normal": "two raw scores apart. Pass raw=True",
+    "aft": "two raw scores apart. Pass raw=True",
+}
+"""The cases whose link only ONNX can express, with what the other formats say."""
 every_case = pytest.mark.parametrize("case", CASES)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpugbdt.export import to_treelite
-from tests.export.cases import columns, every_case, fitted, predictions, probes, raw_scores
+from tests.export.cases import NEEDS_RAW, columns, every_case, fitted, predictions, probes, raw_scores
 
 treelite = pytest.importorskip("treelite")
 
@@ -19,8 +19,8 @@ def test_it_predicts_alike_in_a_batch_and_row_by_row(case):
     X = probes(model)
     X[::7, :3] = np.copysign(np.inf, X[::7, :3])
     np.testing.assert_allclose(run(to_treelite(model, raw=True), X), raw_scores(model, X), atol=1e-13)
-    if case == "quantiles":
-        with pytest.raises(ValueError, match="cannot put several quantiles in order"):
+    if case in NEEDS_RAW:
+        with pytest.raises(ValueError, match=NEEDS_RAW[case]):
             to_treelite(model)
         return
     exported = treelite.Model.deserialize_bytes(to_treelite(model).serialize_bytes())

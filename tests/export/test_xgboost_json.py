@@ -7,7 +7,16 @@ from gpugbdt import GBDTRegressor
 from gpugbdt.export import encode, to_xgboost
 from gpugbdt.tables.schema import Schema
 from tests.export import cases
-from tests.export.cases import SETTINGS, columns, every_case, fitted, predictions, probes, raw_scores
+from tests.export.cases import (
+    NEEDS_RAW,
+    SETTINGS,
+    columns,
+    every_case,
+    fitted,
+    predictions,
+    probes,
+    raw_scores,
+)
 from tests.forests import N_LEVELS, draw_forest, draw_rows
 
 xgboost = pytest.importorskip("xgboost", minversion="3.1")
@@ -30,8 +39,8 @@ def test_it_predicts_alike_in_a_batch_and_row_by_row(load, case):
     np.testing.assert_allclose(
         columns(load(model, raw=True).inplace_predict(X)), raw_scores(model, X), **FLOAT32
     )
-    if case == "quantiles":
-        with pytest.raises(ValueError, match="cannot put several quantiles in order"):
+    if case in NEEDS_RAW:
+        with pytest.raises(ValueError, match=NEEDS_RAW[case]):
             load(model)
         return
     booster, expected = load(model), predictions(model, X)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor
+from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTSurvival
 
-REGRESSION = ["squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie"]
+REGRESSION = ["squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie", "normal"]
+SURVIVAL = ["cox", "aft"]
 TWO_CLASSES = ["log_loss", "exponential", "adaboost"]
-EVERY_LOSS = [*REGRESSION, "quantiles", *TWO_CLASSES, "softmax", "lambdarank"]
+EVERY_LOSS = [*REGRESSION, "quantiles", "shares", *SURVIVAL, *TWO_CLASSES, "softmax", "lambdarank"]
 SMALL = {"n_estimators": 3, "max_depth": 3, "learning_rate": 0.5, "device": "cpu"}
 
 
@@ -22,6 +23,11 @@ def case(loss, n_rows=240, seed=0, **parameters):
     (X, y), parameters = wavy(n_rows, seed), SMALL | parameters
     if loss in TWO_CLASSES:
         return GBDTClassifier(loss=loss, **parameters), X, y > 2.2, {}
+    if loss == "shares":
+        return GBDTRegressor(loss="log_loss", **parameters), X, y / (1 + y), {}
+    if loss in SURVIVAL:
+        has_event = np.arange(n_rows) % 5 > 1
+        return GBDTSurvival(loss=loss, **parameters), X, np.c_[np.ceil(40 / y), has_event], {}
     if loss == "softmax":
         return GBDTClassifier(**parameters), X, np.digitize(y, [1.6, 2.8]), {}
     if loss == "lambdarank":

@@ -10,7 +10,7 @@ from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.losses.classification import Exponential, Logistic, Softmax
 from gpugbdt.losses.line_search import AbsoluteError, Quantile
 from gpugbdt.losses.outcomes import Outcomes
-from gpugbdt.losses.regression import Gamma, Poisson, SquaredError, Tweedie
+from gpugbdt.losses.regression import Gamma, Poisson, Shares, SquaredError, Tweedie
 from gpugbdt.workers.reducer import Reducer
 
 RANDOM = np.random.default_rng(0)
@@ -21,6 +21,7 @@ SMOOTH = [
     (Gamma(), REALS, lambda f, y: f + y * np.exp(-f)),
     (Tweedie(power=1.3), REALS, lambda f, y: np.exp(0.7 * f) / 0.7 + y * np.exp(-0.3 * f) / 0.3),
     (Logistic(), FLAGS, lambda f, y: np.logaddexp(0, f) - y * f),
+    (Shares(), REALS / (1 + REALS), lambda f, y: np.logaddexp(0, f) - y * f),
     (Exponential(), FLAGS, lambda f, y: np.exp((1 - 2 * y) * f)),
 ]
 KINKED = [

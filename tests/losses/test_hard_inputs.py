@@ -5,13 +5,15 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor
+from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTSurvival
 from tests.losses.cases import EVERY_LOSS, REGRESSION, SMALL, case, fitted, wavy
 from tests.models import assert_same_model
 
 X, Y = wavy(20)
 ROWS = np.arange(20)
-R, C, K = GBDTRegressor, GBDTClassifier, GBDTRanker
+R, C, K, S = GBDTRegressor, GBDTClassifier, GBDTRanker, GBDTSurvival
+EVENTS = ROWS % 2
+TIMES = np.c_[Y, EVENTS]
 
 
 def spoiled(value, values=Y):
@@ -69,6 +71,26 @@ def spoiled(value, values=Y):
         (C(class_weight={"yes": 2}), {"y": ROWS % 2}, "class_weight lists 'yes'"),
         (C(class_weight={0: 0, 1: 0}), {"y": ROWS % 2}, "class_weight is zero for every row"),
         (C(eval_metric="auc"), {"y": ROWS % 2, "eval_set": [(X, 0 * ROWS)]}, "validation_0.*two classes"),
+        (C(), {"y": Y / 10}, r"shares from 0 to 1 need GBDTRegressor\(loss='log_loss'\)"),
+        (R(loss="log_loss"), {"y": spoiled(1.5, Y / 10)}, "share from 0 to 1.*row 5 is 1.5"),
+        (R(loss="log_loss", base_score=1), {"y": Y / 10}, "base_score must be above 0 and below 1"),
+        (R(loss="normal"), {"y": X}, "needs a single target"),
+        (R(loss="normal", base_score=1), {}, "base_score is one number"),
+        (R(loss="normal"), {"offset": np.c_[Y, spoiled(500)]}, "second column must be a logarithm.*row 5"),
+        (R(eval_metric="normal"), {}, "needs the spreads of loss='normal'"),
+        (S(), {}, "two columns, the time and then the event"),
+        (S(), {"y": np.c_[spoiled(-1), EVENTS]}, "time in y must be non-negative, but row 5 is -1"),
+        (S(), {"y": np.c_[spoiled(np.inf), EVENTS]}, "time in y must be finite.*row 5 is inf"),
+        (S(), {"y": np.c_[Y, spoiled(2, EVENTS)]}, "second column, must be 1, or 0 if censored.*row 5 is 2"),
+        (S(), {"y": np.c_[Y, spoiled(None, EVENTS)]}, "event in y must be finite.*row 5"),
+        (S(), {"y": np.rec.fromarrays([Y, EVENTS])}, "a time and a boolean event"),
+        (S(), {"y": TIMES, "sample_weight": 1 - EVENTS}, "y has no event"),
+        (S(), {"y": TIMES, "offset": spoiled(365)}, "risk on the log scale.*row 5"),
+        (S(base_score=1), {"y": TIMES}, "base_score means nothing"),
+        (S(eval_metric="aft"), {"y": TIMES}, "aft metric is for loss='aft'"),
+        (S(eval_metric="concordance"), {"y": TIMES, "eval_set": [(X, TIMES * [1, 0])]}, "needs an event"),
+        (S(loss="aft"), {"y": np.c_[spoiled(0), EVENTS]}, "above 0 for the aft loss, but row 5 is 0"),
+        (S(loss="aft"), {"y": TIMES, "offset": X[:, :2]}, "one value for each row"),
         (K(), {}, "needs qid"),
         (K(), {"qid": ROWS % 2, "eval_set": [(X, Y)]}, r"eval_set\[0\].*needs qid"),
         (K(), {"qid": spoiled(np.nan, ROWS)}, "qid must be present.*row 5"),
@@ -95,7 +117,7 @@ def test_rows_of_zero_weight_are_dropped(loss):
 def test_weight_two_is_the_row_twice(loss):
     model, X, y, _ = case(loss, max_depth=2)
     repeats = 1 + np.arange(len(y)) % 2
-    expected = model.fit(X.repeat(repeats, axis=0), y.repeat(repeats)).predict(X, raw=True)
+    expected = model.fit(X.repeat(repeats, axis=0), y.repeat(repeats, axis=0)).predict(X, raw=True)
     np.testing.assert_allclose(model.fit(X, y, repeats).predict(X, raw=True), expected, atol=1e-8)
 
 

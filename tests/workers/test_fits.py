@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 from sklearn.base import clone
 
-from gpugbdt import Dataset, GBDTClassifier, GBDTRegressor
+from gpugbdt import Dataset, GBDTClassifier, GBDTRegressor, GBDTSurvival
 from gpugbdt.binning import passes as binning
 from gpugbdt.fitting.dataset import Input
 from gpugbdt.tables.batches import Batch, Partitions
@@ -103,6 +103,15 @@ def test_sums_and_maxima_replace_strided_views(size):
         np.testing.assert_array_equal(own, np.c_[values.sum(axis=0)[:, 0], values[rank, :, 1]])
         np.testing.assert_array_equal(reals, values.max(axis=0) / 3)
         assert ranks == [0, 1, 2]
+
+
+def test_workers_share_spreads_and_pairs_but_not_risk_sets(backend):
+    assert_one_model(GBDTRegressor(loss="normal", **GROWTH, **backend), Dataset(X, Y, sample_weight=WEIGHTS))
+    rows = Dataset(X, np.c_[np.exp(Y), np.arange(300) % 3 > 0], sample_weight=WEIGHTS)
+    model = GBDTSurvival(loss="aft", eval_metric=["aft", "concordance"], **GROWTH, **backend)
+    assert_one_model(model, rows, [rows])
+    with pytest.raises(ValueError, match="cox loss cannot be spread over several workers"):
+        assert_one_model(GBDTSurvival(**GROWTH, **backend), rows)
 
 
 def test_workers_share_vector_leaves(backend):

@@ -1,14 +1,16 @@
 """The primitives of losses and metrics, compiled, with each thread taking a span of the rows."""
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from gpugbdt.backends.cpu import pointwise, quantiles, rank_pairs
+from gpugbdt.arithmetic.fixed_point import wide_bits
+from gpugbdt.backends.cpu import pointwise, quantiles, rank_pairs, sums
 from gpugbdt.backends.cpu.views import frozen
-from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, Function, Grouped, Pointwise, Queries
+from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, Family, Function, Grouped, Pointwise, Queries
 from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.compiling import compiled
@@ -66,6 +68,29 @@ class CpuLosses(ReferenceLosses):
             work.hessians,
         )
         self._each(self._spans(work.n_rows), pointwise.write_derivatives, *arguments)
+
+    def write_spread_derivatives(
+        self, family: Family, targets: np.ndarray, units: np.ndarray, work: Workspace
+    ) -> None:
+        arguments = work.scores, frozen(targets), frozen(work.weights), work.gradients, work.hessians
+        self._each(
+            self._spans(work.n_rows), pointwise.write_spread_derivatives, int(family), units[0], *arguments
+        )
+
+    def exact_sum(self, values: np.ndarray, n_rows: int, reducer: Reducer) -> np.ndarray:
+        series = frozen(values.reshape(math.prod(values.shape[:-1]), values.shape[-1]))
+        reducer.max(largest := sums.find_largest(series))
+        units = sums.units_for(largest, wide_bits(n_rows))
+        reducer.sum(totals := sums.sum_units(series, units))
+        return (totals * units).reshape(values.shape[:-1])
+
+    def running_sums(self, values: np.ndarray) -> np.ndarray:
+        return sums.running_sums(values, 2.0 ** wide_bits(max(1, len(values))))
+
+    def later_masses(
+        self, ranks: np.ndarray, masses: np.ndarray, starts: np.ndarray, probes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return sums.later_masses(ranks, masses, starts, probes)
 
     def sampled_leaves(self, leaves: np.ndarray, work: Workspace) -> np.ndarray:
         sampled, keys = np.empty_like(leaves), work.trees["key"].copy()

@@ -10,15 +10,18 @@ from gpugbdt.arithmetic.loss_formulas import (
     gamma_derivatives,
     huber_derivatives,
     log,
+    log_logistic_derivatives,
+    normal_derivatives,
     pinball_derivatives,
     poisson_derivatives,
     tweedie_derivatives,
 )
-from gpugbdt.backends.loss_interface import Function, Pointwise
+from gpugbdt.backends.loss_interface import Family, Function, Pointwise
 from gpugbdt.compiling import compiled
 
 EXP, LOG, SIGMOID = map(int, Function)
 POISSON, GAMMA, TWEEDIE, EXPONENTIAL, PINBALL, HUBER = map(int, Pointwise)
+NORMAL = int(Family.NORMAL)
 
 SOFTMAX_CELLS = 2048
 
@@ -101,6 +104,35 @@ def write_derivatives(
         for row in range(len(weight)):
             gradient[row] *= weight[row]
             hessian[row] *= weight[row]
+
+
+@compiled
+def write_spread_derivatives(
+    first: int,
+    end: int,
+    family: int,
+    unit: float,
+    scores: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    gradients: np.ndarray,
+    hessians: np.ndarray,
+) -> None:
+    location, spread = scores[0, first:end], scores[1, first:end]
+    target, event, weight = targets[0, first:end], targets[-1, first:end], weights[first:end]
+    gradient, spread_gradient = gradients[0, first:end], gradients[1, first:end]
+    hessian, spread_hessian = hessians[0, first:end], hessians[1, first:end]
+    if family == NORMAL:
+        for row in range(len(location)):
+            own = normal_derivatives(location[row], spread[row], target[row], 0.0, unit)
+            gradient[row], hessian[row], spread_gradient[row], spread_hessian[row] = own
+    else:
+        for row in range(len(location)):
+            own = log_logistic_derivatives(location[row], spread[row], target[row], event[row], unit)
+            gradient[row], hessian[row], spread_gradient[row], spread_hessian[row] = own
+    for derivative in (gradient, hessian, spread_gradient, spread_hessian):
+        for row in range(len(weight)):
+            derivative[row] *= weight[row]
 
 
 @compiled

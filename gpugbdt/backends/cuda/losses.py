@@ -8,7 +8,7 @@ from gpugbdt.arithmetic.fixed_point import wide_bits
 from gpugbdt.arrays import Array
 from gpugbdt.backends.cuda.arguments import BLOCKS_PER_MULTIPROCESSOR, THREADS, WARP, divide_up
 from gpugbdt.backends.cuda.runtime import Runtime
-from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, Function, Grouped, Pointwise, Queries
+from gpugbdt.backends.loss_interface import MAX_COUNTED_QUERY, Family, Function, Grouped, Pointwise, Queries
 from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.workers.reducer import Reducer
@@ -67,6 +67,14 @@ class CudaLosses(ReferenceLosses):
             "pointwise.write_derivatives",
             work.scores.shape,
             *(np.int32(loss), parameters, work.scores, work.targets, stride, *_weights(work)),
+            *(np.int64(work.n_rows), work.gradients, work.hessians),
+        )
+
+    def write_spread_derivatives(self, family: Family, targets: Array, units: Array, work: Workspace) -> None:
+        self._over_rows(
+            "pointwise.write_spread_derivatives",
+            (1, work.n_rows),
+            *(np.int32(family), units, work.scores, targets, *_weights(work)),
             *(np.int64(work.n_rows), work.gradients, work.hessians),
         )
 

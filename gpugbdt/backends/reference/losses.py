@@ -4,11 +4,15 @@ import numpy as np
 from array_api_compat import array_namespace, device
 
 from gpugbdt.arithmetic import formulas, hashing, loss_formulas
+from gpugbdt.arithmetic.fixed_point import wide_bits
 from gpugbdt.arrays import Array, pick
 from gpugbdt.backends.loss_interface import (
     DERIVATIVES,
     FUNCTIONS,
+    RUNNING_WORDS,
+    SPREAD_DERIVATIVES,
     TOP_RANKS,
+    Family,
     Function,
     Grouped,
     LossPrimitives,
@@ -28,6 +32,46 @@ class ReferenceLosses(LossPrimitives):
 
     def write_derivatives(self, loss: Pointwise, parameters: Array, work: Workspace) -> None:
         work.write_weighted(*DERIVATIVES[loss](work.scores, work.targets, parameters[:, None]))
+
+    def write_spread_derivatives(self, family: Family, targets: Array, units: Array, work: Workspace) -> None:
+        xp, rows = work.xp, (work.scores[0, :], work.scores[1, :], targets[0, :], targets[-1, :])
+        derivatives = SPREAD_DERIVATIVES[family](*rows, units[0])
+        work.write_weighted(xp.stack(derivatives[::2]), xp.stack(derivatives[1::2]))
+
+    def running_sums(self, values: Array) -> Array:
+        xp, size = array_namespace(values), values.shape[0]
+        sums = xp.zeros(size + 1, dtype=xp.float64, device=device(values))
+        if size:
+            largest, base = xp.maximum(xp.max(values), 1e-200), 2.0 ** wide_bits(size)
+            rest, total, worth = values / largest, 0.0, 1.0
+            for word in range(1, RUNNING_WORDS + 1):
+                rest, worth = rest * base, worth / base
+                whole = xp.floor(rest) if word < RUNNING_WORDS else xp.ceil(rest)
+                running = xp.cumulative_sum(xp.astype(whole, xp.int64))
+                rest, total = rest - whole, total + xp.astype(running, xp.float64) * worth
+            sums[1:] = total * largest
+        return sums
+
+    def later_masses(self, ranks: Array, masses: Array, starts: Array, probes: Array) -> tuple[Array, Array]:
+        """Rows are parted by each bit of their rank in turn, and a probe follows those that share it."""
+        xp, n_rows = array_namespace(ranks), ranks.shape[0]
+
+        def between(terms: Array, firsts: Array, ends: Array) -> Array:
+            running = xp.cumulative_sum(terms, include_initial=True)
+            return xp.take(running, ends) - xp.take(running, firsts)
+
+        firsts, ends, below = starts, xp.full_like(starts, n_rows), xp.zeros_like(starts)
+        for shift in reversed(range(n_rows.bit_length())):
+            bits, is_set = (ranks >> shift) & 1, ((probes >> shift) & 1) == 1
+            below = below + xp.where(is_set, between((1 - bits) * masses, firsts, ends), 0)
+            zeros = xp.cumulative_sum(1 - bits, include_initial=True)
+            firsts, ends = (
+                xp.where(is_set, zeros[-1] + place - xp.take(zeros, place), xp.take(zeros, place))
+                for place in (firsts, ends)
+            )
+            order = xp.argsort(xp.astype(bits, xp.int8), stable=True)
+            ranks, masses = xp.take(ranks, order), xp.take(masses, order)
+        return below, between(masses, firsts, ends)
 
     def sampled_leaves(self, leaves: Array, work: Workspace) -> Array:
         rows = work.numbered_rows()

@@ -10,7 +10,7 @@ from bench.counts import count_memory
 from bench.tables import Shape, generate
 from emulator import KernelError
 from emulator.ledger import LedgerRuntime
-from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor
+from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTSurvival
 from gpugbdt.arrays import to_host
 from gpugbdt.backends.cuda import survey
 from gpugbdt.boosting.loop import ROUNDS_AHEAD
@@ -22,6 +22,7 @@ X = RANDOM.integers(8, size=(120, 3)).astype(np.float32)
 Y = X[:, 0] * X[:, 1] + RANDOM.exponential(size=len(X))
 CLASSES = np.digitize(Y, [5, 20])
 REAL, BINARY, MANY = Dataset(X, Y), Dataset(X, Y > 9), Dataset(X, CLASSES)
+TIMES = Dataset(X, np.c_[np.ceil(Y), X[:, 2] > 2])
 QUERIES = Dataset(X, CLASSES, qid=np.arange(len(X)) // 20)
 
 
@@ -66,6 +67,9 @@ def test_the_ledger_gives_known_answers():
         (GBDTRanker(), QUERIES),
         (GBDTClassifier(multi_strategy="multi_output_tree"), MANY),
         (GBDTRegressor(multi_strategy="multi_output_tree", loss="quantile", quantile=[0.2, 0.8]), REAL),
+        (GBDTRegressor(loss="normal"), REAL),
+        (GBDTSurvival(), TIMES),
+        (GBDTSurvival(loss="aft"), TIMES),
     ],
     ids=[
         "categories",
@@ -77,6 +81,9 @@ def test_the_ledger_gives_known_answers():
         "ranking",
         "vectors",
         "searched vectors",
+        "normal",
+        "cox",
+        "aft",
     ],
 )
 def test_a_round_is_one_graph_and_a_few_copies(model, rows):
@@ -96,8 +103,12 @@ def test_a_round_is_one_graph_and_a_few_copies(model, rows):
         (GBDTRegressor(early_stopping_rounds=ROUNDS_AHEAD + 1), Dataset(X, Y, sample_weight=Y)),
         (GBDTClassifier(eval_metric=["exponential", "accuracy", "log_loss"]), BINARY),
         (GBDTClassifier(eval_metric=["accuracy", "log_loss"]), MANY),
+        (GBDTRegressor(loss="normal"), REAL),
+        (GBDTRegressor(loss="log_loss"), Dataset(X, Y / (1 + Y))),
+        (GBDTSurvival(), TIMES),
+        (GBDTSurvival(loss="aft"), TIMES),
     ],
-    ids=["regression", "early-stopping", "binary", "softmax"],
+    ids=["regression", "early-stopping", "binary", "softmax", "normal", "shares", "cox", "aft"],
 )
 def test_watching_adds_one_graph_and_one_copy(model, rows):
     counts = host_work(model, rows, is_watched=True)
