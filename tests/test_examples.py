@@ -85,6 +85,13 @@ def test_shares(run):
     assert printed("Error of the model") < 0.3 * printed("Error of the observed shares")
 
 
+def test_many_outputs(run):
+    _, printed = run()
+    assert printed("30 classes") == 150
+    assert printed("new rows") > 0.85
+    assert printed("every label right") > 0.9 > 0.6 > printed("for a failure")
+
+
 def test_ranking(run):
     _, printed = run()
     assert printed("all features") > printed("match alone") + 0.1

@@ -75,9 +75,13 @@ def test_the_reference_needs_only_the_array_api():
 
 def test_threads_and_tiles_leave_no_trace():
     rows, y = np.tile(X, (30, 1)), np.tile(CLASSES, 30)
-    alone, shared = (GBDTClassifier(**VECTORS, n_jobs=n_jobs).fit(rows, y) for n_jobs in (1, 3))
+    alone, shared = (
+        GBDTClassifier(**VECTORS | {"n_estimators": 11}, n_jobs=n_jobs).fit(rows, y) for n_jobs in (1, 3)
+    )
     assert_same_model(alone, shared)
-    np.testing.assert_array_equal(shared.decision_function(rows)[-700:], alone.decision_function(X))
+    np.testing.assert_array_equal(
+        shared.decision_function(rows), np.tile(alone.decision_function(X), (30, 1))
+    )
 
 
 def test_a_leaf_takes_each_class_s_newton_step_over_all_its_rows():

@@ -246,6 +246,9 @@ def _walk(
                 elif n_lanes == LANES and len(scores):
                     for lane in range(LANES):
                         scores[target, outputs[lane]] += values[at[lane]]
+                elif n_lanes == LANES:
+                    for lane in range(LANES):
+                        leaves[target, np.uint64(group - first_tree + lane)] = at[lane] - roots[lane]
                 else:
                     for lane in range(LANES):
                         if lane < n_lanes and len(scores):
