@@ -19,7 +19,7 @@ from gpugbdt import GBDTClassifier
 
 VECTORS = {"multi_strategy": "multi_output_tree", "n_jobs": 1}
 N_CLASSES, N_COLUMNS, TEST_ROWS = 100, 40, 20_000
-REAL_TABLES = ("covertype_15k", "mnist_5k", "letter")
+REAL_TABLES = ("suite/satimage", "covertype_15k", "mnist_5k", "letter")
 
 
 def timed(work):

@@ -158,13 +158,14 @@ def read_table(name, numeric_only=False):
     """A real table as float32, with its categories as codes or left out."""
     import pandas as pd
 
-    entry = next(e for e in json.loads((data_folder() / "catalog.json").read_text()) if e["name"] == name)
-    frame = pd.read_parquet(data_folder() / entry["file"])
+    path = data_folder() / name
+    entry = next(e for e in json.loads(path.with_name("catalog.json").read_text()) if e["name"] == path.name)
+    frame = pd.read_parquet(path.with_suffix(".parquet"))
     y, classes = frame.pop("target").to_numpy(), 0
     if entry["task"] in ("binary", "multiclass"):
         labels, y = np.unique(y, return_inverse=True)
         classes = len(labels)
-    categories = entry["categorical_columns"]
+    categories = entry.get("categorical_columns", [])
     if numeric_only:
         frame, categories = frame.drop(columns=categories), []
     for column in categories:

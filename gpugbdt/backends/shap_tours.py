@@ -18,6 +18,7 @@ ancestor's feature is that credit times the ancestor's slope: the derivative of 
 probability of the way taken there. Every row visits every split, so rows run side by side.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -84,6 +85,50 @@ def tours_of(forest: Forest) -> Tours:
     if forest not in _known_tours:
         _known_tours[forest] = _new_tours(forest)
     return _known_tours[forest]
+
+
+_shared_tours: WeakKeyDictionary[Forest, tuple[Tours, np.ndarray, np.ndarray, np.ndarray]] = (
+    WeakKeyDictionary()
+)
+
+
+def each_output(forest: Forest) -> Iterator[Forest]:
+    """A forest of vector leaves, for one output at a time. Their tours differ only in the leaves' values."""
+    if forest not in _shared_tours:
+        _shared_tours[forest] = _new_shared_tours(forest)
+    tours, left, expected, largest = _shared_tours[forest]
+    for output in range(forest.n_outputs):
+        part, splits = forest.of_output(output), tours.splits.view(np.int64).copy().view(SPLIT)
+        splits["left_value"], splits["right_value"] = part.value[left], part.value[left + 1]
+        _known_tours[part] = tours._replace(
+            splits=splits, expected=expected[output : output + 1], largest_score=float(largest[output])
+        )
+        yield part
+
+
+def _new_shared_tours(forest: Forest) -> tuple[Tours, np.ndarray, np.ndarray, np.ndarray]:
+    """The first output's tours, each split's left child, and each output's `expected` and `largest_score`."""
+    tours, nodes = _new_tours(forest.of_output(0)), np.flatnonzero(forest.left >= 0)
+    left = (np.repeat(forest.tree_starts[:-1], np.diff(forest.tree_starts)) + forest.left)[nodes]
+    reaches = _leaf_reaches(len(forest.left), nodes, left, tours.splits["left_share"].copy())
+    ends = (extreme.reduceat(forest.value, forest.tree_starts[:-1]) for extreme in (np.minimum, np.maximum))
+    return (
+        tours,
+        left,
+        np.einsum("n,no->o", reaches, forest.value),
+        np.maximum(*map(np.abs, ends)).sum(axis=0),
+    )
+
+
+@compiled
+def _leaf_reaches(n_nodes: int, splits: np.ndarray, left: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The share of its tree's cover that reaches each leaf, and 0 at a split."""
+    reaches = np.ones(n_nodes)
+    for index, node in enumerate(splits):
+        reaches[left[index]] = reaches[node] * shares[index]
+        reaches[left[index] + 1] = reaches[node] * (1 - shares[index])
+        reaches[node] = 0.0
+    return reaches
 
 
 def _new_tours(forest: Forest) -> Tours:

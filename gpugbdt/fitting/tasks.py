@@ -122,9 +122,10 @@ class Classification(Task):
             raise ValueError(
                 f"class_weight needs one class for each row, but y has {n_labels} columns. Use sample_weight"
             )
-        dtype = np.concatenate(reducer.gather(to_host(y[: min(1, y.shape[0]), :]))).dtype
+        # A worker without rows may hold another type than the rest.
+        dtypes = reducer.gather(to_host(y[:1, :]).dtype if y.shape[0] else np.dtype(bool))
         loss = CustomLoss(n_labels, Link.LOGIT, choice) if callable(choice) else Logistic(n_labels)
-        return Goal(loss, np.array([0, 1], dtype))
+        return Goal(loss, np.array([0, 1], np.result_type(*dtypes)))
 
     def targets(self, y: Array, goal: Goal, weights: Array | None, backend: Backend) -> Array:
         n_columns, n_targets = 1 if y.ndim == 1 else y.shape[1], goal.loss.n_targets

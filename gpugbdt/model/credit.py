@@ -4,6 +4,7 @@ import numpy as np
 
 from gpugbdt.arrays import Array
 from gpugbdt.backends.interface import Backend
+from gpugbdt.backends.shap_tours import each_output
 from gpugbdt.model.absorbing import absorbed_sections
 from gpugbdt.model.model import Model
 from gpugbdt.structures.forest import Forest
@@ -59,7 +60,7 @@ def _shap_values_of_forest(forest: Forest, block: Array, interactions: bool, bac
     """Vector leaves are toured for one output at a time, so that only one output's tours are in memory."""
     if not forest.has_vector_leaves:
         return backend.shap_values(forest, block, interactions)
-    parts = map(forest.of_output, range(forest.n_outputs))
+    parts = each_output(forest)
     return backend.xp.concat([backend.shap_values(part, block, interactions) for part in parts], axis=-1)
 
 

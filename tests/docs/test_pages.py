@@ -77,6 +77,7 @@ GUIDES = [
     "exporting",
     "losses",
     "model-format",
+    "outputs",
     "survival",
     "training",
     "uncertainty",

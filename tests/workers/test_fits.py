@@ -119,6 +119,12 @@ def test_workers_share_vector_leaves(backend):
     assert_one_model(model, Dataset(X, np.digitize(Y, np.quantile(Y, [0.3, 0.6])), sample_weight=WEIGHTS))
 
 
+@pytest.mark.parametrize("estimator", [GBDTClassifier, GBDTRegressor])
+def test_workers_share_targets_that_only_some_measured(estimator):
+    y = np.c_[np.median(Y) < Y, np.where(np.arange(300) < 200, np.nan, np.quantile(Y, 0.3) < Y)]
+    assert_one_model(estimator(max_depth=2, cv=0.3, device="cpu"), Dataset(X, y, sample_weight=WEIGHTS))
+
+
 def test_uneven_workers_give_the_single_machine_model(backend, precision):
     model = GBDTRegressor(**GROWTH, **backend, subsample=0.7, max_features=3, early_stopping_rounds=2)
     assert_one_model(model, Dataset(X, Y, sample_weight=WEIGHTS))
