@@ -8,6 +8,7 @@ from gpugbdt.estimators.ranker import GBDTRanker
 from gpugbdt.estimators.regressor import GBDTRegressor
 from gpugbdt.estimators.survival import GBDTSurvival
 from gpugbdt.fitting.dataset import Dataset
+from gpugbdt.importing.estimator import import_model
 from gpugbdt.tables.text import ColumnWarning
 
 __version__ = "0.1.0"
@@ -23,5 +24,6 @@ __all__ = [
     "ModelFileError",
     "cross_validate",
     "export",
+    "import_model",
     "load",
 ]

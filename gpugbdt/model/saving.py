@@ -49,6 +49,7 @@ def describe_model(model: Model) -> dict[str, Any]:
             | ({"recurring": True} if feature in schema.recurring else {})
             for feature, levels in enumerate(schema.levels)
         ],
+        **({"refuses_sparse": True} if schema.refuses_sparse else {}),
         "derived": describe_derived(model.derived),
         "loss": describe_loss(model.loss),
         "classes": model.classes,
@@ -89,6 +90,8 @@ def model_from(document: Any) -> Model:
     derived = derived_from(member(document, "derived", list), schema, loss) if version > 1 else ()
     forest = forest_from(member(document, "trees", dict), schema, len(derived), loss.n_outputs)
     schema = _with_recurring_guessed(schema, forest) if version == 1 else schema
+    if "refuses_sparse" in document:
+        schema = replace(schema, refuses_sparse=member(document, "refuses_sparse", bool))
     return Model(schema, loss, base_scores, forest, classes, member(document, "needs_offset", bool), derived)
 
 

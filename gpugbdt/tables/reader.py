@@ -46,6 +46,11 @@ class TableReader:
         if type(X) is np.ndarray and X.dtype.kind in "biuf" and self._takes_numbers(X.shape):
             table = ArrayTable(X, self._coders)
             return self._checked_array(table) if len(X) >= MIN_UNKNOWN_ROWS and self._watched else table
+        if self.schema.refuses_sparse and (is_sparse(X) or (isinstance(X, Source) and is_sparse(X.matrix))):
+            raise ValueError(
+                "This model is from XGBoost, which takes an absent cell of a sparse matrix for missing, "
+                "where it is 0 here. Pass a dense table, with NaN in those cells"
+            )
         if is_sparse(X) and self._takes_numbers(X.shape):
             self._check_matrix_levels(matrix := as_csr(X))
             return SparseTable(matrix, self._coders, {})

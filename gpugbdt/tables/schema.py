@@ -33,6 +33,8 @@ class Schema:
     """For each column, what is subtracted from its values so that float64 tells them apart. None if all 0."""
     recurring: frozenset[int] = field(default=frozenset(), compare=False)
     """The categories whose training rows mostly shared their levels, so new rows should have them too."""
+    refuses_sparse: bool = False
+    """Whether the trees are XGBoost's, which takes an absent cell of a sparse matrix for missing, not 0."""
 
     @classmethod
     def of(cls, names: tuple[str, ...] | None, columns: Sequence[ColumnType]) -> Self:
@@ -101,6 +103,8 @@ class Schema:
                 return [places[name] for name in self.names]
             if source.names is not None:
                 listed = ", ".join(absent[:10]) + (f" and {len(absent) - 10} more" if absent[10:] else "")
+                if {name.replace(" ", "_") for name in places} >= set(self.names):
+                    listed += ". LightGBM writes _ for a space, which import_model(source, X=X_train) undoes"
                 raise ValueError(f"X lacks columns that the model was fitted on: {listed}")
         elif source.names is not None:
             for prefix in ("", "x"):

@@ -1,6 +1,7 @@
 """The schema of an earlier model, widened by what the rows of a warm start add to it."""
 
 from collections.abc import Container
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ def widen(
                 elif column.levels is not None or _is_foreign(column, found):
                     columns[feature] = found.conclude(schema.name_of(feature), feature in listed, lightest)
     warn_of_columns(notes)
-    return Schema.of(schema.names, columns)
+    return replace(Schema.of(schema.names, columns), refuses_sparse=schema.refuses_sparse)
 
 
 def _was_empty(levels: tuple[Level, ...]) -> bool:

@@ -1,0 +1,1 @@
+"""Estimators from the fitted models of other libraries."""
