@@ -126,17 +126,33 @@ def coverage(tables, _):
 
 
 def speed(*_):
-    """100 rounds of depth 6, beside the fastest library that has the loss."""
+    """100 rounds of depth 6, beside the fastest library that has the loss, and NGBoost on the small table."""
+    from ngboost import NGBRegressor
+    from sklearn.tree import DecisionTreeRegressor
     from xgboost import XGBRegressor
 
     print_row("Loss", "Rows", OURS, "Peer", "Its seconds")
-    same = {"n_estimators": 100, "max_depth": 6, "learning_rate": 0.1}
+    steps = {"n_estimators": 100, "learning_rate": 0.1}
+    same = steps | {"max_depth": 6}
     for n_rows in TIMED_ROWS:
         X, y, *_ = generate(Shape(n_rows, TIMED_COLUMNS, 0))
-        for loss, targets, name, peer in (
-            ("normal", y, "CatBoost", catboost_model(**same)),
-            ("log_loss", expit(y), "XGBoost", XGBRegressor(objective="reg:logistic", n_jobs=1, **same)),
-        ):
+        X, cases = (
+            np.nan_to_num(X),
+            [
+                ("normal", y, "CatBoost", catboost_model(**same)),
+                ("log_loss", expit(y), "XGBoost", XGBRegressor(objective="reg:logistic", n_jobs=1, **same)),
+            ],
+        )
+        if n_rows <= MAX_ROWS:
+            cases += [
+                (
+                    "normal",
+                    y,
+                    "NGBoost",
+                    NGBRegressor(Base=DecisionTreeRegressor(max_depth=6), verbose=False, **steps),
+                )
+            ]
+        for loss, targets, name, peer in cases:
             model = GBDTRegressor(loss=loss, subsample=1.0, max_features=1.0, **same, **ONE_THREAD)
             own = min(seconds(partial(model.fit, X, targets)) for _ in range(2))
             print_row(loss, f"{n_rows:,}", own, name, seconds(partial(peer.fit, X, targets)))

@@ -1,4 +1,4 @@
-"""Prediction intervals from several quantiles in one model, calibrated on rows that it has not seen."""
+"""Prediction intervals: of one width from a default model, and following the row under the normal loss."""
 
 import numpy as np
 
@@ -14,21 +14,14 @@ def deliveries(n_rows):
     return {"distance": distance, "hour": hour}, minutes
 
 
-model = GBDTRegressor(
-    loss="quantile", quantile=[0.05, 0.5, 0.95], n_estimators=150, learning_rate=0.1, max_depth=3
-)
-model.fit(*deliveries(4000))
-
-# Fitted quantiles hug their training rows. Widen them until they cover 90% of other rows (split conformal).
-X, y = deliveries(2000)
-low, _, high = model.predict(X).T
-margin = np.quantile(np.maximum(low - y, y - high), 0.9 * (1 + 1 / len(y)), method="higher")
-
-X, y = deliveries(10_000)
-low, _, high = model.predict(X).T
-print(f"Coverage as fitted: {np.mean((low <= y) & (y <= high)):.3f}")
-print(f"Coverage when calibrated: {np.mean((low - margin <= y) & (y <= high + margin)):.3f}")
+(X, y), (X_test, y_test) = deliveries(4000), deliveries(10_000)
+for loss in ("squared_error", "normal"):
+    model = GBDTRegressor(loss=loss).fit(X, y)
+    low, high = model.predict_interval(X_test, coverage=0.9).T
+    print(f"Coverage under {loss}: {np.mean((low <= y_test) & (y_test <= high)):.3f}")
 
 for distance in (3, 25):
-    low, median, high = model.predict({"distance": distance, "hour": 12})[0]
-    print(f"{distance} km at noon: {median:.0f} minutes, from {low - margin:.0f} to {high + margin:.0f}")
+    trip = {"distance": distance, "hour": 12}
+    (mean,), (std,) = model.predict(trip, return_std=True)
+    low, high = model.predict_interval(trip)[0]
+    print(f"Width at {distance} km: {high - low:.1f} minutes, around {mean:.0f} ± {std:.1f}")

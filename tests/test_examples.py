@@ -69,7 +69,9 @@ def test_insurance(run):
 
 def test_intervals(run):
     _, printed = run()
-    assert printed("Coverage when calibrated") == pytest.approx(0.9, abs=0.02)
+    for loss in ("squared_error", "normal"):
+        assert printed(f"Coverage under {loss}") == pytest.approx(0.9, abs=0.02)
+    assert printed("Width at 25 km") > 2 * printed("Width at 3 km")
 
 
 def test_survival(run):

@@ -145,6 +145,10 @@ class DaskGBDTRegressor(GBDTRegressor, DaskEstimator):
         both = self._lazily("_means_and_spreads", X, offset, rounds=rounds, raw=raw)
         return both[:, 0], both[:, 1]
 
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
+        """As `GBDTRegressor.predict_interval`, at this `coverage`. A Dask collection gives a lazy array."""
+        return self._lazily("predict_interval", X, offset, coverage=coverage)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R² of the predictions, which come to the client with the targets."""
         return self._score(*self._computed(X, y, sample_weight, offset))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,11 @@ from gpugbdt.estimators.parameters import FINITE, FUNCTION, LEVEL, Allowed, list
 from gpugbdt.fitting.regression_task import Regression
 from gpugbdt.losses.base import Link
 from gpugbdt.losses.spread import Normal
+from gpugbdt.model.intervals import interval_ends
 from gpugbdt.tables.vectors import as_reals, has_columns
 
-ROBUST_LOSSES, POSITIVE_LOSSES = (
-    ("absolute_error", "huber", "quantile"),
-    ("poisson", "gamma", "tweedie", "log_loss"),
-)
+ROBUST_LOSSES = ("absolute_error", "huber", "quantile")
+POSITIVE_LOSSES = ("poisson", "gamma", "tweedie", "log_loss")
 LOSS = one_of("squared_error", *ROBUST_LOSSES, *POSITIVE_LOSSES, "normal") | FUNCTION
 POWER = Allowed("a number from 1 to 2", lambda value: FINITE.accepts(value) and 1 <= value <= 2)
 
@@ -69,6 +69,25 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         if raw:
             raise ValueError("raw=True gives the mean and the log of the spread, so it takes no return_std")
         return self._predictions(X, rounds, False, offset, loss.means_and_spreads)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
+        """The lower and upper ends of intervals that hold the share `coverage` of new rows' targets.
+
+        They are (rows, 2), or (rows, targets, 2), and are calibrated on the rows that the fit held out.
+        """
+        model = self._model
+        if not LEVEL.accepts(coverage):
+            raise ValueError(f"coverage must be {LEVEL.description}, not {coverage!r}")
+        if model.loss.link is Link.SORT:
+            raise ValueError("A model of several quantiles has its intervals in the columns of predict")
+        if not model.margins:
+            raise ValueError(
+                "predict_interval needs held-out predictions of these very trees, and their fit made none. "
+                "Fit anew, without warm_start and to the end, with cv=5 or with early_stopping_rounds"
+            )
+        sizes = [own.size_at(coverage) for own in model.margins]
+        ends = self._predictions(X, None, False, offset, partial(interval_ends, model.loss, sizes))
+        return ends if len(sizes) == 1 else ends.reshape(len(ends), len(sizes), 2)
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """The predictions after each round."""

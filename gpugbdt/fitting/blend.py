@@ -130,12 +130,13 @@ class Blending:
             sum(weight * own.scores[fold] for weight, own in pairs) for fold in range(len(trials.parts))
         ]
         cv_score, corrected_on = trials.mean_metric(scores), rows_to_correct_on(task, examples)
+        is_held_out, shift = corrected_on == "held-out rows", None
         if corrected_on:
-            is_held_out = corrected_on == "held-out rows"
             shift, cv_score = (
                 trials.correction(scores) if is_held_out else (correction_on(examples, model), cv_score)
             )
             model = replace(model, base_scores=model.base_scores + shift)
+        model = replace(model, margins=trials.margins(scores, shift if is_held_out else None))
 
         model, results = with_baseline(model, examples), {}
         watched = self.eval_sets or ({} if task.given["eval_metric"] is None else {TRAINING: examples})

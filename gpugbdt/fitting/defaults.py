@@ -69,9 +69,8 @@ def by_rule(
 ) -> dict[str, Any]:
     """The parameters, with none left open."""
     outcomes, loss, (rows, n_features, hessian, _, tails) = examples.outcomes, examples.goal.loss, profile
-    is_faint = loss.has_noisy_targets and rows < SMALL_ROWS
     given = (
-        given | {"max_depth": FAINT_DEPTH if is_faint else TYPICAL_DEPTH}
+        given | {"max_depth": FAINT_DEPTH if is_faint(loss, rows) else TYPICAL_DEPTH}
         if given["max_depth"] == "auto"
         else given
     )
@@ -89,12 +88,17 @@ def by_rule(
         "category_smoothing": (10 if rows < SMALL_ROWS else 100) * hessian,
         "subsample": 0.8 if samples else 1.0,
         "max_features": 0.6 if samples and n_features >= MIN_SAMPLED_FEATURES else 1.0,
-        "splitter": "random" if is_faint else "best",
+        "splitter": "random" if is_faint(loss, rows) else "best",
         "random_state": 0,
         "derived_features": [CALENDAR, STATISTICS],
         "validation_fraction": 0.1 if given["early_stopping_rounds"] and not has_eval_set else None,
     }
     return given | {name: value for name, value in defaults.items() if given[name] is None}
+
+
+def is_faint(loss: Loss, rows: int) -> bool:
+    """Whether the table is small and its targets noisy, so that it bears only simple trees."""
+    return loss.has_noisy_targets and rows < SMALL_ROWS
 
 
 def _length(given: dict[str, Any], outcomes: Outcomes, loss: Loss, rows: int) -> float:

@@ -89,9 +89,9 @@ def set_up(
     elif not given["early_stopping_rounds"] and (
         measured := measure(task, examples, profile, parameters, bar)
     ):
-        parameters, cv_score, correction = measured
+        parameters, cv_score, correction, margins = measured
         run = start(parameters, task, examples, eval_sets, stopping_rows(parameters, examples))
-        return replace(run, cv_score=cv_score, correction=correction)
+        return replace(run, cv_score=cv_score, correction=correction, margins=margins)
 
     min_rounds = 1
     if given["early_stopping_rounds"] and not given["learning_rate"] and loss.n_classes:
@@ -99,4 +99,9 @@ def set_up(
             1 if task.metrics(loss)[-1].is_smooth else round(MIN_JUDGED_LENGTH / parameters["learning_rate"])
         )
     is_held_out, model = stopping_rows(parameters, examples), earlier.model if earlier else None
-    return start(parameters, task, examples, eval_sets, is_held_out, model, min_rounds=min_rounds)
+    run = start(parameters, task, examples, eval_sets, is_held_out, model, min_rounds=min_rounds)
+    if not (given["early_stopping_rounds"] and task.gives_intervals(loss)):
+        return run
+    return replace(
+        run, judges=[*eval_sets.values()][-1] if is_held_out is None else examples.share(is_held_out)
+    )

@@ -51,7 +51,7 @@ def _fit_together(
         lockstep = Lockstep([run.training for run in runs])
         with bar.stage(lockstep, "folds" if len(runs) > 1 else f"fold {number}"):
             boost(lockstep, [bar])
-    return [run.fitted(lockstep.stopping.best_rounds()) for run in runs]
+    return [run.finished(lockstep.stopping.best_rounds()) for run in runs]
 
 
 def _sides(task: Task, examples: Examples, split: Split) -> tuple[Examples, Examples]:

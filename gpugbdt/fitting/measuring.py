@@ -19,6 +19,7 @@ from gpugbdt.fitting.search import final_parameters, search, trusted_rounds
 from gpugbdt.fitting.splits import folds_of
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.trials import Trials
+from gpugbdt.model.intervals import Margins
 from gpugbdt.model.model import Model
 
 MIN_SPLIT_ROWS, MIN_SPLIT_QUERIES = 20, 10
@@ -32,6 +33,7 @@ class Measured(NamedTuple):
     parameters: dict[str, Any]
     cv_score: float
     correction: Callable[[Model], np.ndarray] | None
+    margins: tuple[Margins, ...]
 
 
 def measure(
@@ -43,21 +45,24 @@ def measure(
         return None
     if not (found := open_trials(task, examples, profile, by_rule, bar)):
         return None
-    (trials, cv), parameters, cv_score = found, by_rule, None
-    if given["n_estimators"] is None:
-        best = search(trials, given, examples, profile, by_rule)
-        trusted = trusted_rounds(best, examples, profile)
-        parameters = final_parameters(best, trusted, given, examples.goal.loss, profile)
-        cv_score = float(best.own_metric[round(trusted)].mean())
-    if corrected_on := rows_to_correct_on(task, examples):
+    (trials, cv), parameters, loss = found, by_rule, examples.goal.loss
+    corrected_on, is_searched = rows_to_correct_on(task, examples), given["n_estimators"] is None
+    if is_searched:
+        trial = search(trials, given, examples, profile, by_rule)
+        trusted = trusted_rounds(trial, examples, profile)
+        parameters, n_rounds = final_parameters(trial, trusted, given, loss, profile), round(trusted)
+    if corrected_on:
         parameters = parameters | {"cv": cv}
+    if corrected_on == "held-out rows" or not is_searched:
+        trial = trials.run(parameters, "calibrating" if corrected_on == "held-out rows" else "folds")
+        n_rounds = trial.n_rounds
     if corrected_on == "held-out rows":
-        trial = trials.run(parameters, "calibrating")
-        shift, cv_score = trials.correction(trials.scores(trial, trial.n_rounds))
-        return Measured(parameters, cv_score, lambda model: shift)
-    if cv_score is None:
-        cv_score = float(trials.run(parameters, "folds").own_metric[-1].mean())
-    return Measured(parameters, cv_score, partial(correction_on, examples) if corrected_on else None)
+        scores = trials.scores(trial, n_rounds)
+        shift, cv_score = trials.correction(scores)
+        return Measured(parameters, cv_score, lambda model: shift, trials.margins(scores, shift))
+    margins = trials.margins(trials.scores(trial, n_rounds)) if task.gives_intervals(loss) else ()
+    correction = partial(correction_on, examples) if corrected_on else None
+    return Measured(parameters, float(trial.own_metric[n_rounds].mean()), correction, margins)
 
 
 def rows_to_correct_on(task: Task, examples: Examples) -> str | None:

@@ -8,6 +8,7 @@ from array_api_compat import array_namespace
 from gpugbdt.arrays import Array
 from gpugbdt.backends.interface import Backend
 from gpugbdt.fitting.tasks import Goal, Task
+from gpugbdt.losses.base import Link, Loss
 from gpugbdt.losses.custom import CustomLoss
 from gpugbdt.losses.line_search import AbsoluteError, Huber, Quantile
 from gpugbdt.losses.regression import Gamma, Poisson, Shares, SquaredError, Tweedie
@@ -66,3 +67,7 @@ class Regression(Task):
 
     def known_metrics(self) -> list[Metric]:
         return regression_metrics(self.levels, self.huber_level, self.power)
+
+    def gives_intervals(self, loss: Loss) -> bool:
+        """Several quantiles are themselves the ends of intervals."""
+        return loss.link is not Link.SORT

@@ -18,9 +18,11 @@ from gpugbdt.features.table import with_derived
 from gpugbdt.fitting.binning import binned, binned_like
 from gpugbdt.fitting.deriving import derive
 from gpugbdt.fitting.examples import Examples
+from gpugbdt.fitting.margins import measure_margins
 from gpugbdt.fitting.memory import require_room_to_fit
 from gpugbdt.fitting.planning import make_plan
 from gpugbdt.fitting.tasks import Task
+from gpugbdt.model.intervals import Margins
 from gpugbdt.model.model import Model, starting_scores
 
 
@@ -47,6 +49,10 @@ class Run:
     cv_score: float | None = None
     correction: Callable[[Model], np.ndarray] | None = None
     """Gives what to add to the base scores of the finished model."""
+    margins: tuple[Margins, ...] = ()
+    """What the folds found for a model with every round of the plan."""
+    judges: Examples | None = None
+    """The rows that stop the training early, if its margins are to come from them."""
 
     def evals_result(self) -> Results:
         results = self.training.monitor.results()
@@ -72,6 +78,14 @@ class Run:
         model = with_baseline(model, self.examples)
         return Fitted(model, parameters, self.examples.backend.name, results, best_iteration, self.cv_score)
 
+    def finished(self, best_rounds: int | None = None) -> Fitted:
+        """`fitted` with its margins. Every worker must ask, which a callback's snapshot cannot."""
+        fitted, training = self.fitted(best_rounds), self.training
+        model, margins = fitted.model, self.margins if training.rounds == training.plan.n_rounds else ()
+        if self.judges:
+            margins = measure_margins(model.loss, [self.judges.outcomes], [scores_of(model, self.judges)])
+        return fitted._replace(model=replace(model, margins=margins)) if margins else fitted
+
     def model(self) -> Model:
         """Of every round so far, without a correction."""
         training, (loss, classes) = self.training, self.examples.goal
@@ -92,7 +106,9 @@ Watcher = Callable[[Run], bool]
 
 def scores_of(model: Model, examples: Examples) -> Array:
     """The raw scores that a model predicts for examples, as (outputs, rows)."""
-    model, backend, outcomes = model.pruned, examples.backend, examples.outcomes
+    # A device keeps the trees that it has walked for as long as their forest lives, so it walks a copy.
+    model = replace(model, forest=replace(model.forest)).pruned
+    backend, outcomes = examples.backend, examples.outcomes
     offsets = None if outcomes.offsets is None else outcomes.offsets.T
     scores = starting_scores(model.base_scores, outcomes.n_rows, offsets, backend)
     if n_rounds := model.forest.n_rounds:
@@ -104,9 +120,7 @@ def with_baseline(model: Model, examples: Examples) -> Model:
     """A finished model with what its loss keeps of the training rows, if anything."""
     if not model.loss.keeps_baseline:
         return model
-    # A device keeps the trees that it has walked for as long as their forest lives, so it walks a copy.
-    scores = scores_of(replace(model, forest=replace(model.forest)), examples)
-    return replace(model, loss=model.loss.with_baseline(examples.outcomes, scores))
+    return replace(model, loss=model.loss.with_baseline(examples.outcomes, scores_of(model, examples)))
 
 
 def start(
@@ -148,7 +162,7 @@ def train(
             if training.rounds > training.first_round:
                 keep(run.fitted())
             raise
-    keep(run.fitted())
+    keep(run.finished())
 
 
 def _watch(watcher: Watcher, run: Run, _: Training) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpugbdt.fitting.defaults import MAX_ROUNDS, MIN_SAMPLED_FEATURES, Profile, two_digits
+from gpugbdt.fitting.defaults import MAX_ROUNDS, MIN_SAMPLED_FEATURES, Profile, is_faint, two_digits
 from gpugbdt.fitting.deriving import PAIRS, may_gain_by_pairs
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.strategy import MAX_VECTOR_RATE, affordable_rounds, cover_share, has_vector_leaves, pace
@@ -123,6 +123,8 @@ def _choices(given: dict[str, Any], examples: Examples, first: Trial) -> Iterato
     """For each parameter that is ours to choose, the ways from the first trial, the likelier one first."""
     parameters, loss = first.parameters, examples.goal.loss
     is_weak = first.best_rounds * parameters["learning_rate"] < WEAK_LENGTH * pace(parameters, loss)
+    if is_weak and is_faint(loss, examples.outcomes.counted_rows):
+        return  # Which trial does best is then mostly luck.
 
     def ways(name: str, simpler: list[Any], richer: list[Any]) -> list[Way]:
         both = (simpler, richer) if is_weak else (richer, simpler)

@@ -1,6 +1,7 @@
 """How far the largest targets lie from the rest, which says how far a fit can trust a few rows."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -54,15 +55,17 @@ def _measure_each(values: Array, outcomes: Outcomes) -> Tails:
     )
 
 
+def evenly_spaced(array: Array, outcomes: Outcomes) -> np.ndarray:
+    """Along the last axis, this worker's part of the same `MAX_STUDIED_ROWS` rows or fewer."""
+    xp, stride = outcomes.xp, max(1, -(-outcomes.total_rows // MAX_STUDIED_ROWS))
+    if outcomes.row_numbers is None:
+        return to_host(xp.asarray(array[..., ::stride], copy=True))
+    return to_host(xp.take(array, xp.nonzero(outcomes.row_numbers % stride == 0)[0], axis=array.ndim - 1))
+
+
 def _studied_values(values: Array, outcomes: Outcomes) -> np.ndarray:
     """Those of evenly spaced rows, sorted, so that it does not matter which worker holds which."""
-    xp, stride = outcomes.xp, -(-outcomes.total_rows // MAX_STUDIED_ROWS)
-
-    def spaced(array: Array) -> np.ndarray:
-        if outcomes.row_numbers is None:
-            return to_host(xp.asarray(array[..., ::stride], copy=True))
-        return to_host(xp.take(array, xp.nonzero(outcomes.row_numbers % stride == 0)[0], axis=array.ndim - 1))
-
+    spaced = partial(evenly_spaced, outcomes=outcomes)
     own = spaced(values) if outcomes.weights is None else spaced(values)[:, spaced(outcomes.weights) > 0]
     return np.sort(np.concatenate(outcomes.reducer.gather(own), axis=1), axis=1)
 

@@ -73,6 +73,9 @@ class Task(ABC):
             return OWN_LOSS_CHANGE
         return JUDGES.get(loss.name) or self.own_metric(loss)
 
+    def gives_intervals(self, loss: Loss) -> bool:
+        return False
+
     def metrics(self, loss: Loss) -> list[Metric]:
         return choose_metrics(as_list(self.given["eval_metric"]), self.known_metrics()) or [
             self.own_metric(loss)

@@ -15,12 +15,14 @@ from gpugbdt.boosting.monitor import HELD_OUT
 from gpugbdt.boosting.progress import ProgressBar
 from gpugbdt.fitting.dataset_cache import DatasetCache
 from gpugbdt.fitting.examples import Examples
+from gpugbdt.fitting.margins import measure_margins
 from gpugbdt.fitting.run import scores_of, start
 from gpugbdt.fitting.splits import Fold
 from gpugbdt.fitting.target_tails import Tails, with_usual_targets
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics.base import Scored
+from gpugbdt.model.intervals import Margins
 from gpugbdt.model.model import Model
 
 PLAIN_LOSS = 0.25
@@ -120,12 +122,24 @@ class Trials:
         pairs = zip(trial.models, self.parts, strict=True)
         return [scores_of(model.first_rounds(n_rounds), watched[HELD_OUT]) for model, (_, watched) in pairs]
 
+    @property
+    def shown(self) -> list[Outcomes]:
+        """Each fold's held-out rows, with the targets that the user gave."""
+        return [next(iter(watched.values())).outcomes for _, watched in self.parts]
+
+    def margins(self, scores: list[Array], shift: np.ndarray | None = None) -> tuple[Margins, ...]:
+        """From each fold's held-out raw scores, with any correction. Empty unless the task has intervals."""
+        if not self.task.gives_intervals(self.loss):
+            return ()
+        if shift is not None:
+            scores = [own + self.shown[0].asarray(shift)[:, None] for own in scores]
+        return measure_margins(self.loss, self.shown, scores)
+
     def mean_metric(self, scores: list[Array]) -> float:
         """The loss's own, over the folds, of their held-out raw scores."""
-        shown = (next(iter(watched.values())).outcomes for _, watched in self.parts)
         values = (
             self.metric.prepare(self.loss, rows)(Scored(own, self.loss, rows))
-            for rows, own in zip(shown, scores, strict=True)
+            for rows, own in zip(self.shown, scores, strict=True)
         )
         return math.fsum(map(float, values)) / len(scores)
 

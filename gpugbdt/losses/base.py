@@ -66,6 +66,8 @@ class Loss:
     """The rows whose scores `correction` takes, after a fit with folds."""
     keeps_baseline: ClassVar[bool] = False
     """Whether a finished model needs `with_baseline`."""
+    target_range: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+    """No interval goes beyond it."""
     output_noun: ClassVar[str] = "target"
 
     n_outputs: int = 1
@@ -147,6 +149,10 @@ class Loss:
     def correction(self, rows: Outcomes, scores: Array) -> np.ndarray:
         """What to add to each raw score of a finished model, from the rows of `corrected_on`."""
         raise NotImplementedError(f"The {self.name} loss needs no correction")
+
+    def error_units(self, scores: Array, primitives: LossPrimitives) -> Array:
+        """What the loss expects each prediction's error to be in proportion to, as an array or one number."""
+        return 1.0
 
     def with_baseline(self, rows: Outcomes, scores: Array) -> Self:
         """The loss with what a finished model keeps of its training rows, which it gives these scores."""

@@ -7,10 +7,10 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from gpugbdt.arithmetic.formulas import exp, logistic_derivatives
-from gpugbdt.arithmetic.loss_formulas import MAX_LOG_MEAN, log
+from gpugbdt.arithmetic.loss_formulas import MAX_LOG_MEAN, clip, log
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.interface import FusedLoss
-from gpugbdt.backends.loss_interface import Function, Pointwise
+from gpugbdt.backends.loss_interface import Function, LossPrimitives, Pointwise
 from gpugbdt.losses.base import Link, Loss, PointwiseLoss, by_rarest, newton_constant
 from gpugbdt.losses.classification import MIN_PRIOR
 from gpugbdt.losses.outcomes import Outcomes
@@ -42,6 +42,7 @@ class Deviance(PointwiseLoss):
     max_step = 0.7
     """A Newton step on a few large counts overshoots without limit. This one about doubles a mean."""
     corrected_on = "training rows"
+    target_range = (0.0, math.inf)
     power: float
 
     @property
@@ -76,6 +77,9 @@ class Deviance(PointwiseLoss):
     def strata(self, outcomes: Outcomes) -> tuple[Array, int]:
         """By the rarest target that is above 0 in the row, since one that is all 0 cannot be fitted."""
         return by_rarest(outcomes.targets > 0, outcomes)
+
+    def error_units(self, scores: Array, primitives: LossPrimitives) -> Array:
+        return primitives.apply(Function.EXP, 0.5 * self.power * clip(scores, MAX_LOG_MEAN))
 
     def correction(self, rows: Outcomes, scores: Array) -> np.ndarray:
         """The predictions then add up to the targets."""
@@ -134,6 +138,7 @@ class Shares(Loss):
     name = "log_loss"
     link = Link.LOGIT
     fused = FusedLoss.LOGISTIC
+    target_range = (0.0, 1.0)
 
     @property
     def n_classes(self) -> None:
@@ -179,3 +184,7 @@ class Shares(Loss):
 
     def derivatives(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         return logistic_derivatives(scores, targets)
+
+    def error_units(self, scores: Array, primitives: LossPrimitives) -> Array:
+        variances = primitives.apply(Function.SIGMOID, scores) * primitives.apply(Function.SIGMOID, -scores)
+        return array_namespace(scores).sqrt(variances)

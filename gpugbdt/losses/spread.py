@@ -88,6 +88,9 @@ class Normal(SpreadLoss):
     def signals(self, outcomes: Outcomes) -> tuple[Outcomes, list[int]]:
         return replace(outcomes, targets=self.unbounded_targets(outcomes)), [0]
 
+    def error_units(self, scores: Array, primitives: LossPrimitives) -> Array:
+        return self.spreads(scores, primitives)
+
     def means_and_spreads(self, scores: Array, primitives: LossPrimitives) -> Array:
         return array_namespace(scores).concat([scores[:1, :], self.spreads(scores, primitives)])
 

@@ -12,6 +12,7 @@ from gpugbdt.features.derived import Derived
 from gpugbdt.features.table import Derivation
 from gpugbdt.lazy import cached_property
 from gpugbdt.losses.base import Link, Loss
+from gpugbdt.model.intervals import Margins
 from gpugbdt.structures.forest import Forest
 from gpugbdt.structures.table import Table, numbered_blocks
 from gpugbdt.tables.reader import TableReader
@@ -30,6 +31,8 @@ class Model:
     needs_offset: bool = False
     derived: tuple[Derived, ...] = ()
     """The forest numbers these columns after the user's."""
+    margins: tuple[Margins, ...] = ()
+    """For each target, if the fit held rows out. They belong to exactly these trees."""
 
     @cached_property
     def reader(self) -> TableReader:
@@ -68,7 +71,10 @@ class Model:
         joined = tuple(dict.fromkeys((*self.derived, *derived)))
         parts = self, replace(self, forest=forest, derived=derived)
         return replace(
-            self, forest=Forest.join([own.reading(joined).forest for own in parts]), derived=joined
+            self,
+            forest=Forest.join([own.reading(joined).forest for own in parts]),
+            derived=joined,
+            margins=(),
         )
 
     def without_unused(self, is_kept: Callable[[Derived], bool]) -> Self:

@@ -10,6 +10,7 @@ import numpy as np
 from gpugbdt.features.lookups import is_lasting
 from gpugbdt.losses.base import Link
 from gpugbdt.losses.registry import describe_loss, loss_from
+from gpugbdt.model.intervals import describe_margins, margins_from
 from gpugbdt.model.model import Model
 from gpugbdt.model.saving_derived import derived_from, describe_derived
 from gpugbdt.model.saving_json import ModelFileError, array_member, expect, from_plain, member, to_plain
@@ -55,6 +56,7 @@ def describe_model(model: Model) -> dict[str, Any]:
         "classes": model.classes,
         "needs_offset": bool(model.needs_offset),
         "base_scores": np.asarray(model.base_scores, np.float64),
+        "margins": describe_margins(model.margins),
         "trees": describe_forest(model.forest),
     }
 
@@ -92,7 +94,10 @@ def model_from(document: Any) -> Model:
     schema = _with_recurring_guessed(schema, forest) if version == 1 else schema
     if "refuses_sparse" in document:
         schema = replace(schema, refuses_sparse=member(document, "refuses_sparse", bool))
-    return Model(schema, loss, base_scores, forest, classes, member(document, "needs_offset", bool), derived)
+    needs_offset, margins = member(document, "needs_offset", bool), document.get("margins", [])
+    return Model(
+        schema, loss, base_scores, forest, classes, needs_offset, derived, margins_from(margins, loss)
+    )
 
 
 def _schema_from(columns: list[Any]) -> Schema:

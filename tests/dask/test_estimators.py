@@ -66,9 +66,11 @@ def test_spreads_and_survival_curves_come_lazily(client):
             spread(client, X, [100], [0, 1]), spread(client, pd.DataFrame(y), [100], [0, 1])
         )
 
-    normal = GBDTRegressor(loss="normal", **GROWTH).fit(MATRIX, Y)
+    normal = GBDTRegressor(loss="normal", cv=2, **GROWTH).fit(MATRIX, Y)
     lazy = DaskGBDTRegressor.from_local(normal).predict(rows, return_std=True)
     assert_array_equal(da.compute(*lazy), normal.predict(MATRIX, return_std=True))
+    lazy = DaskGBDTRegressor.from_local(normal).predict_interval(rows, 0.8)
+    assert_array_equal(lazy.compute(), normal.predict_interval(MATRIX, 0.8))
 
 
 def test_uneven_workers_give_the_single_machine_model(client):

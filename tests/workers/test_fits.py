@@ -79,6 +79,7 @@ def assert_one_model(model, dataset, eval_sets=()):
         assert fitted.model_.schema == expected.model_.schema
         assert_same_model(expected, fitted)
         assert fitted.evals_result_ == expected.evals_result_
+        np.testing.assert_equal(fitted.model_.margins, expected.model_.margins)
 
 
 @pytest.fixture(autouse=True)
@@ -106,7 +107,9 @@ def test_sums_and_maxima_replace_strided_views(size):
 
 
 def test_workers_share_spreads_and_pairs_but_not_risk_sets(backend):
-    assert_one_model(GBDTRegressor(loss="normal", **GROWTH, **backend), Dataset(X, Y, sample_weight=WEIGHTS))
+    assert_one_model(
+        GBDTRegressor(loss="normal", cv=2, **GROWTH, **backend), Dataset(X, Y, sample_weight=WEIGHTS)
+    )
     rows = Dataset(X, np.c_[np.exp(Y), np.arange(300) % 3 > 0], sample_weight=WEIGHTS)
     model = GBDTSurvival(loss="aft", eval_metric=["aft", "concordance"], **GROWTH, **backend)
     assert_one_model(model, rows, [rows])
