@@ -82,7 +82,7 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
             raise ValueError("A model of several quantiles has its intervals in the columns of predict")
         if not model.margins:
             raise ValueError(
-                "predict_interval needs held-out predictions of these very trees, and their fit made none. "
+                "predict_interval needs held-out predictions for these trees, and their fit made none. "
                 "Fit anew, without warm_start and to the end, with cv=5 or with early_stopping_rounds"
             )
         sizes = [own.size_at(coverage) for own in model.margins]

@@ -112,7 +112,13 @@ class Blending:
             # A seed of its own gives each member other rows and columns to err on.
             seed = (member.parameters["random_state"] + int(number)) % 2**32
             parameters = member.parameters | {"random_state": seed, "effort": "normal", "cv": None}
-            run = start(parameters, self.task, self.examples, self.eval_sets if watchers else {})
+            run = start(
+                parameters,
+                self.task,
+                self.examples,
+                self.eval_sets if watchers else {},
+                **self.trials.final_plan,
+            )
             noting = [partial(_noting, watcher, stops) for watcher in watchers]
             train(run, self.trials.bar, noting, results.append, f"fitting member {place} of {len(order)}")
             self.members[number] = member._replace(parameters=parameters, models=[results[0].model])

@@ -52,8 +52,8 @@ def profile_of(given: dict[str, Any], examples: Examples) -> Profile:
     is_open = {name for name, value in given.items() if value is None}
     needs_unit = is_open & {"n_estimators", "reg_lambda", "min_child_weight", "category_smoothing"}
     unit = count_unit(examples) if needs_unit or given["cv"] else None
-    needs_tails = is_open & {"n_estimators", "reg_lambda", "subsample", "max_features"} and rows >= SMALL_ROWS
-    values = loss.unbounded_targets(outcomes) if needs_tails else None
+    needs_tails = is_open & {"n_estimators", "reg_lambda", "subsample", "max_features"} or given["cv"]
+    values = loss.unbounded_targets(outcomes) if needs_tails and rows >= SMALL_ROWS else None
     tails = Tails() if values is None else measure_tails(values, outcomes, rows)
     hessian = (unit or outcomes.weight_unit) * loss.hessian_scale(outcomes)
     return Profile(rows, examples.schema.n_features, hessian, unit, tails)

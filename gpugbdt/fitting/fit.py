@@ -89,8 +89,10 @@ def set_up(
     elif not given["early_stopping_rounds"] and (
         measured := measure(task, examples, profile, parameters, bar)
     ):
-        parameters, cv_score, correction, margins = measured
-        run = start(parameters, task, examples, eval_sets, stopping_rows(parameters, examples))
+        parameters, cv_score, correction, margins, plan_changes = measured
+        run = start(
+            parameters, task, examples, eval_sets, stopping_rows(parameters, examples), **plan_changes
+        )
         return replace(run, cv_score=cv_score, correction=correction, margins=margins)
 
     min_rounds = 1

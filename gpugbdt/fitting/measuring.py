@@ -34,6 +34,7 @@ class Measured(NamedTuple):
     cv_score: float
     correction: Callable[[Model], np.ndarray] | None
     margins: tuple[Margins, ...]
+    plan_changes: dict[str, Any]
 
 
 def measure(
@@ -51,7 +52,7 @@ def measure(
         trial = search(trials, given, examples, profile, by_rule)
         trusted = trusted_rounds(trial, examples, profile)
         parameters, n_rounds = final_parameters(trial, trusted, given, loss, profile), round(trusted)
-    if corrected_on:
+    if corrected_on or trials.final_plan:
         parameters = parameters | {"cv": cv}
     if corrected_on == "held-out rows" or not is_searched:
         trial = trials.run(parameters, "calibrating" if corrected_on == "held-out rows" else "folds")
@@ -59,10 +60,14 @@ def measure(
     if corrected_on == "held-out rows":
         scores = trials.scores(trial, n_rounds)
         shift, cv_score = trials.correction(scores)
-        return Measured(parameters, cv_score, lambda model: shift, trials.margins(scores, shift))
+        return Measured(
+            parameters, cv_score, lambda model: shift, trials.margins(scores, shift), trials.final_plan
+        )
     margins = trials.margins(trials.scores(trial, n_rounds)) if task.gives_intervals(loss) else ()
     correction = partial(correction_on, examples) if corrected_on else None
-    return Measured(parameters, float(trial.own_metric[n_rounds].mean()), correction, margins)
+    return Measured(
+        parameters, float(trial.own_metric[n_rounds].mean()), correction, margins, trials.final_plan
+    )
 
 
 def rows_to_correct_on(task: Task, examples: Examples) -> str | None:

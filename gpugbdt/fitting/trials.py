@@ -65,6 +65,11 @@ class Trials:
             usual = replace(
                 examples, outcomes=with_usual_targets(outcomes, self.loss.unbounded_targets(outcomes), tails)
             )
+        self.final_plan: dict[str, Any] = {}
+        """What a fit on all rows must change in its plan to behave as the trials did."""
+        if tails.has_outlier and self.loss.averages_targets and task.given["base_score"] is None:
+            # Its share of the mean would shift every row, by more than a fit of the trials' length undoes.
+            self.final_plan["base_scores"] = self.loss.best_constant(usual.outcomes)
 
         def part(rows: Examples, shares: Array) -> Examples:
             return replace(rows.share(shares), cache=DatasetCache())

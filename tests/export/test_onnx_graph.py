@@ -38,6 +38,10 @@ def test_it_predicts_alike_in_a_batch_and_row_by_row(case):
             assert found["label"].tolist() == model.predict(rows).tolist()
         else:
             np.testing.assert_allclose(found["prediction"], predictions(model, rows), rtol=1e-9)
+        if case == "normal":
+            np.testing.assert_allclose(
+                found["spread"][:, 0], model.predict(rows, return_std=True)[1], rtol=1e-9
+            )
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -10,6 +10,7 @@ import gpugbdt
 from gpugbdt import Dataset, GBDTRegressor, ModelFileError
 from gpugbdt.fitting import target_tails
 from tests.losses.cases import SMALL
+from tests.models import assert_same_model
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.random((8000, 3))
@@ -59,6 +60,15 @@ def test_the_width_follows_the_row_and_keeps_to_the_domain(loss, y):
     covered, is_low = is_covered(model, y), MEANS[NEW] < 4
     np.testing.assert_allclose([covered[is_low].mean(), covered[~is_low].mean()], 0.9, atol=0.04)
     assert (model.predict_interval(X, 0.999).min() >= 0) or loss == "normal"
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "normal"])
+def test_one_huge_target_leaves_the_other_rows_covered_closely(loss):
+    y = np.r_[1e7, Y[1:]]
+    model = GBDTRegressor(loss=loss, device="cpu").fit(X[SEEN], y[SEEN])
+    assert is_covered(model).mean() == pytest.approx(0.9, abs=0.05)
+    assert np.median(np.diff(model.predict_interval(X))) < 15
+    assert_same_model(model, GBDTRegressor(**model.parameters_).fit(X[SEEN], y[SEEN]))
 
 
 def test_the_margin_is_the_conformal_one():
