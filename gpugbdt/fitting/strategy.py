@@ -8,7 +8,7 @@ from gpugbdt.losses.base import Link, Loss
 TREE_PER_OUTPUT, VECTOR_LEAVES = "one_output_per_tree", "multi_output_tree"
 
 MIN_VECTOR_CLASSES = 10
-"""From here vector leaves are as accurate, and several times as fast. docs/outputs.md has the figures."""
+"""From here vector leaves are more accurate as well as faster. docs/outputs.md has the figures."""
 
 MAX_PACE, MAX_VECTOR_RATE = 4.0, 0.5
 
