@@ -54,6 +54,7 @@ lint: $(TOOLS)
 
 docs: $(TOOLS)
 	$(PYTHON) -m docs.generate_reference
+	$(PYTHON) -m docs.generate_migrating
 
 # On a GPU, PYTHON must have CuPy and an XGBoost with CUDA. One part failing does not stop the others.
 gpu-check:

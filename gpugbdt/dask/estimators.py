@@ -17,6 +17,7 @@ from gpugbdt.dask.planning import planned_together, require_one_order
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.classifier import GBDTClassifier
 from gpugbdt.estimators.descriptions import documented
+from gpugbdt.estimators.foreign_names import refusing_foreign_arguments, refusing_foreign_names
 from gpugbdt.estimators.regressor import GBDTRegressor
 from gpugbdt.estimators.survival import GBDTSurvival
 from gpugbdt.fitting.dataset import Input, eval_inputs
@@ -26,6 +27,7 @@ from gpugbdt.tables.vectors import as_array
 class DaskEstimator(GBDTEstimator):
     _local_type: ClassVar[type[GBDTEstimator]]
 
+    @refusing_foreign_arguments
     def fit(
         self,
         X: Any,
@@ -124,6 +126,7 @@ def _predict_partition(
 
 
 @documented
+@refusing_foreign_names
 @dataclass(kw_only=True, eq=False, repr=False)
 class DaskGBDTRegressor(GBDTRegressor, DaskEstimator):
     """`GBDTRegressor` for Dask arrays and frames. It gives the same model, however the rows are spread."""
@@ -155,6 +158,7 @@ class DaskGBDTRegressor(GBDTRegressor, DaskEstimator):
 
 
 @documented
+@refusing_foreign_names
 @dataclass(kw_only=True, eq=False, repr=False)
 class DaskGBDTClassifier(GBDTClassifier, DaskEstimator):
     """`GBDTClassifier` for Dask arrays and frames. It gives the same model, however the rows are spread."""
@@ -175,6 +179,7 @@ class DaskGBDTClassifier(GBDTClassifier, DaskEstimator):
 
 
 @documented
+@refusing_foreign_names
 @dataclass(kw_only=True, eq=False, repr=False)
 class DaskGBDTSurvival(GBDTSurvival, DaskEstimator):
     """`GBDTSurvival` for Dask arrays and frames. Only `loss="aft"` can be spread over several workers."""

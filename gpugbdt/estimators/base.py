@@ -8,6 +8,7 @@ from gpugbdt.backends import selection
 from gpugbdt.boosting.progress import ProgressBar
 from gpugbdt.estimators.callbacks import Progress
 from gpugbdt.estimators.explaining import Explaining
+from gpugbdt.estimators.foreign_names import refusing_foreign_arguments
 from gpugbdt.estimators.persistence import Persistence
 from gpugbdt.fitting.dataset import Input, eval_inputs
 from gpugbdt.fitting.fit import fit, read_all
@@ -33,6 +34,7 @@ class GBDTEstimator(Explaining, Persistence):
     # With metadata routing, groups that are meant for a splitter would otherwise be refused.
     __metadata_request__fit: ClassVar = {"groups": False}
 
+    @refusing_foreign_arguments
     def fit(
         self,
         X: Any,

@@ -14,6 +14,7 @@ from gpugbdt.arrays import Array, to_host
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.fitted import measured_cells, on_host, without_single_output
+from gpugbdt.estimators.foreign_names import refusing_foreign_names
 from gpugbdt.estimators.parameters import FUNCTION, LEVEL, NON_NEGATIVE, Allowed, one_of, parameter
 from gpugbdt.fitting.tasks import TWO_CLASS_LOSSES, Classification
 from gpugbdt.losses.base import Link
@@ -28,6 +29,7 @@ CLASS_WEIGHTS = Allowed(
 
 
 @documented
+@refusing_foreign_names
 @dataclass(kw_only=True, eq=False, repr=False)
 class GBDTClassifier(ClassifierMixin, GBDTEstimator):
     """Gradient-boosted trees for two classes or many, or for a matrix of labels."""

@@ -5,14 +5,16 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from gpugbdt.estimators.foreign_names import unknown_parameters
 from gpugbdt.fitting.deriving import KINDS
 from gpugbdt.fitting.strategy import TREE_PER_OUTPUT, VECTOR_LEAVES
 from gpugbdt.fitting.tree_rules import is_list
+from gpugbdt.porting import advice
 from gpugbdt.tables.vectors import MAX_TARGET
 
 
@@ -131,17 +133,27 @@ class Parameters(BaseEstimator):
     kernels: str = parameter("tuned", one_of("tuned", "reference"))
     n_jobs: int | None = parameter(None, integer(1, 4096) | integer(-4096, -1))
 
+    def set_params(self, **params: Any) -> Self:
+        """Change the parameters that `params` names. If a name is unknown, none changes."""
+        known = frozenset(self._get_param_names())
+        if not all(name.partition("__")[0] in known for name in params):
+            raise ValueError(unknown_parameters(self, params, known))
+        return super().set_params(**params)
+
     def _given(self) -> dict[str, Any]:
         """The checked parameters of one fit. A `RandomState` gives one seed for all folds or workers."""
-        given = {}
+        given, foreign = {}, advice.on_values({own.name: getattr(self, own.name) for own in fields(self)})
+        edits = advice.edits(foreign) if foreign else ""
         for declared in fields(self):
             allowed, value = declared.metadata["allowed"], getattr(self, declared.name)
             if not allowed.accepts(value):
-                raise ValueError(f"{declared.name} must be {allowed.description}, not {value!r}")
+                raise ValueError(f"{declared.name} must be {allowed.description}, not {value!r}{edits}")
             if isinstance(value, np.random.RandomState):
                 value = value.randint(2**32, dtype=np.int64)
             # A narrow NumPy integer would overflow in a count of bytes.
             given[declared.name] = value.item() if isinstance(value, np.generic) else value
+        if foreign:
+            raise ValueError(f"{type(self).__name__} has values that are another library's.{edits}")
         if (
             given["validation_fraction"]
             and not given["early_stopping_rounds"]

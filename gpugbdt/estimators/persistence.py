@@ -21,6 +21,7 @@ from gpugbdt.model.saving_json import (
     to_plain,
     write_json,
 )
+from gpugbdt.porting.files import advice_on_file
 
 ESTIMATORS = ("GBDTRegressor", "GBDTClassifier", "GBDTRanker", "GBDTSurvival")
 
@@ -90,7 +91,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         return _estimator_from(read_json(path))
     except ModelFileError as error:
-        raise ModelFileError(f"Cannot load {os.fspath(path)}: {error}") from error
+        raise ModelFileError(f"Cannot load {os.fspath(path)}: {advice_on_file(path) or error}") from error
 
 
 def _estimator_from(document: Any) -> Any:

@@ -9,6 +9,7 @@ from gpugbdt.boosting.training import transposed
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.fitted import without_single_output
+from gpugbdt.estimators.foreign_names import refusing_foreign_arguments, refusing_foreign_names
 from gpugbdt.estimators.parameters import FUNCTION, one_of, parameter
 from gpugbdt.fitting.dataset import Input, eval_inputs
 from gpugbdt.fitting.examples import read
@@ -18,6 +19,7 @@ from gpugbdt.workers.reducer import ALONE
 
 
 @documented
+@refusing_foreign_names
 @dataclass(kw_only=True, eq=False, repr=False)
 class GBDTRanker(GBDTEstimator):
     """LambdaMART. A target is a relevance from 0 to 31, and a higher score ranks a row earlier."""
@@ -26,6 +28,7 @@ class GBDTRanker(GBDTEstimator):
 
     loss: Any = parameter("lambdarank", one_of("lambdarank") | FUNCTION)
 
+    @refusing_foreign_arguments
     def fit(
         self,
         X: Any,

@@ -14,6 +14,7 @@ from gpugbdt.arrays import Array
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.fitted import measured_cells, on_host, without_single_output
+from gpugbdt.estimators.foreign_names import refusing_foreign_names
 from gpugbdt.estimators.parameters import FINITE, FUNCTION, LEVEL, Allowed, list_of, one_of, parameter
 from gpugbdt.fitting.regression_task import Regression
 from gpugbdt.losses.base import Link
@@ -28,6 +29,7 @@ POWER = Allowed("a number from 1 to 2", lambda value: FINITE.accepts(value) and 
 
 
 @documented
+@refusing_foreign_names
 @dataclass(kw_only=True, eq=False, repr=False)
 class GBDTRegressor(RegressorMixin, GBDTEstimator):
     """Gradient-boosted trees for one real target or several."""

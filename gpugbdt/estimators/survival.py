@@ -12,6 +12,7 @@ from gpugbdt.backends import selection
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.fitted import on_host, without_single_output
+from gpugbdt.estimators.foreign_names import refusing_foreign_names
 from gpugbdt.estimators.parameters import one_of, parameter
 from gpugbdt.fitting.survival_task import SURVIVAL_LOSSES, Survival, times_and_events
 from gpugbdt.losses.outcomes import Outcomes
@@ -23,6 +24,7 @@ from gpugbdt.workers.reducer import ALONE
 
 
 @documented
+@refusing_foreign_names
 @dataclass(kw_only=True, eq=False, repr=False)
 class GBDTSurvival(GBDTEstimator):
     """Gradient-boosted trees for right-censored times.

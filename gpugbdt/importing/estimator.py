@@ -19,10 +19,10 @@ from gpugbdt.importing.foreign import Foreign
 from gpugbdt.importing.trees import forest_of
 from gpugbdt.losses.line_search import Huber, Quantile
 from gpugbdt.losses.regression import Tweedie
-from gpugbdt.model.foreign_files import BINARY_OBJECTIVE, ForeignFile, foreign_file
 from gpugbdt.model.model import Model
 from gpugbdt.model.saving import describe_model, model_from
 from gpugbdt.model.saving_json import ModelFileError
+from gpugbdt.porting.files import BINARY_OBJECTIVE, ForeignFile, advice_on, foreign_file
 from gpugbdt.tables.cells import NUMBER, as_level, interpret
 from gpugbdt.tables.schema import ColumnType, Schema
 from gpugbdt.tables.tally import MANY_LEVELS, level_order
@@ -83,12 +83,8 @@ def _from_file(path: Path, X: Any) -> Foreign:
             )
         case ForeignFile.LIGHTGBM:
             return from_lightgbm.from_file(content, X)
-        case ForeignFile.CATBOOST:
-            raise ValueError("it is a CatBoost model, which cannot be imported. Fit anew")
-        case ForeignFile.PICKLE:
-            raise ValueError(
-                "it is a pickle, which runs code when it is opened. If you trust it, pass joblib.load(path)"
-            )
+        case ForeignFile() as other:
+            raise ValueError(advice_on(other))
     raise ValueError("it is no model of XGBoost or LightGBM. Files that `save` wrote open with gpugbdt.load")
 
 

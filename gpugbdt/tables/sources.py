@@ -10,6 +10,7 @@ from array_api_compat import array_namespace, is_array_api_obj, is_cupy_array, i
 
 from gpugbdt.arrays import HOST_LIBRARIES, gpu_number, library_of
 from gpugbdt.lazy import cached_property
+from gpugbdt.porting import advice
 from gpugbdt.tables.columns import Column, Factorized, Numbers, column_of, column_of_cells
 from gpugbdt.tables.frames import open_frame, plain_columns, read_column, read_vector
 from gpugbdt.tables.origins import exact_array
@@ -142,6 +143,8 @@ def open_source(X: Any, keeps_integers: bool = True) -> Source:
 def _open(X: Any, keeps_integers: bool) -> Source:
     if library_of(X) in ("dask", "dask_cudf"):
         raise TypeError("X is a Dask collection. Compute it first, or fit and predict with gpugbdt.dask")
+    if library_of(X) in advice.PACKAGES:
+        raise TypeError(f"X is a {advice.on_data(X)}")
     if is_sparse(X):
         _check_shape(X.shape)
         matrix = as_csr(X)

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from sklearn import ensemble
 
+from docs import generate_migrating
 from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTSurvival
 from gpugbdt.losses.registry import LOSSES
-from tests.docs.pages import code_blocks, section, table_names
+from tests.docs.pages import code_blocks, section, table_names, text_of
 
 lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
 
@@ -36,7 +37,7 @@ def names_in(column, heading="Parameters"):
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_another_library_s_name_fails(estimator):
-    foreign = set().union(*map(names_in, PEERS), names_in(0, "With no counterpart")) - OURS
+    foreign = set().union(*map(names_in, range(1, 5)), names_in(0, "With no counterpart")) - OURS
     assert foreign > {"num_leaves", "eta", "max_iter"}
     for name in foreign:
         with pytest.raises(TypeError, match=f"'{name}'"):
@@ -54,7 +55,9 @@ def test_each_of_our_parameters_and_losses_has_a_row():
 
 @pytest.mark.parametrize("column", PEERS)
 def test_each_parameter_of_a_peer_s_estimator_is_placed(column):
-    releases = re.findall(r"\d+\.\d+", section(PAGE, "Coming from XGBoost, LightGBM or scikit-learn"))
+    releases = re.findall(
+        r"\d+\.\d+", section(PAGE, "Coming from XGBoost, LightGBM, scikit-learn or CatBoost")
+    )
     library = inspect.getmodule(PEERS[column][0]).__name__.partition(".")[0]
     if not __import__(library).__version__.startswith(f"{releases[column - 1]}."):
         pytest.skip("the page describes another release")
@@ -91,7 +94,10 @@ def ours(estimator, hessian_ratio=1.0, **parameters):
     scaled = {
         name: SHARED[name] * hessian_ratio for name in ("learning_rate", "reg_lambda", "min_child_weight")
     }
-    return estimator(**SHARED | scaled | parameters, subsample=1.0, max_features=1.0, min_samples_leaf=1)
+    plain = {"derived_features": False, "splitter": "best", "multi_strategy": "one_output_per_tree"}
+    return estimator(
+        **SHARED | scaled | plain | parameters, subsample=1.0, max_features=1.0, min_samples_leaf=1
+    )
 
 
 CONVERSIONS = {
@@ -129,3 +135,28 @@ CONVERSIONS = {
 @pytest.mark.parametrize("conversion", CONVERSIONS)
 def test_a_converted_value_gives_the_peer_s_model(conversion):
     assert_same_predictions(*CONVERSIONS[conversion])
+
+
+def test_the_tables_are_those_of_the_errors():
+    assert text_of(PAGE) == generate_migrating.migrating(), "Run python -m docs.generate_migrating"
+
+
+def test_the_error_on_the_page_is_the_real_one():
+    call, shown = re.search(r">>> (.*?)\nTypeError: (.*?)\n```", text_of(PAGE), re.DOTALL).groups()
+    with pytest.raises(TypeError) as raised:
+        eval(call)
+    assert str(raised.value) == shown
+
+
+@pytest.mark.parametrize(("number", "library"), [(0, "catboost"), (1, "gpugbdt")])
+def test_the_script_runs_before_and_after(number, library, tmp_path, monkeypatch):
+    pandas, _ = pytest.importorskip("pandas"), pytest.importorskip(library)
+    monkeypatch.chdir(tmp_path)
+    frame = pandas.DataFrame(X, columns=list("abcd")).assign(
+        plan=np.array(["x", "y", None])[FOUR_CLASSES % 3]
+    )
+    y = FOUR_CLASSES // 2
+    variables = {"X_train": frame[:700], "y_train": y[:700], "X_valid": frame[700:], "y_valid": y[700:]}
+    exec(code_blocks(section(PAGE, "A whole script"))[number], variables)
+    assert np.mean((variables["probability"] > 0.5) == y[700:]) > 0.8
+    np.testing.assert_allclose(1 / (1 + np.exp(-variables["reasons"].sum(axis=1))), variables["probability"])

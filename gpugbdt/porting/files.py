@@ -1,5 +1,6 @@
 """Telling other libraries' model files apart by their first bytes."""
 
+import os
 import re
 from enum import StrEnum
 
@@ -29,3 +30,17 @@ def foreign_file(head: bytes) -> ForeignFile | None:
     if BINARY_OBJECTIVE.search(head[:HEAD_BYTES]):
         return ForeignFile.XGBOOST_BINARY
     return next((kind for kind, start in _STARTS.items() if re.match(start, head)), None)
+
+
+def advice_on(kind: ForeignFile) -> str:
+    remedy = {
+        ForeignFile.CATBOOST: "which cannot be imported. Fit anew",
+        ForeignFile.PICKLE: "which runs code when it is opened. If you trust it, open it with joblib.load",
+    }.get(kind, "which gpugbdt.import_model opens")
+    return f"it is {kind}, {remedy}"
+
+
+def advice_on_file(path: str | os.PathLike[str]) -> str | None:
+    with open(path, "rb") as file:
+        kind = foreign_file(file.read(HEAD_BYTES))
+    return kind and advice_on(kind)
