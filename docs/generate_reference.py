@@ -54,7 +54,7 @@ ARGUMENTS = {
     "kind": 'An importance: `"gain"`, `"cover"` or `"count"`.',
     "path": "A file's name, as text or a `Path`.",
     "model": "A fitted estimator.",
-    "output": "Which of several outputs to draw: a class, a quantile, or the number of a target.",
+    "output": "Which of several outputs to draw or explain: a class, a quantile, or the number of a target.",
     "max_features": "In a plot, the most features to show. None is all.",
     "ax": "The matplotlib Axes to draw on. None makes a new figure.",
 }

@@ -204,3 +204,7 @@ class Backend(ABC):
     @abstractmethod
     def shap_values(self, forest: Forest, block: Array, interactions: bool) -> Array:
         """The trees' path-dependent SHAP values, or interaction values, for the rows of a dense block."""
+
+    @abstractmethod
+    def background_shap(self, forest: Forest, players: np.ndarray, block: Array, background: Array) -> Array:
+        """(rows, players): one output's interventional SHAP values. `players` has each column's player."""

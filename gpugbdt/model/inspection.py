@@ -61,6 +61,16 @@ def output_ids(model: Model) -> list[Any]:
     return model.loss.output_ids
 
 
+def output_position(model: Model, output: Any) -> int:
+    """Of the output with this id. A model with only one needs none."""
+    outputs = output_ids(model)
+    if output is None and len(outputs) == 1:
+        return 0
+    if output not in outputs:
+        raise ValueError(f"output must be one of {', '.join(map(repr, outputs))}, not {output!r}")
+    return outputs.index(output)
+
+
 def output_name(model: Model, output_id: Any) -> str:
     if model.loss.has_several_labels:
         return f"label {output_id}"

@@ -47,7 +47,7 @@ def shap_summary(
     For a model with several outputs, `output` is a class, a quantile, or the number of a target.
     """
     fitted = model_of(model)
-    place, about = _output(fitted, output)
+    place, about = chosen_output(fitted, output)
     values = np.atleast_3d(to_host(model.shap_values(X)))[:, :-1, place]
     if len(values) == 0:
         raise ValueError("X has no rows to draw")
@@ -87,7 +87,7 @@ def contributions(
 ) -> Axes:
     """The steps from the expected raw score to that of X's row at position `row`, the largest first."""
     fitted = model_of(model)
-    place, about = _output(fitted, output)
+    place, about = chosen_output(fitted, output)
     cells = _row_of(fitted, X, row)
     backend = selection.select_backend("cpu", model.kernels, 1)
     *values, expected = credit.shap_values(fitted, cells, False, backend)[0, :, place]
@@ -140,16 +140,12 @@ def _cell_label(name: str, cell: str | float) -> str:
     return statement(name, f"= {text}", LABEL_WIDTH, 1)
 
 
-def _output(model: Model, output: Any) -> tuple[int, str]:
+def chosen_output(model: Model, output: Any) -> tuple[int, str]:
     """The position of the output with this label, and the words that name it on an axis."""
-    outputs = inspection.output_ids(model)
-    if output is None and len(outputs) == 1:
-        output = outputs[0]
-    if output not in outputs:
-        raise ValueError(f"output must be one of {', '.join(map(repr, outputs))}, not {output!r}")
+    place, outputs = inspection.output_position(model, output), inspection.output_ids(model)
     is_plain = model.classes is None and len(outputs) == 1
-    about = "" if is_plain else f" for {wrap(inspection.output_name(model, output), 16, 1)}"
-    return outputs.index(output), about
+    about = "" if is_plain else f" for {wrap(inspection.output_name(model, outputs[place]), 16, 1)}"
+    return place, about
 
 
 def _row_of(model: Model, X: Any, row: int) -> np.ndarray:

@@ -82,6 +82,20 @@ class Forest:
         """Vector leaves' trees, with the values of one output alone."""
         return replace(self, n_outputs=1, value=np.ascontiguousarray(self.value[:, output]))
 
+    def trees_for(self, output: int) -> Self:
+        """The forest of one raw score."""
+        if self.has_vector_leaves or self.n_outputs == 1:
+            return self.of_output(output) if self.has_vector_leaves else self
+        tree_starts, nodes = _spans(self.tree_starts, np.arange(output, self.n_trees, self.n_outputs))
+        category_starts, words = _spans(self.category_starts, nodes)
+        return type(self)(
+            1,
+            tree_starts=tree_starts,
+            category_starts=category_starts,
+            category_words=self.category_words[words],
+            **{name: getattr(self, name)[nodes] for name in NODE_ARRAYS},
+        )
+
     def with_scalar_leaves(self) -> Self:
         """The same scores from a tree for each output: a tree of vectors is repeated."""
         if not self.has_vector_leaves:

@@ -8,6 +8,7 @@ import numpy as np
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.cpu.add_vectors import add_vectors
 from gpugbdt.backends.cpu.assign_bins import assign_bins
+from gpugbdt.backends.cpu.background_shap import background_shap
 from gpugbdt.backends.cpu.losses import CpuLosses
 from gpugbdt.backends.cpu.shap_values import shap_values
 from gpugbdt.backends.cpu.survey import survey
@@ -56,6 +57,9 @@ class CpuBackend(Backend):
         leaves = np.empty((block.shape[0], forest.n_trees), np.int32)
         walk_trees(forest, range(forest.n_trees), self.asblock(block), self.n_threads, leaves=leaves)
         return leaves
+
+    def background_shap(self, forest: Forest, players: np.ndarray, block: Array, background: Array) -> Array:
+        return background_shap(forest, players, self.asarray(block), self.asarray(background), self.n_threads)
 
     def shap_values(self, forest: Forest, block: Array, interactions: bool) -> Array:
         return shap_values(forest, self.asarray(block), interactions, self.n_threads)

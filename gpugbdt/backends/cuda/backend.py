@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 
+import numpy as np
+
 from gpugbdt.arrays import Array
 from gpugbdt.backends.cuda.assign_bins import assign_bins
 from gpugbdt.backends.cuda.losses import CudaLosses
@@ -14,6 +16,7 @@ from gpugbdt.backends.cuda.vector_leaves import CudaVectors
 from gpugbdt.backends.cuda.walk_trees import add_vectors, walk_trees
 from gpugbdt.backends.interface import Backend, Survey, TreePrimitives
 from gpugbdt.backends.loss_interface import LossPrimitives
+from gpugbdt.backends.reference.background_shap import background_shap
 from gpugbdt.backends.vector_interface import VectorPrimitives, VectorWorkspace
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.structures.bins import BinnedTable
@@ -81,6 +84,9 @@ class CudaBackend(Backend):
         leaves = self.xp.empty((block.shape[0], forest.n_trees), dtype=self.xp.int32)
         walk_trees(self.runtime, forest, range(forest.n_trees), self.asblock(block), leaves=leaves)
         return leaves
+
+    def background_shap(self, forest: Forest, players: np.ndarray, block: Array, background: Array) -> Array:
+        return background_shap(forest, players, self.asarray(block), self.asarray(background))
 
     def shap_values(self, forest: Forest, block: Array, interactions: bool) -> Array:
         return shap_values(forest, self.asarray(block), interactions, self.runtime)

@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
+import numpy as np
+
 from gpugbdt.arrays import Array, Namespace, pick
 from gpugbdt.backends.interface import Backend, Survey, TreePrimitives
 from gpugbdt.backends.loss_interface import LossPrimitives
 from gpugbdt.backends.reference.assign_bins import assign_bins
+from gpugbdt.backends.reference.background_shap import background_shap
 from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.backends.reference.shap_values import shap_values
 from gpugbdt.backends.reference.survey import survey
@@ -48,6 +51,9 @@ class ReferenceBackend(Backend):
 
     def loss_primitives(self) -> LossPrimitives:
         return ReferenceLosses()
+
+    def background_shap(self, forest: Forest, players: np.ndarray, block: Array, background: Array) -> Array:
+        return background_shap(forest, players, self.asarray(block), self.asarray(background))
 
     def shap_values(self, forest: Forest, block: Array, interactions: bool) -> Array:
         return shap_values(forest, self.asarray(block), interactions)
