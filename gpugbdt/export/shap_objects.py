@@ -69,15 +69,15 @@ def to_shap(model: Explaining, *, offset: float | None = None, **options: Any) -
     return RankedExplainer(fitted, description, **options)
 
 
-def to_explanation(model: Explaining, X: Any, *, offset: Any = None) -> Any:
+def to_explanation(model: Explaining, X: Any, *, offset: Any = None, background: Any = None) -> Any:
     """The model's own `shap_values(X)` as a `shap.Explanation`, for shap's plots.
 
-    `offset` is as in `predict`, and goes into each row's base value.
+    `offset` is as in `predict`, and goes into each row's base value. `background` is as in `shap_values`.
     """
     with from_extra("export"):
         import shap
 
-    fitted, values = model_of(model), to_host(model.shap_values(X))
+    fitted, values = model_of(model), to_host(model.shap_values(X, background=background))
     # shap's plots show the base value plus the SHAP values as the row's raw score.
     starts = fitted.starting_scores(len(values), offset, selection.select_backend("cpu", model.kernels, 1))
     offsets = (starts - fitted.base_scores).reshape(values[:, -1].shape)

@@ -19,6 +19,7 @@ from gpugbdt.tables.array_table import ArrayTable
 from gpugbdt.tables.cells import DATETIME, INSTANT, NUMBER, describe_value
 
 MAX_ROWS, MAX_POINTS, MAX_CYCLIC_POINTS, MAX_LEVELS = 1000, 100, 500, 25
+DAY = 86_400
 
 
 def partial_dependence(
@@ -76,6 +77,23 @@ def partial_dependence(
     ax.set_xlabel(name + " (UTC)" * (kind == INSTANT), **literal([name]))
     ax.set_ylabel(measure, **literal([measure]))
     ax.grid(color=GREY, alpha=0.25)
+    return ax
+
+
+def date_axis(model: Explaining, feature: str | int, ax: Axes) -> Axes:
+    """Mark with dates, in UTC, the x axis on which one of shap's plots has drawn `feature` as seconds."""
+    schema = model_of(model).schema
+    column = schema.position_of(feature, "feature")
+    if schema.kind_of(column) not in (DATETIME, INSTANT) or schema.levels[column] is not None:
+        raise ValueError(f"feature must be a column of dates, which {schema.name_of(column)!r} is not")
+    low, high = ax.get_xlim()
+    zero = dates.date2num(np.datetime64(schema.origin_of(column), "s"))
+    locator = dates.AutoDateLocator(tz="UTC")
+    days = np.asarray(locator.tick_values(*dates.num2date(zero + np.array([low, high]) / DAY, tz="UTC")))
+    formatter = dates.ConciseDateFormatter(locator, tz="UTC")
+    ax.set_xticks((days - zero) * DAY, formatter.format_ticks(list(days)), rotation=0)
+    ax.annotate(formatter.get_offset(), (1, 0), (0, -32), "axes fraction", "offset points", ha="right")
+    ax.set_xlim(low, high)
     return ax
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gpugbdt import GBDTClassifier
+from gpugbdt import GBDTClassifier, export
 from tests.features import cases
 
 pandas, plot = pytest.importorskip("pandas"), pytest.importorskip("gpugbdt.plot")
@@ -43,3 +43,16 @@ def test_an_unknown_feature_and_an_empty_table_are_refused():
         plot.partial_dependence(cases.fitted(), X, "cost")
     with pytest.raises(ValueError, match="no rows"):
         plot.partial_dependence(cases.fitted(), X[:0], "price")
+
+
+def test_shap_s_scatter_gets_a_date_axis():
+    shap, model = pytest.importorskip("shap"), cases.fitted()
+    explanation = export.to_explanation(model, X, background=X[:9])
+    assert np.array_equal(explanation.values, model.shap_values(X, background=X[:9])[:, :-1])
+    ax = shap.plots.scatter(explanation[:, "when"], show=False)
+    plot.date_axis(model, "when", ax)
+    ticks = {label.get_text(): label.get_position()[0] for label in ax.get_xticklabels()}
+    assert len(ticks) < 12
+    assert ticks["2024"] == pandas.Timestamp("2024-01-01", tz="UTC").timestamp()
+    with pytest.raises(ValueError, match="'price' is not"):
+        plot.date_axis(model, "price", ax)
