@@ -68,6 +68,8 @@ def cross_validate(
     for name in ("warm_start", "validation_fraction", "callbacks"):
         if getattr(model, name):
             raise ValueError(f"{name} is for fit: cross_validate trains new models, and watches their folds")
+    if model.early_stopping_rounds and model.cv is not None:
+        raise ValueError("cross_validate stops early on its own folds, so give cv to it and not to the model")
     task = model._task_type(model._given())
     given = Input.of(X, y, sample_weight=sample_weight, offset=offset, qid=qid)
     backend = selection.select_backend(model.device, model.kernels, model.n_jobs, given.rows.X)

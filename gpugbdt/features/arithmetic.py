@@ -58,9 +58,10 @@ class Combination(Derived):
 
 @formula
 def combined(operation: int, total: Array, term: Array) -> Array:
+    """Adding 0 turns -0.0 into 0.0, so that a ratio does not depend on how a zero is stored."""
     if operation == SUM:
         return total + term
-    return total * term if operation == PRODUCT else total / term
+    return total * term if operation == PRODUCT else total / (term + 0.0)
 
 
 @formula

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +12,10 @@ from gpugbdt.fitting.blend_weights import blend_weights
 from gpugbdt.fitting.defaults import Profile
 from gpugbdt.fitting.deriving import ARITHMETIC, PAIRS, may_gain_by_pairs
 from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.measuring import correction_on, rows_to_correct_on
-from gpugbdt.fitting.run import Fitted, Run, Watcher, scores_of, start, train, with_baseline
+from gpugbdt.fitting.measuring import correction_on
+from gpugbdt.fitting.run import Fitted, Watcher, scores_of, start, train, with_baseline
 from gpugbdt.fitting.search import final_parameters, patience_of, search, trusted_rounds
+from gpugbdt.fitting.strategy import affordable_rounds
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.trials import Trial, Trials
 from gpugbdt.metrics.base import Scored
@@ -104,27 +104,20 @@ class Blending:
         return blend_weights(self.trials, self.starts, [member.scores for member in self.members])
 
     def _fit_members(self, weights: np.ndarray, watchers: Sequence[Watcher]) -> None:
-        """The heaviest first. A watcher that stops one leaves the later ones as their folds made them."""
+        """The heaviest first. If a watcher stops one, it and the rest stay as their folds made them."""
         self.trials.release()
-        order, stops = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)], [False]
+        order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
         for place, number in enumerate(order, 1):
             member, results = self.members[number], list[Fitted]()
             # A seed of its own gives each member other rows and columns to err on.
             seed = (member.parameters["random_state"] + int(number)) % 2**32
             parameters = member.parameters | {"random_state": seed, "effort": "normal", "cv": None}
-            run = start(
-                parameters,
-                self.task,
-                self.examples,
-                self.eval_sets if watchers else {},
-                **self.trials.final_plan,
-            )
-            noting = [partial(_noting, watcher, stops) for watcher in watchers]
-            train(run, self.trials.bar, noting, results.append, f"fitting member {place} of {len(order)}")
-            self.members[number] = member._replace(parameters=parameters, models=[results[0].model])
+            run = start(parameters, self.task, self.trials.final_examples, self.eval_sets if watchers else {})
+            train(run, self.trials.bar, watchers, results.append, f"fitting member {place} of {len(order)}")
             del run
-            if any(self.examples.outcomes.reducer.gather(any(stops))):
+            if results[0].model.forest.n_rounds < parameters["n_estimators"]:
                 break
+            self.members[number] = member._replace(parameters=parameters, models=[results[0].model])
 
     def _fitted(self, weights: np.ndarray, by_rule: dict[str, Any]) -> Fitted:
         task, examples, trials, loss = self.task, self.examples, self.trials, self.examples.goal.loss
@@ -135,11 +128,13 @@ class Blending:
         scores = [
             sum(weight * own.scores[fold] for weight, own in pairs) for fold in range(len(trials.parts))
         ]
-        cv_score, corrected_on = trials.mean_metric(scores), rows_to_correct_on(task, examples)
+        cv_score, corrected_on = trials.mean_metric(scores), trials.corrected_on
         is_held_out, shift = corrected_on == "held-out rows", None
         if corrected_on:
             shift, cv_score = (
-                trials.correction(scores) if is_held_out else (correction_on(examples, model), cv_score)
+                trials.correction(scores)
+                if is_held_out
+                else (correction_on(trials.totalled, model), cv_score)
             )
             model = replace(model, base_scores=model.base_scores + shift)
         model = replace(model, margins=trials.margins(scores, shift if is_held_out else None))
@@ -165,11 +160,6 @@ class Blending:
         return Fitted(model, parameters, examples.backend.name, results, None, cv_score, members)
 
 
-def _noting(watcher: Watcher, stops: list[bool], run: Run) -> bool:
-    stops.append(watcher(run))
-    return stops[-1]
-
-
 def _other_members(
     given: dict[str, Any], examples: Examples, first: dict[str, Any]
 ) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -185,6 +175,10 @@ def _other_members(
                 continue
             changes = changes | {"derived_features": list(dict.fromkeys([*first["derived_features"], kind]))}
         changes = {key: value for key, value in changes.items() if key in is_open and value != first[key]}
-        if changes not in tried:
+        # Deep trees with a vector for each of many classes would take too much memory.
+        is_affordable = affordable_rounds(first | changes, examples.goal.loss) >= min(
+            first["n_estimators"], affordable_rounds(first, examples.goal.loss)
+        )
+        if changes not in tried and is_affordable:
             tried.append(changes)
             yield name, first | changes

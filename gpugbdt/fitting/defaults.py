@@ -5,11 +5,13 @@ the training rows, so the rule chooses a length, and then shares it out over the
 """
 
 import math
+from numbers import Real
 from typing import Any, NamedTuple
 
-from gpugbdt.fitting.count_tables import count_unit
 from gpugbdt.fitting.deriving import CALENDAR, STATISTICS
 from gpugbdt.fitting.examples import Examples
+from gpugbdt.fitting.repeats import count_unit
+from gpugbdt.fitting.splits import fold_bounds
 from gpugbdt.fitting.strategy import MAX_VECTOR_RATE, chosen_strategy, cover_share, has_vector_leaves, pace
 from gpugbdt.fitting.target_tails import Tails, measure_tails
 from gpugbdt.losses.base import Loss
@@ -91,9 +93,17 @@ def by_rule(
         "splitter": "random" if is_faint(loss, rows) else "best",
         "random_state": 0,
         "derived_features": [CALENDAR, STATISTICS],
-        "validation_fraction": 0.1 if given["early_stopping_rounds"] and not has_eval_set else None,
+        "validation_fraction": _stopping_share(given, has_eval_set),
     }
     return given | {name: value for name, value in defaults.items() if given[name] is None}
+
+
+def _stopping_share(given: dict[str, Any], has_eval_set: bool) -> float | None:
+    """Early stopping holds out one fold of a given `cv`, and else a tenth unless it has an eval set."""
+    cv = given["cv"]
+    if not given["early_stopping_rounds"] or (has_eval_set and cv is None):
+        return None
+    return fold_bounds(cv)[0] if isinstance(cv, Real) else 0.1
 
 
 def is_faint(loss: Loss, rows: int) -> bool:

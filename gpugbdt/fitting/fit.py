@@ -13,7 +13,7 @@ from gpugbdt.fitting.defaults import by_rule, profile_of
 from gpugbdt.fitting.examples import Examples, read
 from gpugbdt.fitting.measuring import measure, open_trials
 from gpugbdt.fitting.run import Fitted, Run, Watcher, start, train
-from gpugbdt.fitting.splits import stopping_rows
+from gpugbdt.fitting.splits import hold_out
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.warm_start import check_continuation
 from gpugbdt.model.model import Model
@@ -21,6 +21,8 @@ from gpugbdt.workers.reducer import Reducer
 
 LEFT_TO_DATA = {"derived_features": None, "multi_strategy": None, "max_depth": "auto"}
 """With these values, a warm start keeps what the earlier fit chose."""
+CHOSEN_BY_FOLDS = ("max_features", "reg_lambda", "min_child_weight")
+"""After a fit with folds, it keeps these too."""
 
 MIN_JUDGED_LENGTH = 3.0
 """Rounds times rate after which a classifier has covered 95% of its way, so that accuracy can judge it."""
@@ -76,9 +78,8 @@ def set_up(
     """Everything before the boosting of the final model."""
     given, loss = task.given, examples.goal.loss
     if earlier:
-        given = given | {
-            name: earlier.parameters[name] for name, left in LEFT_TO_DATA.items() if given[name] == left
-        }
+        kept = LEFT_TO_DATA | (dict.fromkeys(CHOSEN_BY_FOLDS) if earlier.cv_score is not None else {})
+        given = given | {name: earlier.parameters[name] for name, left in kept.items() if given[name] == left}
     profile = profile_of(given, examples)
     rounds, rate = (
         (earlier.model.forest.n_rounds, earlier.parameters["learning_rate"]) if earlier else (0, None)
@@ -89,10 +90,9 @@ def set_up(
     elif not given["early_stopping_rounds"] and (
         measured := measure(task, examples, profile, parameters, bar)
     ):
-        parameters, cv_score, correction, margins, plan_changes = measured
-        run = start(
-            parameters, task, examples, eval_sets, stopping_rows(parameters, examples), **plan_changes
-        )
+        parameters, cv_score, correction, margins, examples = measured
+        examples, is_held_out = hold_out(parameters, examples)
+        run = start(parameters, task, examples, eval_sets, is_held_out)
         return replace(run, cv_score=cv_score, correction=correction, margins=margins)
 
     min_rounds = 1
@@ -100,7 +100,7 @@ def set_up(
         min_rounds = (
             1 if task.metrics(loss)[-1].is_smooth else round(MIN_JUDGED_LENGTH / parameters["learning_rate"])
         )
-    is_held_out, model = stopping_rows(parameters, examples), earlier.model if earlier else None
+    (examples, is_held_out), model = hold_out(parameters, examples), earlier.model if earlier else None
     run = start(parameters, task, examples, eval_sets, is_held_out, model, min_rounds=min_rounds)
     if not (given["early_stopping_rounds"] and task.gives_intervals(loss)):
         return run

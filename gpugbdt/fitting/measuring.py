@@ -14,11 +14,13 @@ from gpugbdt.fitting.deriving import derive
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.memory import require_room_to_fit
 from gpugbdt.fitting.planning import make_plan
+from gpugbdt.fitting.repeats import copy_numbers
 from gpugbdt.fitting.run import scores_of
 from gpugbdt.fitting.search import final_parameters, search, trusted_rounds
 from gpugbdt.fitting.splits import folds_of
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.trials import Trials
+from gpugbdt.fitting.wild_targets import tame
 from gpugbdt.model.intervals import Margins
 from gpugbdt.model.model import Model
 
@@ -28,13 +30,17 @@ MIN_SPLIT_ROWS, MIN_SPLIT_QUERIES = 20, 10
 DEFAULT_CV = {3000: 5, 30_000: 3, 500_000: 0.2}
 """Up to so many rows, the number of folds or the share of one hold-out. Beyond, it is a tenth."""
 
+WILD_TRIAL = {"n_estimators": 20, "learning_rate": 0.3, "max_depth": 4, "subsample": 1.0, "max_features": 1.0}
+MAX_FORESEEN_LOSS = 0.75
+
 
 class Measured(NamedTuple):
     parameters: dict[str, Any]
     cv_score: float
     correction: Callable[[Model], np.ndarray] | None
     margins: tuple[Margins, ...]
-    plan_changes: dict[str, Any]
+    examples: Examples
+    """To train the final model on."""
 
 
 def measure(
@@ -47,12 +53,12 @@ def measure(
     if not (found := open_trials(task, examples, profile, by_rule, bar)):
         return None
     (trials, cv), parameters, loss = found, by_rule, examples.goal.loss
-    corrected_on, is_searched = rows_to_correct_on(task, examples), given["n_estimators"] is None
+    corrected_on, is_searched = trials.corrected_on, given["n_estimators"] is None
     if is_searched:
         trial = search(trials, given, examples, profile, by_rule)
         trusted = trusted_rounds(trial, examples, profile)
         parameters, n_rounds = final_parameters(trial, trusted, given, loss, profile), round(trusted)
-    if corrected_on or trials.final_plan:
+    if corrected_on or trials.final_examples is not examples:
         parameters = parameters | {"cv": cv}
     if corrected_on == "held-out rows" or not is_searched:
         trial = trials.run(parameters, "calibrating" if corrected_on == "held-out rows" else "folds")
@@ -61,18 +67,13 @@ def measure(
         scores = trials.scores(trial, n_rounds)
         shift, cv_score = trials.correction(scores)
         return Measured(
-            parameters, cv_score, lambda model: shift, trials.margins(scores, shift), trials.final_plan
+            parameters, cv_score, lambda model: shift, trials.margins(scores, shift), trials.final_examples
         )
     margins = trials.margins(trials.scores(trial, n_rounds)) if task.gives_intervals(loss) else ()
-    correction = partial(correction_on, examples) if corrected_on else None
+    correction = partial(correction_on, trials.totalled) if corrected_on else None
     return Measured(
-        parameters, float(trial.own_metric[n_rounds].mean()), correction, margins, trials.final_plan
+        parameters, float(trial.own_metric[n_rounds].mean()), correction, margins, trials.final_examples
     )
-
-
-def rows_to_correct_on(task: Task, examples: Examples) -> str | None:
-    """A correction moves the base scores, so a given one rules it out."""
-    return examples.goal.loss.corrected_on if task.given["base_score"] is None else None
 
 
 def correction_on(examples: Examples, model: Model) -> np.ndarray:
@@ -95,12 +96,27 @@ def open_trials(
     require_room_to_fit(
         make_plan(by_rule | {"max_features": 1.0}, task, examples, recipe, False), by_rule, examples, []
     )
-    folds = (
-        count_folds(cv, examples, unit, seed)
-        if unit and isinstance(cv, Real)
-        else folds_of(cv, examples, seed)
-    )
-    return (Trials(task, examples, profile.tails, folds, bar), cv) if folds else None
+    if not isinstance(cv, Real):
+        folds = folds_of(cv, examples, seed)
+    else:
+        folds = (
+            count_folds(cv, examples, unit, seed)
+            if unit
+            else folds_of(cv, examples, seed, copy_numbers(examples))
+        )
+    trials = Trials(task, examples, None, folds, bar)
+    tamed = tame(examples.goal.loss, examples.outcomes)
+    if tamed and trials.parts and not _foresees_wild_targets(trials, profile, by_rule):
+        del trials  # Its bins go before the next ones come.
+        trials = Trials(task, examples, tamed, folds, bar)
+    return (trials, cv) if trials.parts else None
+
+
+def _foresees_wild_targets(trials: Trials, profile: Profile, by_rule: dict[str, Any]) -> bool:
+    """If held-out rows show that the features flag them, they are a signal to learn."""
+    regularisers = {"reg_lambda": profile.hessian, "min_child_weight": 0.0}
+    trial = trials.run(by_rule | WILD_TRIAL | regularisers, "far targets", patience=5)
+    return bool(trial.best_losses.sum() < MAX_FORESEEN_LOSS * trial.losses[0].sum())
 
 
 def _is_too_small(examples: Examples) -> bool:

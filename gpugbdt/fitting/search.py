@@ -15,7 +15,7 @@ from gpugbdt.fitting.deriving import PAIRS, may_gain_by_pairs
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.strategy import MAX_VECTOR_RATE, affordable_rounds, cover_share, has_vector_leaves, pace
 from gpugbdt.fitting.trials import Trial, Trials
-from gpugbdt.losses.base import Loss
+from gpugbdt.losses.base import Link, Loss
 
 Way = list[dict[str, Any]]
 """Changes to the parameters, each going further than the one before."""
@@ -35,6 +35,8 @@ LENGTH_DOUBT = 2.0
 """The best of many rounds and trials often beats a constant by luck, so that gain must be clearer."""
 LUCKY_ROWS = 1.5
 """A chance pattern runs through every fold, and is worth about the loss of this many rows."""
+BEYOND_DOUBT = 20.0
+"""A gain of this many times what chance gives counts whatever the folds say."""
 STRETCH = 1.25
 """The final fit has more rows and takes smaller steps, and each lets it go further."""
 FINAL_RATE, MIN_FINAL_RATE, MIN_FINAL_ROUNDS, MAX_FINAL_ROUNDS = 0.025, 0.01, 100, 1500
@@ -100,9 +102,12 @@ def trusted_rounds(trial: Trial, examples: Examples, profile: Profile) -> float:
     outcomes, gains = examples.outcomes, trial.losses[0] - trial.best_losses
     if not trial.best_rounds:
         return 0.0
-    n_rows = outcomes.total_weight / profile.count_unit if profile.count_unit else outcomes.counted_rows
+    n_rows = outcomes.total_weight / (profile.count_unit or outcomes.weight_unit)
     by_chance = LUCKY_ROWS / n_rows * abs(math.fsum(trial.losses[0])) / max(math.fsum(gains), 1e-300)
-    return trial.best_rounds * max(0.0, _certainty(gains, LENGTH_DOUBT) - by_chance)
+    certainty = max(0.0, _certainty(gains, LENGTH_DOUBT) - by_chance)
+    # A rare signal lies in few folds, which then disagree however strong it is.
+    beyond_doubt = 1 - BEYOND_DOUBT * by_chance if trial.losses[0].all() else 0.0
+    return trial.best_rounds * max(certainty, beyond_doubt)
 
 
 def _first_parameters(
@@ -110,8 +115,12 @@ def _first_parameters(
 ) -> dict[str, Any]:
     """With a length that suits the table, leaves may be smaller than the fixed rule lets them be."""
     first: dict[str, Any] = {}
-    if not (examples.goal.loss.searches_line or profile.tails.has_outlier):
-        first["min_child_weight"] = 0.1 * profile.hessian * cover_share(by_rule, examples.goal.loss)
+    loss = examples.goal.loss
+    if not (loss.searches_line or profile.tails.has_outlier):
+        first["min_child_weight"] = 0.1 * profile.hessian * cover_share(by_rule, loss)
+    if loss.link is not Link.IDENTITY and not loss.searches_line and by_rule["reg_lambda"]:
+        # The rows of a rare class or count start with hessians near 0, and must be able to form a leaf.
+        first["min_child_weight"] = 0.0
     if profile.count_unit:
         first["subsample"] = 1.0
     if by_rule["max_features"] != 1.0:

@@ -1,7 +1,8 @@
 """Which rows are held out from the trees, to judge them."""
 
 from collections.abc import Iterable
-from itertools import pairwise
+from dataclasses import replace
+from itertools import islice, pairwise
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -32,17 +33,26 @@ class Fold(NamedTuple):
     held_out: Array
 
 
-def stopping_rows(parameters: dict[str, Any], examples: Examples) -> Array | None:
-    """The mask of what `validation_fraction` holds out. A splitter's last fold takes its place."""
+def hold_out(parameters: dict[str, Any], examples: Examples) -> tuple[Examples, Array | None]:
+    """The examples of a fit, and the mask of those that `validation_fraction` holds out.
+
+    The last fold of a splitter takes its place, and rows on neither side of that fold are dropped.
+    """
     fraction, cv = parameters["validation_fraction"], parameters["cv"]
     if not fraction:
-        return None
+        return examples, None
     if cv is not None and not isinstance(cv, Real):
-        return folds_of(cv, examples, parameters["random_state"])[-1].held_out
+        trained, held_out = folds_of(cv, examples, parameters["random_state"])[-1]
+        is_used = trained | held_out
+        return (
+            (examples.share(is_used), held_out[is_used])
+            if _has_rows(~is_used, examples)
+            else (examples, held_out)
+        )
     (is_held_out,) = _smallest_hashes(examples, [fraction], parameters["random_state"])
     if not _has_rows(is_held_out, examples):
         outcomes = examples.outcomes
-        n_units = len(np.unique(examples.numbering.everywhere(to_host(examples.units))))
+        n_units = _count_groups(examples)
         noun = (
             "groups"
             if examples.groups is not None
@@ -54,14 +64,19 @@ def stopping_rows(parameters: dict[str, Any], examples: Examples) -> Array | Non
             f"validation_fraction={fraction} holds out nothing from {n_units} {noun}. "
             "Raise it, or pass eval_set"
         )
-    return is_held_out
+    return examples, is_held_out
 
 
-def folds_of(cv: Any, examples: Examples, seed: int) -> list[Fold]:
-    """Those with rows on both sides. `cv` is a number of folds, the share of one, a splitter or a list."""
+def folds_of(cv: Any, examples: Examples, seed: int, copies: Array | None = None) -> list[Fold]:
+    """Those with rows on both sides. `cv` is a number of folds, the share of one, a splitter or a list.
+
+    Unless there are groups, rows with the same number in `copies` stay together.
+    """
     xp = examples.backend.xp
-    if isinstance(cv, Real) and (examples.groups is None or not isinstance(cv, Integral)):
-        below = _smallest_hashes(examples, fold_bounds(cv), seed)
+    if isinstance(cv, Real) and examples.groups is not None and _count_groups(examples) < 2:
+        examples = replace(examples, groups=None)  # As in a fold of cross_validate that trains on one group.
+    if isinstance(cv, Real) and examples.groups is None:
+        below = _smallest_hashes(examples, fold_bounds(cv), seed, copies)
         masks = [below[0], *(upper & ~lower for lower, upper in pairwise(below))]
         folds = [Fold(~mask, mask) for mask in masks]
     else:
@@ -84,16 +99,23 @@ def holding_key(seed: int) -> int:
     return hashing.derive(hashing.mix(seed), HOLDING_OUT)
 
 
+def _count_groups(examples: Examples) -> int:
+    """Or without any, the queries or the rows."""
+    return len(np.unique(examples.numbering.everywhere(to_host(examples.units))))
+
+
 def _has_rows(mask: Array, examples: Examples) -> bool:
     return any(examples.outcomes.reducer.gather(any_true(mask)))
 
 
-def _smallest_hashes(examples: Examples, shares: list[float], seed: int) -> list[Array]:
+def _smallest_hashes(
+    examples: Examples, shares: list[float], seed: int, copies: Array | None = None
+) -> list[Array]:
     """Masks of the rows with the smallest hashes: a share of each stratum or of the queries, rounded down.
 
     So every class keeps a row to train on.
     """
-    outcomes, xp, units = examples.outcomes, examples.backend.xp, examples.units
+    outcomes, xp, units = examples.outcomes, examples.backend.xp, examples.units if copies is None else copies
     by_query = examples.groups is None and outcomes.query_ids is not None
     numbers = xp.arange(outcomes.queries.starts.shape[0] - 1, device=outcomes.device) if by_query else units
     strata, n_strata = xp.zeros_like(numbers, dtype=xp.int32), 1
@@ -112,7 +134,7 @@ def _smallest_hashes(examples: Examples, shares: list[float], seed: int) -> list
 def _given_splits(cv: Any, examples: Examples) -> list[Split]:
     """Of this worker's examples. A splitter sees every worker's, and a list numbers all given rows."""
     numbering, outcomes = examples.numbering, examples.outcomes
-    is_list = not isinstance(cv, Integral) and (isinstance(cv, PredefinedSplit) or not hasattr(cv, "split"))
+    is_list = not isinstance(cv, Real) and (isinstance(cv, PredefinedSplit) or not hasattr(cv, "split"))
     if is_list:
         whole = examples.whole_numbering
         splits = _masks(check_cv(cv).split(), whole.total)
@@ -121,15 +143,12 @@ def _given_splits(cv: Any, examples: Examples) -> list[Split]:
         targets = numbering.everywhere(to_host(outcomes.targets).T)
         has_groups = examples.groups is not None or (outcomes.query_ids is not None and _takes_groups(cv))
         groups = numbering.everywhere(to_host(examples.units)) if has_groups else None
-        if isinstance(cv, Integral):
-            n_groups = len(np.unique(np.asarray(groups)))
-            if n_groups < 2:
-                return []
-            cv = GroupKFold(min(int(cv), n_groups))
-        own = _masks(
-            cv.split(targets[:, :0], targets.squeeze(axis=1) if targets.shape[1] == 1 else targets, groups),
-            len(targets),
-        )
+        n_used = None
+        if isinstance(cv, Real):
+            n_folds, n_used = max(2, round(1 / fold_bounds(cv)[0])), len(fold_bounds(cv))
+            cv = GroupKFold(min(n_folds, _count_groups(examples)))
+        y = targets.squeeze(axis=1) if targets.shape[1] == 1 else targets
+        own = _masks(islice(cv.split(targets[:, :0], y, groups), n_used), len(targets))
         # A splitter that shuffles without a seed would give each worker other folds.
         splits, numbers = (
             outcomes.reducer.gather([] if outcomes.reducer.rank else own)[0],

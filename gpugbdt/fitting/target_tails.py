@@ -1,6 +1,5 @@
 """How far the largest targets lie from the rest, which says how far a fit can trust a few rows."""
 
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -19,8 +18,6 @@ class Tails(NamedTuple):
     """Of the clipped values: 3 for a bell curve. With several outputs, the least."""
     has_outlier: bool = False
     """Whether one row's squared distance from the clipped values outweighs all their squared deviations."""
-    usual_range: tuple[np.ndarray, ...] = ()
-    """Of the clipped values: the least and the greatest of each output, as (outputs, 1)."""
 
 
 def measure_tails(values: Array, outcomes: Outcomes, n_rows: int) -> Tails:
@@ -41,18 +38,14 @@ def measure_tails(values: Array, outcomes: Outcomes, n_rows: int) -> Tails:
     reach = (high - low)[:, 0] * np.sqrt(n_rows * variance)
     lowest, highest = _extremes(values, low, outcomes)
     has_outlier = np.any(highest - high[:, 0] > reach) or np.any(low[:, 0] - lowest > reach)
-    return Tails(float(kurtosis.min()), bool(has_outlier), (low, high))
+    return Tails(float(kurtosis.min()), bool(has_outlier))
 
 
 def _measure_each(values: Array, outcomes: Outcomes) -> Tails:
     """For targets that were measured on different rows."""
     parts = map(outcomes.of_target, range(values.shape[0]))
     each = [measure_tails(values[n : n + 1, :], own, own.counted_rows) for n, own in enumerate(parts)]
-    ranges = [own.usual_range or ([[-np.inf]], [[np.inf]]) for own in each]
-    has_outlier = any(own.has_outlier for own in each)
-    return Tails(
-        min(own.kurtosis for own in each), has_outlier, tuple(map(np.vstack, zip(*ranges, strict=True)))
-    )
+    return Tails(min(own.kurtosis for own in each), any(own.has_outlier for own in each))
 
 
 def evenly_spaced(array: Array, outcomes: Outcomes) -> np.ndarray:
@@ -81,9 +74,3 @@ def _extremes(values: Array, ordinary: np.ndarray, outcomes: Outcomes) -> tuple[
         ends += [np.array([float(end(row)) for row in rows]) for end in (xp.min, xp.max)]
     every = np.concatenate(outcomes.reducer.gather(np.array(ends)))
     return every.min(axis=0), every.max(axis=0)
-
-
-def with_usual_targets(outcomes: Outcomes, values: Array, tails: Tails) -> Outcomes:
-    """With targets moved so that the `values` that were measured lie within their usual range."""
-    xp, (low, high) = outcomes.xp, map(outcomes.asarray, tails.usual_range)
-    return replace(outcomes, targets=(outcomes.targets - values) + xp.minimum(xp.maximum(values, low), high))

@@ -13,13 +13,13 @@ from gpugbdt.boosting.lockstep import Lockstep
 from gpugbdt.boosting.loop import ROUNDS_AHEAD, boost
 from gpugbdt.boosting.monitor import HELD_OUT
 from gpugbdt.boosting.progress import ProgressBar
-from gpugbdt.fitting.dataset_cache import DatasetCache
+from gpugbdt.fitting.dataset_cache import DatasetCache, NoCache
 from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.margins import measure_margins
 from gpugbdt.fitting.run import scores_of, start
 from gpugbdt.fitting.splits import Fold
-from gpugbdt.fitting.target_tails import Tails, with_usual_targets
 from gpugbdt.fitting.tasks import Task
+from gpugbdt.fitting.wild_targets import Tamed
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics.base import Scored
 from gpugbdt.model.intervals import Margins
@@ -56,20 +56,18 @@ class Trials:
     """The folds of one fit. They keep their bins from one trial to the next."""
 
     def __init__(
-        self, task: Task, examples: Examples, tails: Tails, folds: list[Fold], bar: ProgressBar
+        self, task: Task, examples: Examples, tamed: Tamed | None, folds: list[Fold], bar: ProgressBar
     ) -> None:
         self.task, self.loss, self.bar = task, examples.goal.loss, bar
-        usual, outcomes = examples, examples.outcomes
-        if tails.has_outlier:
-            # One row would decide every trial, and hide what the others have to teach.
-            usual = replace(
-                examples, outcomes=with_usual_targets(outcomes, self.loss.unbounded_targets(outcomes), tails)
-            )
-        self.final_plan: dict[str, Any] = {}
-        """What a fit on all rows must change in its plan to behave as the trials did."""
-        if tails.has_outlier and self.loss.averages_targets and task.given["base_score"] is None:
-            # Its share of the mean would shift every row, by more than a fit of the trials' length undoes.
-            self.final_plan["base_scores"] = self.loss.best_constant(usual.outcomes)
+        usual = replace(examples, outcomes=tamed.outcomes) if tamed else examples
+        self.final_examples = (
+            replace(usual, cache=NoCache()) if tamed and not self.loss.is_robust else examples
+        )
+        """Trees that cannot tell wild targets from their neighbours would spread them over all rows."""
+        self.totalled = usual if tamed and tamed.dominates else examples
+        """The rows of a correction on training rows. It makes up for wild targets unless they dominate."""
+        # A correction moves the base scores, so a given one rules it out.
+        self.corrected_on = self.loss.corrected_on if task.given["base_score"] is None else None
 
         def part(rows: Examples, shares: Array) -> Examples:
             return replace(rows.share(shares), cache=DatasetCache())
@@ -83,6 +81,7 @@ class Trials:
             for trained, held_out in folds
         ]
         """Each fold's training rows, and what it watches: the first set is shown, and the last judges."""
+        self.parts = [part for part in self.parts if self.loss.can_learn(part[0].outcomes)]
         self.metric, self.judge = task.own_metric(self.loss), task.judge(self.loss)
 
     def run(
@@ -150,7 +149,7 @@ class Trials:
 
     def correction(self, scores: list[Array]) -> tuple[np.ndarray, float]:
         """What the held-out rows of all folds together ask to add to the scores, and the metric with it."""
-        held_out = [watched[HELD_OUT].outcomes for _, watched in self.parts]
+        held_out = self.shown
         first, xp = held_out[0], held_out[0].xp
         weights = None if first.weights is None else xp.concat([own.weights for own in held_out])
         targets = xp.concat([own.targets for own in held_out], axis=1)

@@ -60,6 +60,8 @@ class Loss:
     """Whether the defaults may draw rows and columns."""
     has_noisy_targets: ClassVar[bool] = False
     """Whether a row says so little that the best cuts of a small table are mostly luck."""
+    is_robust: ClassVar[bool] = False
+    """Whether a far target pulls no harder than a near one, though it adds all its distance to the loss."""
     averages_targets: ClassVar[bool] = False
     """Whether a leaf's step is the mean of its residuals, which a few large ones can sway."""
     corrected_on: ClassVar[Literal["training rows", "held-out rows"] | None] = None
@@ -136,6 +138,10 @@ class Loss:
         targets = outcomes.targets - outcomes.offsets if has_residuals else outcomes.targets
         labels = list(range(min(self.n_targets, MAX_SIGNALS)))
         return replace(outcomes, targets=targets[: len(labels), :]), labels
+
+    def can_learn(self, outcomes: Outcomes) -> bool:
+        """Whether these rows, which may be those of a fold, have a best constant."""
+        return True
 
     def strata(self, outcomes: Outcomes) -> tuple[Array, int]:
         """int32 (rows), and its bound: the kinds of row of which every fold must keep one to train on."""

@@ -22,7 +22,7 @@ class Pinball(PointwiseLoss):
     """Its parameters are the outputs' levels."""
 
     pointwise = Pointwise.PINBALL
-    searches_line = True
+    searches_line = is_robust = True
 
     def best_constant(self, outcomes: Outcomes) -> np.ndarray:
         residuals = _residuals_of_offsets(self.n_outputs, outcomes)
@@ -87,7 +87,7 @@ class Huber(PointwiseLoss):
     level: float = 0.9
     name = "huber"
     pointwise = Pointwise.HUBER
-    searches_line = True
+    searches_line = is_robust = True
 
     def best_constant(self, outcomes: Outcomes) -> np.ndarray:
         medians, deviations, thresholds = self.spread(outcomes)

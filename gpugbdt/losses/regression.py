@@ -74,6 +74,9 @@ class Deviance(PointwiseLoss):
             outcomes = replace(outcomes, targets=outcomes.targets / exposures, weights=weights, offsets=None)
         return super().signals(outcomes)
 
+    def can_learn(self, outcomes: Outcomes) -> bool:
+        return bool(np.all(to_host(outcomes.mean(outcomes.where_measured(outcomes.targets))) > 0))
+
     def strata(self, outcomes: Outcomes) -> tuple[Array, int]:
         """By the rarest target that is above 0 in the row, since one that is all 0 cannot be fitted."""
         return by_rarest(outcomes.targets > 0, outcomes)

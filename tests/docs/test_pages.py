@@ -71,7 +71,9 @@ def reader(tmp_path, monkeypatch):
 
 
 GUIDES = [
+    "accuracy",
     "data",
+    "defaults",
     "derived",
     "explaining",
     "exporting",

@@ -36,7 +36,7 @@ def model(**parameters):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_compiled_code_and_array_code_give_the_known_values(dtype):
-    cells = np.array([[6, 3, 1], [1, 0, 0], [0, 0, 0], [np.nan, 1, 1], [2.0**-70, 2.0**-70, 0]], dtype)
+    cells = np.array([[6, 3, 1], [1, -0.0, 0], [0, 0, 0], [np.nan, 1, 1], [2.0**-70, 2.0**-70, 0]], dtype)
     expected = [
         [3, 18, 2, 0],
         [1, 0, np.inf, 0.5],

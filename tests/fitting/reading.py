@@ -3,7 +3,7 @@
 from gpugbdt.backends.selection import select_backend
 from gpugbdt.fitting.dataset import Input
 from gpugbdt.fitting.examples import read
-from gpugbdt.fitting.splits import stopping_rows
+from gpugbdt.fitting.splits import hold_out
 from gpugbdt.workers.reducer import ALONE
 
 
@@ -14,4 +14,4 @@ def examples_of(model, X, y, **vectors):
 
 def held_out_rows(model, X, y, **vectors):
     """The mask of those that the model's `validation_fraction` holds out."""
-    return stopping_rows(model._given(), examples_of(model, X, y, **vectors))
+    return hold_out(model._given(), examples_of(model, X, y, **vectors))[1]

@@ -233,3 +233,77 @@ def test_workers_and_batches_give_the_model_of_one_table(short_trials, model, ve
 def test_workers_agree_on_a_table_of_counts(short_trials):
     cells, labels, counts = count_table(RANDOM.uniform(0.1, 0.9, (15, 10)), 500)
     assert_one_model(C(device="cpu"), Dataset(cells, labels, sample_weight=counts))
+
+
+@pytest.mark.parametrize("n_rows", [300, 2000])
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma"])
+def test_one_wild_target_leaves_the_other_rows_at_their_own_level(loss, n_rows):
+    means = np.exp(X[:, 0] / 2)
+    y = np.where(ROWS == 0, 1e9, means * np.exp(NOISE / 5))
+    predicted = R(loss=loss, max_depth=3).fit(X[:n_rows, :2], y[:n_rows]).predict(X[NEW, :2])
+    assert np.median(np.abs(predicted / means[NEW] - 1)) < 0.15
+
+
+@pytest.mark.parametrize("height", [20, 1000])
+def test_a_few_far_targets_that_a_column_flags_are_learned(height):
+    table = np.c_[ROWS[:1000] % 333 == 1, X[:1000]]
+    assert R().fit(table, NOISE[:1000] + height * table[:, 0]).predict(table[1:2])[0] > height / 3
+
+
+@pytest.mark.parametrize(("model", "least"), [(C(), 0.8), (R(loss="poisson"), 0.5)])
+def test_a_rare_class_or_count_that_a_column_flags_is_learned(model, least):
+    y = ROWS[:5000] < 5
+    model = clone(model).fit(y[:, None], y)
+    assert getattr(model, "predict_proba", model.predict)([[1.0]]).ravel()[-1] > least
+
+
+def test_a_few_claims_that_nothing_flags_are_not_chased():
+    y = np.where(ROWS % 1400 == 0, np.exp(NOISE), 0)
+    for loss in ("squared_error", "tweedie"):
+        assert R(loss=loss).fit(X[:10_000], y[:10_000]).score(X[NEW], y[NEW]) > -0.01
+
+
+def test_small_tables_of_counts_are_learned():
+    model = C().fit([[0], [0], [1], [1]], [0, 1, 0, 1], [45, 5, 5, 45])
+    assert model.predict_proba([[0], [1]])[:, 1] == pytest.approx([0.1, 0.9], abs=0.07)
+    rates = np.linspace(0.1, 0.9, 15)
+    cells, counts = np.arange(30)[:, None] // 2, np.round(np.c_[1 - rates, rates] * 12).ravel()
+    for weights in (counts, counts / counts.sum()):
+        low, high = C().fit(cells, np.arange(30) % 2, weights).predict_proba([[0], [14]])[:, 1]
+        assert low < 0.35 and high > 0.65
+
+
+def test_copies_of_a_row_stay_in_one_fold_and_ordinary_repeats_do_not():
+    model = R().fit(np.tile(X[:400], (2, 1)), np.tile(NOISE[:400], 2))
+    assert model.cv_score_ > 0.9 and model.score(X[NEW], NOISE[NEW]) > -0.02
+    cells, effects = np.random.default_rng(0).integers(0, 6, (600, 3)), NOISE[:216].reshape(6, 6, 6)
+    assert R().fit(cells, effects[*cells.T]).score(cells, effects[*cells.T]) > 0.9
+
+
+@pytest.mark.parametrize("n_groups", [1, 2, 4])
+def test_one_hold_out_of_a_few_groups_is_never_empty(n_groups):
+    model = R(cv=0.2).fit(X[:1000], NOISE[:1000], groups=ROWS[:1000] % n_groups)
+    assert model.cv_score_ > 0.9 and model.score(X[NEW], NOISE[NEW]) > -0.02
+
+
+def test_a_fold_without_any_count_is_left_out():
+    y = np.where(ROWS[:200] < 60, 0, 3 + ROWS[:200] % 3)
+    assert R(loss="poisson", cv=TimeSeriesSplit()).fit(X[:200], y).predict(X[:200]).sum() == pytest.approx(
+        y.sum()
+    )
+
+
+def test_early_stopping_keeps_to_the_sides_of_a_given_fold():
+    model, in_gap = R(early_stopping_rounds=5, cv=[(ROWS[:300], ROWS[400:600])]), (ROWS[:600] // 100) == 3
+    assert_same_model(*(clone(model).fit(X[:600], Y[:600] + shift * in_gap) for shift in (0, 100)))
+    assert R(early_stopping_rounds=5, cv=4).fit(X[:600], Y[:600]).parameters_["validation_fraction"] == 0.25
+
+
+def test_a_warm_start_keeps_what_the_folds_chose():
+    model = R(warm_start=True).fit(X[:200], Y[:200])
+    before, names = (
+        model.parameters_,
+        ("learning_rate", "max_depth", "max_features", "reg_lambda", "min_child_weight"),
+    )
+    after = model.set_params(n_estimators=model.n_estimators_ + 1).fit(X[:200], Y[:200]).parameters_
+    assert [after[name] for name in names] == [before[name] for name in names]
