@@ -5,12 +5,16 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpugbdt import GBDTRegressor
-from gpugbdt.binning.passes import sampled_edges
+from gpugbdt.binning.edges import choose_edges
 from gpugbdt.structures.thresholds import FLOAT32_MAX, are_float32_safe, shown_threshold
 
 
+def sampled_edges(values, max_bins):
+    return choose_edges(np.sort(values).astype(np.float64), np.empty(0, np.int64), max_bins)
+
+
 def between(values):
-    return sampled_edges(np.asarray(values), None, len(values))[:-1]
+    return sampled_edges(np.asarray(values), len(values))[:-1]
 
 
 def rounded(values):
@@ -54,9 +58,9 @@ def test_short_decimals_show_their_middle_in_either_float_type(lower, upper, sho
 
 def test_crowded_values_get_safe_edges_without_losing_resolution():
     random = np.random.default_rng(0)
-    edges = sampled_edges(random.normal(1000, 10, 60_000), None, 255)
+    edges = sampled_edges(random.normal(1000, 10, 60_000), 255)
     assert len(edges) > 250 and are_float32_safe(edges[:-1]).all()
-    assert len(sampled_edges(1.7e9 + np.arange(1000), None, 255)) == 255
+    assert len(sampled_edges(1.7e9 + np.arange(1000), 255)) == 255
 
 
 def test_a_float32_caller_gets_the_same_predictions_on_unseen_prices(backend):
