@@ -101,9 +101,10 @@ class FittedEstimator(Parameters):
             with backend.activate():
                 return self._model.reader.read(within_reach(X)), backend
         table = self._model.reader.read(X)
-        device = "cpu" if table.shape[0] < MIN_GPU_ROWS or self.device == "cpu" else self.device_
+        n_rows = table.shape[0]
+        device = "cpu" if n_rows < MIN_GPU_ROWS or self.device == "cpu" else self.device_
         if device == "cpu":
-            if type(table) is ArrayTable:
+            if n_rows > 1 and type(table) is ArrayTable:
                 table = ArrayTable(table.array, table.coders, is_read_on_host=True)
             if self.kernels == "tuned":
                 return table, _cpu_backend(self.n_jobs)
@@ -114,18 +115,21 @@ class FittedEstimator(Parameters):
     ) -> Array:
         """The raw scores or their link, as (rows, outputs). `link` stands in for `Loss.prediction`."""
         model, table, backend = self._read(X)
-        n_rounds = model.forest.n_rounds
-        if rounds is not None and rounds != n_rounds:
-            self._require_stages()
-        if rounds is not None and (
-            isinstance(rounds, bool) or not isinstance(rounds, Integral) or not 1 <= rounds <= n_rounds
-        ):
-            raise ValueError(f"rounds must be an integer from 1 to {n_rounds}, not {rounds!r}")
+        if rounds is not None:
+            rounds = self._checked_rounds(rounds)
         with backend.activate():
-            scores = model.raw_scores(table, within_reach(offset), backend, int(rounds or n_rounds))
+            scores = model.raw_scores(table, within_reach(offset), backend, rounds)
             if link:
                 return _beside(X, link(scores.T, backend.loss_primitives()).T)
             return _beside(X, scores if raw else model.linked(scores, backend))
+
+    def _checked_rounds(self, rounds: Any) -> int:
+        n_rounds = self.n_estimators_
+        if isinstance(rounds, bool) or not isinstance(rounds, Integral) or not 1 <= rounds <= n_rounds:
+            raise ValueError(f"rounds must be an integer from 1 to {n_rounds}, not {rounds!r}")
+        if rounds < n_rounds:
+            self._require_stages()
+        return int(rounds)
 
     def _require_stages(self) -> None:
         if self.members_:

@@ -14,7 +14,7 @@ from gpugbdt.lazy import cached_property
 from gpugbdt.losses.base import Link, Loss
 from gpugbdt.model.intervals import Margins
 from gpugbdt.structures.forest import Forest
-from gpugbdt.structures.table import Table, numbered_blocks
+from gpugbdt.structures.table import Table
 from gpugbdt.tables.reader import TableReader
 from gpugbdt.tables.schema import Schema
 from gpugbdt.tables.vectors import as_offsets
@@ -115,13 +115,17 @@ class Model:
 
     def add_rounds(self, first: int, end: int, table: Table, scores: Array, backend: Backend) -> None:
         """Add the trees of these rounds to raw scores of shape (rows, outputs)."""
-        trees = self.forest.trees_of(first, end)
-        for rows, block in numbered_blocks(table):
-            backend.add_trees(self.forest, trees, block, scores[rows, :])
+        self._add_trees(self.forest.trees_of(first, end), table, scores, backend)
+
+    def _add_trees(self, trees: range, table: Table, scores: Array, backend: Backend) -> None:
+        row = 0
+        for block in table.blocks():
+            backend.add_trees(self.forest, trees, block, scores[row : (row := row + block.shape[0]), :])
 
     def raw_scores(self, table: Table, offset: Any, backend: Backend, n_rounds: int | None = None) -> Array:
         scores = self.starting_scores(table.shape[0], offset, backend)
-        self.add_rounds(0, n_rounds or self.forest.n_rounds, table, scores, backend)
+        trees = self.forest.trees_of(0, n_rounds) if n_rounds else range(self.forest.n_trees)
+        self._add_trees(trees, table, scores, backend)
         return scores
 
     def linked(self, scores: Array, backend: Backend) -> Array:
