@@ -45,7 +45,7 @@ ARGUMENTS = {
     "each of several targets.",
     "sample_weight": "Each row's weight. 2 counts the row twice in every sum, and 0 drops it.",
     "offset": "Added to the raw score: a number, a value for each row, or a column for each output. A model "
-    "that was fitted with one needs one to predict.",
+    "that was fitted with one needs one to predict. In a prediction, it replaces that of `offset_column`.",
     "qid": "Each row's query, as numbers or text in any order.",
     "eval_set": "A list of `(X, y)` pairs or of `Dataset`s, on which `eval_metric` is measured.",
     "rounds": "Use only this many rounds, from the first. None is all.",

@@ -102,7 +102,8 @@ class DaskEstimator(GBDTEstimator):
         # One row of gaps gives the result's dtype and columns, and refuses wrong arguments at once.
         schema = self._model.schema
         gaps = {schema.name_of(feature): None for feature in range(schema.n_features)}
-        blank = getattr(local, method)(gaps, offset=None if offset is None else 0.0, **options)[:0]
+        has_offset = offset is not None or schema.offset_feature is not None
+        blank = getattr(local, method)(gaps, offset=0.0 if has_offset else None, **options)[:0]
         require_one_order(X, [offset])
         offset = cut_like(X, offset, "offset")
         is_lazy = dask.is_dask_collection(offset)

@@ -61,6 +61,8 @@ MEANINGS = {
     "Domain": {
         "categorical_features": "The columns to read as categories, besides those of text or of a "
         "categorical type: names, positions, or one flag for each column.",
+        "offset_column": "The column of X, by name or position, that is added to the raw score and is never "
+        "split. The offset then reaches every method, eval set and scikit-learn tool inside X.",
         "monotone_constraints": "1 where the prediction may only rise with a column, -1 where it may only "
         "fall, and 0 elsewhere: a list for all columns, or a dict by name or position.",
         "interaction_constraints": "Lists of columns, by name or position. A path through a tree uses the "

@@ -143,7 +143,7 @@ class FittedEstimator(Parameters):
         model, table, backend = self._read(X)
         self._require_stages()
         with backend.activate():
-            scores = model.starting_scores(table.shape[0], within_reach(offset), backend)
+            scores = model.starting_scores(table, within_reach(offset), backend)
         for done in range(model.forest.n_rounds):
             with backend.activate():
                 model.add_rounds(done, done + 1, table, scores, backend)

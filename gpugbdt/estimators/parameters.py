@@ -64,6 +64,7 @@ LEVEL = Allowed("a number above 0 and below 1", lambda value: _is_number(value) 
 FLAG = Allowed("True or False", lambda value: isinstance(value, Integral | np.bool_) and value in (0, 1))
 FUNCTION = Allowed("a function", callable)
 METRIC = Allowed("a metric's name", lambda value: isinstance(value, str)) | FUNCTION
+COLUMN_NAME = Allowed("a column's name", lambda value: isinstance(value, str))
 RANDOM_STATE = Allowed("a RandomState", lambda value: isinstance(value, np.random.RandomState))
 LIST = Allowed("a list", is_list)
 COLLECTION = Allowed("a list or a dict", lambda value: is_list(value) or isinstance(value, dict))
@@ -116,6 +117,7 @@ class Parameters(BaseEstimator):
     random_state: int | np.random.RandomState | None = parameter(None, integer(0, 2**32 - 1) | RANDOM_STATE)
 
     categorical_features: Any = parameter(None, LIST)
+    offset_column: str | int | None = parameter(None, COLUMN_NAME | integer(0))
     monotone_constraints: Any = parameter(None, COLLECTION)
     interaction_constraints: Any = parameter(None, LIST)
     derived_features: Any = parameter(

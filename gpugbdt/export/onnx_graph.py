@@ -37,11 +37,17 @@ LOOKUP_STEPS = [
 ]
 """They append single categories' lookups, whose splits would be far larger as sets of many levels."""
 
+OFFSET_STEPS = [
+    ("Gather", "X offset_feature", "offset_cells", {"axis": 1}),
+    ("Mul", "offset_cells offset_shares", "offset", {}),
+]
+"""They take the offset from its column of X, for the outputs that it moves."""
+
 
 def to_onnx(model: Explaining) -> Any:
     """An `onnx.ModelProto` whose input `X` is float64 (rows, columns), as `encode` gives it.
 
-    A model that was fitted with an offset has a second input, `offset`, which is float64 (rows, outputs).
+    A model that was fitted with `offset=` has a second input, `offset`, which is float64 (rows, outputs).
     Its outputs are `prediction`, or a classifier's `label` and `probabilities`, and then `raw`. The 'normal'
     and 'aft' losses also have `spread`, after `prediction`.
     """
@@ -73,8 +79,15 @@ def to_onnx(model: Explaining) -> Any:
         steps += LOOKUP_STEPS
     inputs, scores = [("X", np.float64, n_inputs)], "raw"
     if fitted.needs_offset:
-        inputs, scores = [*inputs, ("offset", np.float64, fitted.forest.n_outputs)], "before_offset"
-        last_steps = [("Add", "before_offset offset", "raw", {}), *last_steps]
+        scores, last_steps = "before_offset", [("Add", "before_offset offset", "raw", {}), *last_steps]
+    if fitted.schema.offset_feature is not None:
+        constants |= {
+            "offset_feature": np.array([fitted.schema.offset_feature], np.int64),
+            "offset_shares": fitted.loss.offsets_by_output(np.ones((1, 1))),
+        }
+        last_steps = [*OFFSET_STEPS, *last_steps]
+    elif fitted.needs_offset:
+        inputs.append(("offset", np.float64, fitted.forest.n_outputs))
     steps += [
         ("TreeEnsemble", steps[-1][2] if steps else "X", scores, {"domain": "ai.onnx.ml", **ensemble}),
         *last_steps,

@@ -13,6 +13,7 @@ from gpugbdt.extras import from_extra
 from gpugbdt.losses.base import Link
 from gpugbdt.model import inspection
 from gpugbdt.model.absorbing import absorbed
+from gpugbdt.tables.array_table import ArrayTable
 
 
 def to_shap(model: Explaining, *, offset: float | None = None, **options: Any) -> Any:
@@ -79,13 +80,14 @@ def to_explanation(model: Explaining, X: Any, *, offset: Any = None, background:
 
     fitted, values = model_of(model), to_host(model.shap_values(X, background=background))
     # shap's plots show the base value plus the SHAP values as the row's raw score.
-    starts = fitted.starting_scores(len(values), offset, selection.select_backend("cpu", model.kernels, 1))
+    cells, backend = inspection.host_matrix(fitted, X), selection.select_backend("cpu", model.kernels, 1)
+    starts = fitted.starting_scores(ArrayTable(cells), offset, backend)
     offsets = (starts - fitted.base_scores).reshape(values[:, -1].shape)
     return shap.Explanation(
         values[:, :-1],
         base_values=values[:, -1] + offsets,
         data=encode(model, X)[:, : fitted.schema.n_features],
-        display_data=inspection.displayed_cells(fitted.schema, inspection.host_matrix(fitted, X)),
+        display_data=inspection.displayed_cells(fitted.schema, cells),
         feature_names=inspection.feature_names(fitted),
         output_names=list(map(str, inspection.output_ids(fitted))) if values.ndim == 3 else None,
     )

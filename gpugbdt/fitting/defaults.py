@@ -58,7 +58,8 @@ def profile_of(given: dict[str, Any], examples: Examples) -> Profile:
     values = loss.unbounded_targets(outcomes) if needs_tails and rows >= SMALL_ROWS else None
     tails = Tails() if values is None else measure_tails(values, outcomes, rows)
     hessian = (unit or outcomes.weight_unit) * loss.hessian_scale(outcomes)
-    return Profile(rows, examples.schema.n_features, hessian, unit, tails)
+    n_features = examples.schema.n_features - (examples.schema.offset_feature is not None)
+    return Profile(rows, n_features, hessian, unit, tails)
 
 
 def by_rule(

@@ -17,6 +17,7 @@ from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.structures.table import RowSubset, Table, take_rows
 from gpugbdt.tables.batches import Batches
 from gpugbdt.tables.inference import Inference, infer
+from gpugbdt.tables.offset_column import WithZeroColumn, offsets_in, with_offset_column
 from gpugbdt.tables.reader import TableReader
 from gpugbdt.tables.schema import Schema
 from gpugbdt.tables.vectors import MAX_WEIGHT, MIN_WEIGHT, as_groups, as_offsets, as_query_ids, holds_numbers
@@ -63,7 +64,10 @@ class Examples:
 
     @property
     def table(self) -> Table:
-        return self.whole_table if self.kept_rows is None else RowSubset(self.whole_table, self.kept_rows)
+        """What is learned from."""
+        table, offset_feature = self.whole_table, self.schema.offset_feature
+        table = table if self.kept_rows is None else RowSubset(table, self.kept_rows)
+        return table if offset_feature is None else WithZeroColumn(table, offset_feature)
 
     @property
     def footprint(self) -> Footprint:
@@ -138,6 +142,8 @@ def read(
         if schema
         else cache.value(("schema", repr(listed)), partial(infer, source, listed, weights, reducer))
     )
+    if goal is None:
+        inference = replace(inference, schema=_with_offset(inference.schema, task, offsets, bool(schema)))
     schema = inference.schema
     table = cache.value(
         ("table", schema),
@@ -167,6 +173,8 @@ def read(
     targets = transposed(kept(task.targets(y, goal, weights, backend)), backend)
     if weights is not None:
         weights = transposed(kept(weights)[:, None], backend)[0, :]
+    if offsets is None and schema.offset_feature is not None:
+        offsets = offsets_in(table, schema, backend.asarray)
     if offsets is not None:
         offsets = as_offsets(offsets, n_rows, goal.loss.n_outputs)
         goal.loss.check_offsets(offsets)
@@ -193,6 +201,17 @@ def read(
         None,
         groups,
     )
+
+
+def _with_offset(schema: Schema, task: Task, offsets: Array | None, is_earlier: bool) -> Schema:
+    """The schema of the training rows, with the column that `offset_column` gives."""
+    column = task.given.get("offset_column")
+    if column is not None and offsets is not None:
+        raise ValueError(f"The offset is given twice: in the column {column!r} of X, and as offset=")
+    own = replace(schema, offset_feature=None) if column is None else with_offset_column(schema, column)
+    if is_earlier and own != schema:
+        raise ValueError("warm_start cannot change offset_column: the model keeps the columns it has")
+    return own
 
 
 def _require_measurements(outcomes: Outcomes, is_trained_on: bool) -> None:

@@ -44,7 +44,8 @@ def read_all(
             own = read(eval_set.opened(reducer), task, backend, reducer, examples.schema, examples.goal)
             if (own.outcomes.offsets is None) != (examples.outcomes.offsets is None):
                 raise ValueError(
-                    "it must be a Dataset with an offset exactly when the training rows have one"
+                    "it must be a Dataset with an offset exactly when the training rows have one. "
+                    "With offset_column=, every X brings its own"
                 )
             watched[f"validation_{number}"] = own.weighted(class_weights)
     return examples.weighted(class_weights), watched

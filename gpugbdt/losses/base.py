@@ -111,7 +111,10 @@ class Loss:
     def check_offsets(self, offsets: Array) -> None:
         """Refuse offsets, of shape (rows, 1 or outputs), that cannot be meant."""
         if self.link is Link.SOFTMAX and offsets.shape[1] == 1:
-            raise ValueError("offset needs a column for each class: the same one for all changes nothing")
+            raise ValueError(
+                "offset needs a column for each class: the same one for all changes nothing. "
+                "Pass offset= of shape (rows, classes), without offset_column"
+            )
 
     def offsets_by_output(self, offsets: Array) -> Array:
         """The user's offsets of shape (rows, 1 or outputs), as they are added to the raw scores."""

@@ -9,12 +9,13 @@ import numpy as np
 from gpugbdt.arrays import Array
 from gpugbdt.backends.interface import Backend
 from gpugbdt.features.derived import Derived
-from gpugbdt.features.table import Derivation
+from gpugbdt.features.table import Derivation, DerivedTable
 from gpugbdt.lazy import cached_property
 from gpugbdt.losses.base import Link, Loss
 from gpugbdt.model.intervals import Margins
 from gpugbdt.structures.forest import Forest
 from gpugbdt.structures.table import Table
+from gpugbdt.tables.offset_column import offsets_in
 from gpugbdt.tables.reader import TableReader
 from gpugbdt.tables.schema import Schema
 from gpugbdt.tables.vectors import as_offsets
@@ -101,17 +102,24 @@ class Model:
     def first_rounds(self, n_rounds: int) -> Self:
         return replace(self, forest=self.forest.first_rounds(n_rounds))
 
-    def starting_scores(self, n_rows: int, offset: Any, backend: Backend) -> Array:
-        """Raw scores of shape (rows, outputs) before any tree, with the offset as the user gives it."""
+    def starting_scores(self, table: Table, offset: Any, backend: Backend) -> Array:
+        """Raw scores of shape (rows, outputs) before any tree. A given offset replaces the table's own."""
+        n_rows = table.shape[0]
+        if self.needs_offset and offset is None:
+            offset = self._offsets_in(table, backend)
         if offset is not None:
             offset = self.loss.offsets_by_output(
                 backend.asarray(as_offsets(offset, n_rows, self.loss.n_outputs))
             )
-        elif self.needs_offset:
-            raise ValueError(
-                "This model was fitted with an offset, so it needs offset= to predict. Pass 0 for none"
-            )
         return starting_scores(self.base_scores, n_rows, offset, backend)
+
+    def _offsets_in(self, table: Table, backend: Backend) -> Array:
+        if self.schema.offset_feature is None:
+            raise ValueError(
+                "This model was fitted with an offset, so it needs offset= to predict. Pass 0 for none. "
+                "For scikit-learn's tools, which pass only X, put the offset in X and fit with offset_column="
+            )
+        return offsets_in(table.table if type(table) is DerivedTable else table, self.schema, backend.asarray)
 
     def add_rounds(self, first: int, end: int, table: Table, scores: Array, backend: Backend) -> None:
         """Add the trees of these rounds to raw scores of shape (rows, outputs)."""
@@ -123,7 +131,7 @@ class Model:
             backend.add_trees(self.forest, trees, block, scores[row : (row := row + block.shape[0]), :])
 
     def raw_scores(self, table: Table, offset: Any, backend: Backend, n_rounds: int | None = None) -> Array:
-        scores = self.starting_scores(table.shape[0], offset, backend)
+        scores = self.starting_scores(table, offset, backend)
         trees = self.forest.trees_of(0, n_rounds) if n_rounds else range(self.forest.n_trees)
         self._add_trees(trees, table, scores, backend)
         return scores

@@ -55,6 +55,7 @@ def describe_model(model: Model) -> dict[str, Any]:
         "loss": describe_loss(model.loss),
         "classes": model.classes,
         "needs_offset": bool(model.needs_offset),
+        **({} if schema.offset_feature is None else {"offset_column": schema.offset_feature}),
         "base_scores": np.asarray(model.base_scores, np.float64),
         "margins": describe_margins(model.margins),
         "trees": describe_forest(model.forest),
@@ -95,6 +96,13 @@ def model_from(document: Any) -> Model:
     if "refuses_sparse" in document:
         schema = replace(schema, refuses_sparse=member(document, "refuses_sparse", bool))
     needs_offset, margins = member(document, "needs_offset", bool), document.get("margins", [])
+    if "offset_column" in document:
+        feature = member(document, "offset_column", int)
+        expect(
+            needs_offset and 0 <= feature < schema.n_features and schema.column(feature) == ColumnType(),
+            '"offset_column" must be the position of a column of numbers, in a model that "needs_offset"',
+        )
+        schema = replace(schema, offset_feature=feature)
     return Model(
         schema, loss, base_scores, forest, classes, needs_offset, derived, margins_from(margins, loss)
     )

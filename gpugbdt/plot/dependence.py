@@ -27,22 +27,24 @@ def partial_dependence(
 ) -> Axes:
     """The mean prediction for X's rows when `feature`, a name or a position, is set to each of its values.
 
-    A category shows its 25 commonest levels, and a gap is shown if X has any. An offset is taken as 0.
+    A category shows its 25 commonest levels, and a gap is shown if X has any. An offset is taken as 0,
+    unless it is a column of X.
     """
     fitted = model_of(model)
     schema, (place, about) = fitted.schema, chosen_output(fitted, output)
     column = schema.position_of(feature, "feature")
     rows, cells = _sample(fitted, X, column)
     present, backend = cells[~np.isnan(cells)], selection.select_backend("cpu", model.kernels, model.n_jobs)
+    offset = 0.0 if schema.offset_feature is None else None
 
     def mean_at(value: float) -> float:
         rows[:, column] = value
-        scores = fitted.raw_scores(fitted.as_trees_read(ArrayTable(rows), backend), 0.0, backend)
+        scores = fitted.raw_scores(fitted.as_trees_read(ArrayTable(rows), backend), offset, backend)
         return float(fitted.linked(scores, backend)[:, place].mean())
 
     name = wrap(inspection.shown_name(fitted, column), 2 * LABEL_WIDTH, 1)
     measure = f"Mean {'prediction' if fitted.classes is None else 'probability'}{about}"
-    measure += ", at offset 0" * fitted.needs_offset
+    measure += ", at offset 0" * (fitted.needs_offset and offset == 0)
     has_gaps, kind, levels = len(present) < len(cells), schema.kind_of(column), schema.levels[column]
     if levels is not None:
         codes, counts = np.unique(present.astype(np.int64), return_counts=True)

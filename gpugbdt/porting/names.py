@@ -45,6 +45,7 @@ PARAMETERS = {
         "categorical_features",
         "cat_features",
     ),
+    "offset_column": ("", "", "", ""),
     "monotone_constraints": (
         "monotone_constraints",
         "monotone_constraints",
@@ -153,7 +154,8 @@ NO_COUNTERPART = {
 
 FIT_ARGUMENTS = {
     "base_margin init_score baseline": (
-        "Use `offset`. It adds to the fitted constant, and `predict` needs one too."
+        "Use `offset`, or put it in `X` and give the constructor `offset_column`. It adds to the fitted "
+        "constant, and `predict` needs one too."
     ),
     "weight": "Use `sample_weight`.",
     "label": "Use `y`.",

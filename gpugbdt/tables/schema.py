@@ -35,6 +35,8 @@ class Schema:
     """The categories whose training rows mostly shared their levels, so new rows should have them too."""
     refuses_sparse: bool = False
     """Whether the trees are XGBoost's, which takes an absent cell of a sparse matrix for missing, not 0."""
+    offset_feature: int | None = None
+    """The numeric column that is added to the raw score, and that no tree splits."""
 
     @classmethod
     def of(cls, names: tuple[str, ...] | None, columns: Sequence[ColumnType]) -> Self:

@@ -55,7 +55,8 @@ def widen(
                 elif column.levels is not None or _is_foreign(column, found):
                     columns[feature] = found.conclude(schema.name_of(feature), feature in listed, lightest)
     warn_of_columns(notes)
-    return replace(Schema.of(schema.names, columns), refuses_sparse=schema.refuses_sparse)
+    wider = Schema.of(schema.names, columns)
+    return replace(wider, refuses_sparse=schema.refuses_sparse, offset_feature=schema.offset_feature)
 
 
 def _was_empty(levels: tuple[Level, ...]) -> bool:

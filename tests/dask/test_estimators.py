@@ -52,6 +52,15 @@ def mailboxes(dask_worker):
     return [name for name in dask_worker.handlers if name.startswith("gpugbdt")]
 
 
+def test_an_offset_column_travels_in_the_partitions(client):
+    frame = X.assign(start=np.linspace(-1, 1, len(X)))
+    rows, y = (dd.from_pandas(own, npartitions=4) for own in (frame, pd.Series(Y, frame.index)))
+    model = DaskGBDTRegressor(offset_column="start", **GROWTH).fit(rows, y, eval_set=[(rows, y)])
+    expected = GBDTRegressor(offset_column="start", **GROWTH).fit(frame, Y)
+    assert_array_equal(model.predict(rows).compute(), expected.predict(frame))
+    assert model.score(rows, y) == expected.score(frame, Y)
+
+
 def test_spreads_and_survival_curves_come_lazily(client):
     y = np.c_[np.exp(Y), np.arange(len(Y)) % 3 > 0]
     rows, times = (da.from_array(own, chunks=(100, -1)) for own in (MATRIX, y))

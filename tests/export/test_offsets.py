@@ -53,3 +53,16 @@ def test_an_explanation_holds_it_in_its_base_values(model):
         export.to_explanation(model, X)
     found = export.to_explanation(model, X, offset=OFFSET)
     assert_allclose(found.base_values + found.values.sum(axis=1), model.predict(X, offset=OFFSET), atol=1e-12)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "normal"])
+def test_onnx_and_explanations_read_an_offset_column(loss):
+    onnxruntime, _ = pytest.importorskip("onnxruntime"), pytest.importorskip("shap")
+    rows = np.c_[OFFSET, X]
+    model = GBDTRegressor(**SETTINGS, loss=loss, offset_column=0).fit(rows, SIGNAL + OFFSET)
+    session = onnxruntime.InferenceSession(export.to_onnx(model).SerializeToString())
+    raw, found = model.predict(rows, raw=True), export.to_explanation(model, rows)
+    assert_allclose(session.run(["raw"], {"X": rows})[0], columns(raw), atol=1e-12)
+    assert_allclose(found.base_values + found.values.sum(axis=1), raw, atol=1e-12)
+    with pytest.raises(ValueError, match="fitted with an offset"):
+        export.to_shap(model)
