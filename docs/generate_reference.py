@@ -47,7 +47,7 @@ ARGUMENTS = {
     "offset": "Added to the raw score: a number, a value for each row, or a column for each output. A model "
     "that was fitted with one needs one to predict. In a prediction, it replaces that of `offset_column`.",
     "qid": "Each row's query, as numbers or text in any order.",
-    "eval_set": "A list of `(X, y)` pairs or of `Dataset`s, on which `eval_metric` is measured.",
+    "eval_set": "An `(X, y)` pair, a `Dataset` or a list of them, on which `eval_metric` is measured.",
     "rounds": "Use only this many rounds, from the first. None is all.",
     "raw": "Give the raw score, before the loss's link turns it into a mean or a probability.",
     "tree": "A tree's number, from 0. Trees come in order of round and then of output.",

@@ -12,6 +12,7 @@ from gpugbdt.boosting.plan import Plan
 from gpugbdt.losses.base import Link
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics.base import Scored
+from gpugbdt.metrics.direction import rewards_good_predictions
 from gpugbdt.structures.bins import BinnedTable
 
 TRAINING, HELD_OUT = "training", "held_out"
@@ -38,6 +39,7 @@ class Monitor:
         for name, watched in sets.items():
             with about(name):
                 self.measures[name] = [metric.prepare(plan.loss, watched.outcomes) for metric in metrics]
+        self._last_metric = metrics[-1]
         self._results: Results = {name: {metric.name: [] for metric in metrics} for name in sets}
         self._series = [named for own in self._results.values() for named in own.items()]
         self.is_device_code = plan.loss.link is not Link.SORT and all(own.is_device_code for own in metrics)
@@ -59,12 +61,28 @@ class Monitor:
     def _measure(self, shift: Array | None = None) -> None:
         """The values always go to the same place, as those of a replayed graph must."""
         place = 0
-        for name, (outcomes, scores, _, rows) in self.sets.items():
-            own = scores if rows is None else outcomes.xp.take(scores, rows, axis=1)
-            scored = Scored(own if shift is None else own + shift, self.loss, outcomes)
+        for name in self.sets:
+            scored = self._scored(name, shift)
             for measure in self.measures[name]:
                 self._latest[place] = measure(scored)
                 place += 1
+
+    def _scored(self, name: str, shift: Array | None = None) -> Scored:
+        outcomes, scores, _, rows = self.sets[name]
+        own = scores if rows is None else outcomes.xp.take(scores, rows, axis=1)
+        return Scored(own if shift is None else own + shift, self.loss, outcomes)
+
+    def check_direction(self) -> None:
+        """Refuse to have stopped early at the lowest value of a function that should be high."""
+        metric, values = self._last_metric, self.values_from(0)
+        if metric.is_direction_stated or not values or values[-1] < values[0]:
+            return
+        name = [*self.sets][-1]
+        if rewards_good_predictions(self.measures[name][-1], self._scored(name)):
+            raise ValueError(
+                f"The metric {metric.name} is higher for better predictions, but early stopping looks for "
+                f"its lowest value. Set {metric.name}.greater_is_better = True, or False if you mean that"
+            )
 
     def values_now(self, shift: Array | None = None) -> list[float]:
         """Of each set and metric in turn, without recording them. `shift` is added to the scores."""

@@ -1,4 +1,4 @@
-"""The progress bar."""
+"""The progress bar, or the lines of a log in its place."""
 
 import sys
 import time
@@ -23,7 +23,10 @@ def is_watched() -> bool:
 class ProgressBar:
     """A watcher for `boost`. It reads the metric, and so waits for the device, only when it redraws."""
 
-    def __init__(self, verbose: bool | None) -> None:
+    def __init__(self, verbose: int | None) -> None:
+        self.rounds_per_line = verbose if verbose and verbose > 1 else None
+        self.logged_rounds = 0
+        verbose = False if self.rounds_per_line else verbose
         is_wanted = is_watched() if verbose is None else verbose
         self.next_draw = time.monotonic() + (0.0 if verbose else QUIET_SECONDS if is_wanted else float("inf"))
         self.bar: Any = None
@@ -33,11 +36,13 @@ class ProgressBar:
     @contextmanager
     def stage(self, training: Stepping, title: str = "", stays: bool = True) -> Iterator[Self]:
         """Each stage of a fit has a line of its own, which is wiped at its end unless it `stays`."""
-        self.options = {"desc": title, "leave": stays}
+        self.options, self.logged_rounds = {"desc": title, "leave": stays}, training.rounds
         try:
             yield self
             if self.is_shown:
                 self._draw(training)
+            if self.rounds_per_line and training.rounds > self.logged_rounds:
+                self._log(training)
         finally:
             if self.bar is not None:
                 self.bar.close()
@@ -46,6 +51,21 @@ class ProgressBar:
     def __call__(self, training: Stepping) -> None:
         if time.monotonic() >= self.next_draw:
             self._draw(training)
+        if self.rounds_per_line and training.rounds % self.rounds_per_line == 0:
+            self._log(training)
+
+    def _log(self, training: Stepping) -> None:
+        """Trials, whose bars would be wiped, get no lines."""
+        if not self.options["leave"]:
+            return
+        values = [
+            f"{rows} {name}={value:.5g}"
+            for rows, own in training.latest().items()
+            for name, value in own.items()
+        ]
+        place = f"{self.options['desc']} round {training.rounds}/{training.plan.n_rounds}".strip()
+        print(place, *values, sep="  ", flush=True)
+        self.logged_rounds = training.rounds
 
     def _draw(self, training: Stepping) -> None:
         if self.bar is None:

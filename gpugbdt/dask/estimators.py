@@ -174,6 +174,10 @@ class DaskGBDTClassifier(GBDTClassifier, DaskEstimator):
         """As `GBDTClassifier.predict_proba`. A Dask collection gives a lazy Dask array."""
         return self._lazily("predict_proba", X, offset, rounds=rounds)
 
+    def predict_log_proba(self, X: Any, *, rounds: int | None = None, offset: Any = None) -> Array:
+        """As `GBDTClassifier.predict_log_proba`. A Dask collection gives a lazy Dask array."""
+        return self._lazily("predict_log_proba", X, offset, rounds=rounds)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy of the predictions, which come to the client with the labels."""
         return self._score(*self._computed(X, y, sample_weight, offset))

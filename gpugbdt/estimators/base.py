@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 from gpugbdt.backends import selection
 from gpugbdt.boosting.progress import ProgressBar
@@ -17,6 +17,9 @@ from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.warm_start import widened
 from gpugbdt.workers.reducer import ALONE, Reducer
 
+Estimator = TypeVar("Estimator", bound="GBDTEstimator")
+"""For `Self`, which Jedi, the completer of notebooks, takes for the base class."""
+
 FITTED_ATTRIBUTES = (
     "model_",
     "parameters_",
@@ -25,6 +28,7 @@ FITTED_ATTRIBUTES = (
     "best_iteration_",
     "cv_score_",
     "members_",
+    "best_score_",
 )
 """Where an estimator keeps each field of `Fitted`."""
 
@@ -36,7 +40,7 @@ class GBDTEstimator(Explaining, Persistence):
 
     @refusing_foreign_arguments
     def fit(
-        self,
+        self: Estimator,
         X: Any,
         y: Any = None,
         sample_weight: Any = None,
@@ -44,11 +48,11 @@ class GBDTEstimator(Explaining, Persistence):
         offset: Any = None,
         eval_set: Any = None,
         groups: Any = None,
-    ) -> Self:
+    ) -> Estimator:
         """Train a model. If this fails, the earlier one stays whole; Ctrl-C keeps the finished rounds.
 
-        `X` may be a `Dataset`. `eval_set` is a list of `(X, y)` pairs or of `Dataset`s. Rows with the same
-        value in `groups` stay together when rows are held out.
+        `X` may be a `Dataset`. `eval_set` is an `(X, y)` pair, a `Dataset`, or a list of them. Rows with the
+        same value in `groups` stay together when rows are held out.
         """
         return self._fit(
             Input.of(X, y, sample_weight=sample_weight, offset=offset, groups=groups), eval_inputs(eval_set)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -15,9 +16,10 @@ from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.fitted import measured_cells, on_host, without_single_output
 from gpugbdt.estimators.foreign_names import refusing_foreign_names
-from gpugbdt.estimators.parameters import FUNCTION, LEVEL, NON_NEGATIVE, Allowed, one_of, parameter
+from gpugbdt.estimators.parameters import FUNCTION, LEVEL, NON_NEGATIVE, Allowed, one_of
 from gpugbdt.fitting.tasks import TWO_CLASS_LOSSES, Classification
 from gpugbdt.losses.base import Link
+from gpugbdt.losses.log_probabilities import log_probabilities
 from gpugbdt.tables.classes import as_indicators
 from gpugbdt.tables.vectors import as_array, holds_numbers
 
@@ -36,9 +38,9 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
 
     _task_type = Classification
 
-    loss: Any = parameter("log_loss", one_of("log_loss", *TWO_CLASS_LOSSES) | FUNCTION)
-    base_score: float | None = parameter(None, PROBABILITY)
-    class_weight: Any = parameter(None, one_of("balanced") | CLASS_WEIGHTS)
+    loss: Annotated[Any, one_of("log_loss", *TWO_CLASS_LOSSES) | FUNCTION] = "log_loss"
+    base_score: Annotated[float | None, PROBABILITY] = None
+    class_weight: Annotated[Any, one_of("balanced") | CLASS_WEIGHTS] = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -51,28 +53,34 @@ class GBDTClassifier(ClassifierMixin, GBDTEstimator):
         loss = self._model.loss
         return np.arange(loss.n_outputs) if loss.has_several_labels else np.asarray(self._model.classes)
 
-    def predict(self, X: Any, *, rounds: int | None = None, raw: bool = False, offset: Any = None) -> Array:
+    def predict(
+        self, X: Any, *, rounds: int | None = None, raw: bool = False, offset: Any = None
+    ) -> np.ndarray:
         """The likeliest class of each row, or 0 or 1 for each label. `raw` gives `decision_function`."""
         scores = without_single_output(self._predictions(X, rounds, True, offset))
         return scores if raw else self._labels(scores)
 
-    def predict_proba(self, X: Any, *, rounds: int | None = None, offset: Any = None) -> Array:
+    def predict_proba(self, X: Any, *, rounds: int | None = None, offset: Any = None) -> np.ndarray:
         """The probability of each class or label, as (rows, classes)."""
         return every_class(self._predictions(X, rounds, False, offset))
 
-    def decision_function(self, X: Any, *, rounds: int | None = None, offset: Any = None) -> Array:
+    def predict_log_proba(self, X: Any, *, rounds: int | None = None, offset: Any = None) -> np.ndarray:
+        """The logarithm of `predict_proba`, which stays finite where a probability rounds to 0."""
+        return self._predictions(X, rounds, False, offset, partial(log_probabilities, self._model.loss))
+
+    def decision_function(self, X: Any, *, rounds: int | None = None, offset: Any = None) -> np.ndarray:
         """Raw scores: (rows) for two classes, and otherwise (rows, classes)."""
         return self.predict(X, rounds=rounds, raw=True, offset=offset)
 
-    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """`predict` after each round."""
         return map(self._labels, self.staged_decision_function(X, offset=offset))
 
-    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """`predict_proba` after each round."""
         return map(every_class, self._stages(X, False, offset))
 
-    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """`decision_function` after each round."""
         return map(without_single_output, self._stages(X, True, offset))
 

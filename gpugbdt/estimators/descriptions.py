@@ -8,6 +8,8 @@ import textwrap
 from dataclasses import fields
 from typing import Any, NamedTuple, TypeVar
 
+from gpugbdt.estimators.parameters import allowed_for
+
 Estimator = TypeVar("Estimator", bound=type)
 
 CHOSEN = "None leaves it to the data."
@@ -83,14 +85,14 @@ MEANINGS = {
         "`n_estimators` is given.",
         "eval_metric": "What is measured after each round. None is the loss's own metric. A function takes "
         "`(y, prediction, weight)`, and `qid` for a ranker, and returns a number. Lower is better unless "
-        "it has `greater_is_better = True`.",
+        "it has `greater_is_better = True`. A scikit-learn scorer brings its own direction.",
         "early_stopping_rounds": "Stop once the last metric on the last set of rows has not improved for "
         "this many rounds, and cut the model to the best round.",
         "validation_fraction": "The share of the rows that early stopping holds out. None is 0.1 without an "
         "`eval_set`, and no rows with one.",
         "callbacks": "Functions that are given a `Progress` after each round. Returning True stops the fit.",
         "verbose": "Whether to show a progress bar. None shows it for a long fit at a terminal or in a "
-        "notebook.",
+        "notebook. An integer from 2 prints a line every that many rounds in its place.",
     },
     "Where it runs": {
         "device": "Where to train. 'auto' is the GPU if there is one. The model is the same on any device.",
@@ -110,6 +112,8 @@ ATTRIBUTES = {
     "n_estimators_": "The number of rounds in the model.",
     "best_iteration_": "With early stopping, the best round, counted from 0, which is the model's last. "
     "Otherwise None.",
+    "best_score_": "With early stopping, the value at that round of the metric that it followed. Otherwise "
+    "None, as in a model of format version 1.",
     "evals_result_": "Each metric after each round of the latest fit, as `evals_result_[rows][metric]`. "
     "`rows` is 'validation_0' and so on, 'held_out' or 'training'.",
     "feature_importances_": "Each feature's share of the gain of all splits.",
@@ -132,7 +136,7 @@ class Entry(NamedTuple):
 def parameter_entries(estimator: type) -> list[Entry]:
     declared = {field.name: field for field in fields(estimator)}
     return [
-        Entry(name, group, declared[name].default, declared[name].metadata["allowed"].description, meaning)
+        Entry(name, group, declared[name].default, allowed_for(declared[name]).description, meaning)
         for group, meanings in MEANINGS.items()
         for name, meaning in meanings.items()
         if name in declared

@@ -22,7 +22,7 @@ class Explaining(FittedEstimator):
         """For each feature, the total "gain" of its splits, their total "cover", or their "count"."""
         return credit.importances(self._model, kind)
 
-    def shap_values(self, X: Any, *, background: Any = None) -> Array:
+    def shap_values(self, X: Any, *, background: Any = None) -> np.ndarray:
         """Exact SHAP values of the raw score, as (rows, features + 1), with the expected score last.
 
         A model with several outputs adds an axis for them at the end. An offset is left out. With
@@ -44,7 +44,7 @@ class Explaining(FittedEstimator):
         values = np.atleast_3d(to_host(self.shap_values(X, background=background)))[:, :-1, place]
         return reasons.top_reasons(model, X, values, int(n), -1.0 if lowering else 1.0)
 
-    def shap_interactions(self, X: Any) -> Array:
+    def shap_interactions(self, X: Any) -> np.ndarray:
         """`shap_values` shared out among pairs of features, as (rows, features + 1, features + 1)."""
         return self._explain(X, interactions=True)
 

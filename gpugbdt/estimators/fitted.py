@@ -29,6 +29,7 @@ class FittedEstimator(Parameters):
     parameters_: dict[str, Any]
     evals_result_: dict[str, dict[str, list[float]]]
     best_iteration_: int | None
+    best_score_: float | None
     cv_score_: float | None
     members_: list[dict[str, Any]] | None
     _saved_device: str
@@ -78,7 +79,7 @@ class FittedEstimator(Parameters):
         """One if-then line for each leaf of a tree."""
         return inspection.rules(self._model, tree)
 
-    def apply(self, X: Any) -> Array:
+    def apply(self, X: Any) -> np.ndarray:
         """Each row's leaf in each tree, as (rows, trees), numbered as in `trees_table`."""
         model, table, backend = self._read(X)
         forest, xp = model.forest, backend.xp

@@ -3,9 +3,9 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, fields
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -16,6 +16,8 @@ from gpugbdt.fitting.strategy import TREE_PER_OUTPUT, VECTOR_LEAVES
 from gpugbdt.fitting.tree_rules import is_list
 from gpugbdt.porting import advice
 from gpugbdt.tables.vectors import MAX_TARGET
+
+Estimator = TypeVar("Estimator", bound="Parameters")
 
 
 class Allowed(NamedTuple):
@@ -82,60 +84,62 @@ DEVICE = Allowed(
 )
 
 
-def parameter(default: Any, allowed: Allowed) -> Any:
-    return field(default=default, metadata={"allowed": allowed | NONE if default is None else allowed})
+def allowed_for(declared: Field[Any]) -> Allowed:
+    """It is kept in the annotation, so that an editor shows the parameter's plain default."""
+    allowed = get_args(declared.type)[1]
+    return allowed | NONE if declared.default is None else allowed
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Parameters(BaseEstimator):
     """Where None means "chosen from the data", `fitting/defaults.py` chooses."""
 
-    effort: str = parameter("normal", one_of("normal", "high"))
-    n_estimators: int | None = parameter(None, integer(1))
-    learning_rate: float | None = parameter(None, POSITIVE)
-    base_score: float | None = parameter(None, TARGET)
-    warm_start: bool = parameter(False, FLAG)
+    effort: Annotated[str, one_of("normal", "high")] = "normal"
+    n_estimators: Annotated[int | None, integer(1)] = None
+    learning_rate: Annotated[float | None, POSITIVE] = None
+    base_score: Annotated[float | None, TARGET] = None
+    warm_start: Annotated[bool, FLAG] = False
 
-    max_depth: int | str | None = parameter("auto", integer(1) | one_of("auto") | NONE)
-    max_leaf_nodes: int | None = parameter(None, integer(2, 2**17))
-    min_samples_split: int = parameter(2, integer(2))
-    min_samples_leaf: int = parameter(1, integer(1))
-    max_bin: int = parameter(256, integer(2, 65_535))
-    multi_strategy: str | None = parameter(None, one_of(TREE_PER_OUTPUT, VECTOR_LEAVES))
+    max_depth: Annotated[int | str | None, integer(1) | one_of("auto") | NONE] = "auto"
+    max_leaf_nodes: Annotated[int | None, integer(2, 2**17)] = None
+    min_samples_split: Annotated[int, integer(2)] = 2
+    min_samples_leaf: Annotated[int, integer(1)] = 1
+    max_bin: Annotated[int, integer(2, 65_535)] = 256
+    multi_strategy: Annotated[str | None, one_of(TREE_PER_OUTPUT, VECTOR_LEAVES)] = None
 
-    reg_lambda: float | None = parameter(None, NON_NEGATIVE)
-    reg_alpha: float = parameter(0.0, NON_NEGATIVE)
-    gamma: float = parameter(0.0, NON_NEGATIVE)
-    min_child_weight: float | None = parameter(None, NON_NEGATIVE)
-    max_delta_step: float | None = parameter(None, NON_NEGATIVE)
-    category_smoothing: float | None = parameter(None, NON_NEGATIVE)
+    reg_lambda: Annotated[float | None, NON_NEGATIVE] = None
+    reg_alpha: Annotated[float, NON_NEGATIVE] = 0.0
+    gamma: Annotated[float, NON_NEGATIVE] = 0.0
+    min_child_weight: Annotated[float | None, NON_NEGATIVE] = None
+    max_delta_step: Annotated[float | None, NON_NEGATIVE] = None
+    category_smoothing: Annotated[float | None, NON_NEGATIVE] = None
 
-    subsample: float | None = parameter(None, FRACTION)
-    colsample_bytree: float = parameter(1.0, FRACTION)
-    max_features: int | float | str | None = parameter(None, integer(1) | FRACTION | one_of("sqrt", "log2"))
-    splitter: str | None = parameter(None, one_of("best", "random"))
-    random_state: int | np.random.RandomState | None = parameter(None, integer(0, 2**32 - 1) | RANDOM_STATE)
+    subsample: Annotated[float | None, FRACTION] = None
+    colsample_bytree: Annotated[float, FRACTION] = 1.0
+    max_features: Annotated[int | float | str | None, integer(1) | FRACTION | one_of("sqrt", "log2")] = None
+    splitter: Annotated[str | None, one_of("best", "random")] = None
+    random_state: Annotated[int | np.random.RandomState | None, integer(0, 2**32 - 1) | RANDOM_STATE] = None
 
-    categorical_features: Any = parameter(None, LIST)
-    offset_column: str | int | None = parameter(None, COLUMN_NAME | integer(0))
-    monotone_constraints: Any = parameter(None, COLLECTION)
-    interaction_constraints: Any = parameter(None, LIST)
-    derived_features: Any = parameter(
-        None, OFF | list_of(one_of(*KINDS), " and ".join(map(repr, KINDS)), least=0)
-    )
+    categorical_features: Annotated[Any, LIST] = None
+    offset_column: Annotated[str | int | None, COLUMN_NAME | integer(0)] = None
+    monotone_constraints: Annotated[Any, COLLECTION] = None
+    interaction_constraints: Annotated[Any, LIST] = None
+    derived_features: Annotated[
+        Any, OFF | list_of(one_of(*KINDS), " and ".join(map(repr, KINDS)), least=0)
+    ] = None
 
-    cv: Any = parameter(None, integer(2, 1000) | LEVEL | SPLITTER)
-    eval_metric: Any = parameter(None, METRIC | list_of(METRIC, "them"))
-    early_stopping_rounds: int | None = parameter(None, integer(1))
-    validation_fraction: float | None = parameter(None, LEVEL)
-    callbacks: Any = parameter(None, list_of(FUNCTION, "functions", least=0))
-    verbose: bool | None = parameter(None, FLAG)
+    cv: Annotated[Any, integer(2, 1000) | LEVEL | SPLITTER] = None
+    eval_metric: Annotated[Any, METRIC | list_of(METRIC, "them")] = None
+    early_stopping_rounds: Annotated[int | None, integer(1)] = None
+    validation_fraction: Annotated[float | None, LEVEL] = None
+    callbacks: Annotated[Any, list_of(FUNCTION, "functions", least=0)] = None
+    verbose: Annotated[int | None, FLAG | integer(2)] = None
 
-    device: str = parameter("auto", DEVICE)
-    kernels: str = parameter("tuned", one_of("tuned", "reference"))
-    n_jobs: int | None = parameter(None, integer(1, 4096) | integer(-4096, -1))
+    device: Annotated[str, DEVICE] = "auto"
+    kernels: Annotated[str, one_of("tuned", "reference")] = "tuned"
+    n_jobs: Annotated[int | None, integer(1, 4096) | integer(-4096, -1)] = None
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self: Estimator, **params: Any) -> Estimator:
         """Change the parameters that `params` names. If a name is unknown, none changes."""
         known = frozenset(self._get_param_names())
         if not all(name.partition("__")[0] in known for name in params):
@@ -147,7 +151,7 @@ class Parameters(BaseEstimator):
         given, foreign = {}, advice.on_values({own.name: getattr(self, own.name) for own in fields(self)})
         edits = advice.edits(foreign) if foreign else ""
         for declared in fields(self):
-            allowed, value = declared.metadata["allowed"], getattr(self, declared.name)
+            allowed, value = allowed_for(declared), getattr(self, declared.name)
             if not allowed.accepts(value):
                 raise ValueError(f"{declared.name} must be {allowed.description}, not {value!r}{edits}")
             if isinstance(value, np.random.RandomState):

@@ -2,12 +2,13 @@
 
 import os
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from gpugbdt.estimators.fitted import FittedEstimator
+from gpugbdt.estimators.parameters import allowed_for
 from gpugbdt.fitting.strategy import TREE_PER_OUTPUT
 from gpugbdt.losses.survival import SurvivalLoss
 from gpugbdt.model.saving import describe_classes, describe_model, model_from
@@ -23,6 +24,11 @@ from gpugbdt.model.saving_json import (
 )
 from gpugbdt.porting.files import advice_on_file
 
+if TYPE_CHECKING:
+    from gpugbdt.estimators.any_estimator import AnyEstimator
+else:
+    AnyEstimator = Any
+
 ESTIMATORS = ("GBDTRegressor", "GBDTClassifier", "GBDTRanker", "GBDTSurvival")
 
 CODE_PARAMETERS = ("loss", "eval_metric", "callbacks", "cv")
@@ -31,6 +37,7 @@ RECORDS_OF_FIT: dict[str, tuple[type, ...]] = {
     "parameters_": (dict,),
     "evals_result_": (dict,),
     "best_iteration_": (int, type(None)),
+    "best_score_": (float, type(None)),
     "cv_score_": (float, type(None)),
     "members_": (list, type(None)),
 }
@@ -86,7 +93,7 @@ class Persistence(FittedEstimator):
         super().__setstate__(state)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str]) -> AnyEstimator:
     """The estimator that `save` wrote. The file is checked in full, and nothing in it is run."""
     try:
         return _estimator_from(read_json(path))
@@ -102,7 +109,7 @@ def _estimator_from(document: Any) -> Any:
     has_kinds = model.classes is not None, isinstance(model.loss, SurvivalLoss)
     expect(kinds == has_kinds, f"a {name} cannot have this loss")
 
-    allowed = {field.name: field.metadata["allowed"] for field in fields(estimator)}
+    allowed = {field.name: allowed_for(field) for field in fields(estimator)}
     for parameter, plain in member(document, "parameters", dict).items():
         expect(parameter in allowed, f"a {name} has no parameter {parameter!r}")
         value = from_plain(plain)
@@ -128,7 +135,7 @@ def _with_later_records(records: dict[str, Any]) -> dict[str, Any]:
     parameters = {"cv": None, "derived_features": False, "multi_strategy": TREE_PER_OUTPUT} | records[
         "parameters_"
     ]
-    return {"cv_score_": None, "members_": None} | records | {"parameters_": parameters}
+    return dict.fromkeys(("best_score_", "cv_score_", "members_")) | records | {"parameters_": parameters}
 
 
 def _accepts(allowed: Any, value: Any) -> bool:

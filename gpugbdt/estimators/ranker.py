@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from gpugbdt.arrays import Array
+import numpy as np
+
 from gpugbdt.boosting.training import transposed
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.fitted import without_single_output
 from gpugbdt.estimators.foreign_names import refusing_foreign_arguments, refusing_foreign_names
-from gpugbdt.estimators.parameters import FUNCTION, one_of, parameter
+from gpugbdt.estimators.parameters import FUNCTION, one_of
 from gpugbdt.fitting.dataset import Input, eval_inputs
 from gpugbdt.fitting.examples import read
 from gpugbdt.fitting.tasks import Goal, Ranking
@@ -26,7 +27,7 @@ class GBDTRanker(GBDTEstimator):
 
     _task_type = Ranking
 
-    loss: Any = parameter("lambdarank", one_of("lambdarank") | FUNCTION)
+    loss: Annotated[Any, one_of("lambdarank") | FUNCTION] = "lambdarank"
 
     @refusing_foreign_arguments
     def fit(
@@ -50,11 +51,13 @@ class GBDTRanker(GBDTEstimator):
             eval_inputs(eval_set),
         )
 
-    def predict(self, X: Any, *, rounds: int | None = None, raw: bool = False, offset: Any = None) -> Array:
+    def predict(
+        self, X: Any, *, rounds: int | None = None, raw: bool = False, offset: Any = None
+    ) -> np.ndarray:
         """Each row's score. A ranker has no link, so they are the raw scores."""
         return without_single_output(self._predictions(X, rounds, raw, offset))
 
-    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """The scores after each round."""
         return map(without_single_output, self._stages(X, False, offset))
 

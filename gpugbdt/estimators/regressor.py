@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, Literal, overload
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -15,7 +15,7 @@ from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.fitted import measured_cells, on_host, without_single_output
 from gpugbdt.estimators.foreign_names import refusing_foreign_names
-from gpugbdt.estimators.parameters import FINITE, FUNCTION, LEVEL, Allowed, list_of, one_of, parameter
+from gpugbdt.estimators.parameters import FINITE, FUNCTION, LEVEL, Allowed, list_of, one_of
 from gpugbdt.fitting.regression_task import Regression
 from gpugbdt.losses.base import Link
 from gpugbdt.losses.spread import Normal
@@ -36,15 +36,42 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
 
     _task_type = Regression
 
-    loss: Any = parameter("squared_error", LOSS)
-    quantile: Any = parameter(None, LEVEL | list_of(LEVEL, "such levels"))
-    tweedie_power: float | None = parameter(None, POWER)
+    loss: Annotated[Any, LOSS] = "squared_error"
+    quantile: Annotated[Any, LEVEL | list_of(LEVEL, "such levels")] = None
+    tweedie_power: Annotated[float | None, POWER] = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = self.loss != "normal"
         tags.target_tags.positive_only = self.loss in POSITIVE_LOSSES
         return tags
+
+    @overload
+    def predict(
+        self,
+        X: Any,
+        *,
+        rounds: int | None = None,
+        raw: bool = False,
+        offset: Any = None,
+        return_std: Literal[False] = False,
+    ) -> np.ndarray: ...
+
+    @overload
+    def predict(
+        self,
+        X: Any,
+        *,
+        rounds: int | None = None,
+        raw: bool = False,
+        offset: Any = None,
+        return_std: Literal[True],
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+
+    @overload
+    def predict(
+        self, X: Any, *, rounds: int | None = None, raw: bool = False, offset: Any = None, return_std: bool
+    ) -> Any: ...
 
     def predict(
         self,
@@ -54,7 +81,7 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         raw: bool = False,
         offset: Any = None,
         return_std: bool = False,
-    ) -> Array:
+    ) -> Any:
         """The predictions, as (rows) or (rows, outputs). `raw` skips the link.
 
         With `return_std`, a model of the 'normal' loss gives a pair: the means and the standard deviations.
@@ -72,7 +99,7 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
             raise ValueError("raw=True gives the mean and the log of the spread, so it takes no return_std")
         return self._predictions(X, rounds, False, offset, loss.means_and_spreads)
 
-    def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> np.ndarray:
         """The lower and upper ends of intervals that hold the share `coverage` of new rows' targets.
 
         They are (rows, 2), or (rows, targets, 2), and are calibrated on the rows that the fit held out.
@@ -91,7 +118,7 @@ class GBDTRegressor(RegressorMixin, GBDTEstimator):
         ends = self._predictions(X, None, False, offset, partial(interval_ends, model.loss, sizes))
         return ends if len(sizes) == 1 else ends.reshape(len(ends), len(sizes), 2)
 
-    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """The predictions after each round."""
         return map(without_single_output, self._stages(X, False, offset))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.fitted import on_host, without_single_output
 from gpugbdt.estimators.foreign_names import refusing_foreign_names
-from gpugbdt.estimators.parameters import one_of, parameter
+from gpugbdt.estimators.parameters import one_of
 from gpugbdt.fitting.survival_task import SURVIVAL_LOSSES, Survival, times_and_events
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.losses.survival import SurvivalLoss
@@ -35,17 +35,19 @@ class GBDTSurvival(GBDTEstimator):
 
     _task_type = Survival
 
-    loss: str = parameter("cox", one_of(*SURVIVAL_LOSSES))
+    loss: Annotated[str, one_of(*SURVIVAL_LOSSES)] = "cox"
 
-    def predict(self, X: Any, *, rounds: int | None = None, raw: bool = False, offset: Any = None) -> Array:
+    def predict(
+        self, X: Any, *, rounds: int | None = None, raw: bool = False, offset: Any = None
+    ) -> np.ndarray:
         """Each row's risk: its log hazard ratio under 'cox', and minus its log median time under 'aft'."""
         return without_single_output(self._predictions(X, rounds, raw, offset))
 
-    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """The risks after each round."""
         return map(without_single_output, self._stages(X, False, offset))
 
-    def predict_survival(self, X: Any, times: Any, *, offset: Any = None) -> Array:
+    def predict_survival(self, X: Any, times: Any, *, offset: Any = None) -> np.ndarray:
         """Each row's chance of no event up to and at each of the `times`, as (rows, times)."""
         loss, times = self._model.loss, as_reals(np.atleast_1d(np.asarray(on_host(times))), "times")
         if times.ndim > 1:

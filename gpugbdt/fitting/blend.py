@@ -144,7 +144,8 @@ class Blending:
         for name, rows in watched.items():
             scored = Scored(scores_of(model, rows), loss, rows.outcomes)
             results[name] = {
-                own.name: [float(own.prepare(loss, rows.outcomes)(scored))] for own in task.metrics(loss)
+                own.name: [float(own.prepare(loss, rows.outcomes)(scored))]
+                for own in task.metrics(examples.goal)
             }
         members = [
             {

@@ -104,4 +104,12 @@ def eval_inputs(eval_set: Any) -> list[Input]:
         isinstance(entry, Dataset) or (isinstance(entry, tuple | list) and len(entry) == 2) for entry in sets
     ):
         return [Input.of(entry) if isinstance(entry, Dataset) else Input.of(*entry) for entry in sets]
-    raise ValueError("eval_set must be a list of (X, y) pairs or of Datasets, such as [(X_valid, y_valid)]")
+    if (
+        isinstance(sets, tuple)
+        and len(sets) == 2
+        and not any(isinstance(own, Dataset | tuple) for own in sets)
+    ):
+        return [Input.of(*sets)]
+    raise ValueError(
+        "eval_set must be an (X, y) pair, a Dataset or a list of them, like [(X_valid, y_valid)]"
+    )

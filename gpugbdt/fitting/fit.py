@@ -99,7 +99,9 @@ def set_up(
     min_rounds = 1
     if given["early_stopping_rounds"] and not given["learning_rate"] and loss.n_classes:
         min_rounds = (
-            1 if task.metrics(loss)[-1].is_smooth else round(MIN_JUDGED_LENGTH / parameters["learning_rate"])
+            1
+            if task.metrics(examples.goal)[-1].is_smooth
+            else round(MIN_JUDGED_LENGTH / parameters["learning_rate"])
         )
     (examples, is_held_out), model = hold_out(parameters, examples), earlier.model if earlier else None
     run = start(parameters, task, examples, eval_sets, is_held_out, model, min_rounds=min_rounds)

@@ -47,7 +47,7 @@ def make_plan(
         gamma=float(parameters["gamma"]),
         monotone=monotone,
         interaction_sets=sets,
-        metrics=task.metrics(loss),
+        metrics=task.metrics(examples.goal),
         watches_training=parameters["eval_metric"] is not None and not has_other_rows,
         patience=parameters["early_stopping_rounds"],
         has_vector_leaves=has_vector_leaves(parameters, loss),

@@ -36,6 +36,7 @@ class Fitted(NamedTuple):
     best_iteration: int | None
     cv_score: float | None
     members: list[dict[str, Any]] | None = None
+    best_score: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +62,11 @@ class Run:
     def fitted(self, best_rounds: int | None = None) -> Fitted:
         """With early stopping, the model ends at its own best round unless it is given another."""
         training, model, results = self.training, self.model(), self.evals_result()
-        parameters, best_iteration = self.parameters, None
+        parameters, best_iteration, best_score = self.parameters, None, None
         if training.plan.patience:
             model = model.first_rounds(min(best_rounds or training.stopping.best_rounds(), training.rounds))
             best_iteration = model.forest.n_rounds - 1
+            best_score = training.stopping.value_after(model.forest.n_rounds)
         if training.plan.min_rounds > 1:
             # Passed back, the rate would be a given one, under which any round may be the best.
             parameters = parameters | {"n_estimators": model.forest.n_rounds, "early_stopping_rounds": None}
@@ -76,11 +78,16 @@ class Run:
                 for curve in (curve for metrics in results.values() for curve in metrics.values()):
                     curve[-1] = next(corrected)
         model = with_baseline(model, self.examples)
-        return Fitted(model, parameters, self.examples.backend.name, results, best_iteration, self.cv_score)
+        device = self.examples.backend.name
+        return Fitted(
+            model, parameters, device, results, best_iteration, self.cv_score, best_score=best_score
+        )
 
     def finished(self, best_rounds: int | None = None) -> Fitted:
         """`fitted` with its margins. Every worker must ask, which a callback's snapshot cannot."""
         fitted, training = self.fitted(best_rounds), self.training
+        if training.plan.patience:
+            training.monitor.check_direction()
         model, margins = fitted.model, self.margins if training.rounds == training.plan.n_rounds else ()
         if self.judges:
             margins = measure_margins(model.loss, [self.judges.outcomes], [scores_of(model, self.judges)])

@@ -76,10 +76,9 @@ class Task(ABC):
     def gives_intervals(self, loss: Loss) -> bool:
         return False
 
-    def metrics(self, loss: Loss) -> list[Metric]:
-        return choose_metrics(as_list(self.given["eval_metric"]), self.known_metrics()) or [
-            self.own_metric(loss)
-        ]
+    def metrics(self, goal: Goal) -> list[Metric]:
+        chosen = choose_metrics(as_list(self.given["eval_metric"]), self.known_metrics(), goal.classes)
+        return chosen or [self.own_metric(goal.loss)]
 
     def check_queries(self, outcomes: Outcomes) -> None:
         if outcomes.query_ids is not None:

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 from gpugbdt.estimators.classifier import GBDTClassifier
+from gpugbdt.estimators.persistence import AnyEstimator
 from gpugbdt.estimators.ranker import GBDTRanker
 from gpugbdt.estimators.regressor import GBDTRegressor
 from gpugbdt.fitting.run import Fitted
@@ -28,7 +29,7 @@ from gpugbdt.tables.schema import ColumnType, Schema
 from gpugbdt.tables.tally import MANY_LEVELS, level_order
 
 
-def import_model(source: Any, X: Any = None, *, has_offset: bool = False) -> Any:
+def import_model(source: Any, X: Any = None, *, has_offset: bool = False) -> AnyEstimator:
     """Our estimator with the trees of `source`: a fitted XGBoost, LightGBM or scikit-learn boosting model,
     or the path of an XGBoost or LightGBM file.
 

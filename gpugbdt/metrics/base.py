@@ -40,6 +40,8 @@ class Metric(NamedTuple):
     """False if it may stand still, or be at its best, while the first trees have hardly moved the scores."""
     follows_path: bool = False
     """Whether it adds up small steps from the first scores that it measured."""
+    is_direction_stated: bool = True
+    """False for a function of the user's without `greater_is_better`."""
 
 
 def overall_mean(values: Array, outcomes: Outcomes) -> Array:

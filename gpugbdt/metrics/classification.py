@@ -61,6 +61,44 @@ def accuracy(loss: Loss, outcomes: Outcomes) -> Measure:
     return measure
 
 
+def _indicators(codes: Array, loss: Loss, outcomes: Outcomes) -> Array:
+    """1 where a row is of an output's class, as (outputs, rows). Two classes and labels are that already."""
+    xp = outcomes.xp
+    if loss.link is not Link.SOFTMAX:
+        return xp.astype(codes, xp.float64, copy=False)
+    return xp.astype(
+        codes == xp.arange(loss.n_outputs, dtype=codes.dtype, device=outcomes.device)[:, None], xp.float64
+    )
+
+
+def brier(loss: Loss, outcomes: Outcomes) -> Measure:
+    """The squared error of the probabilities: summed over more than two classes, and averaged over labels."""
+    actual = _indicators(outcomes.targets, loss, outcomes)
+    factor = float(loss.n_outputs) if loss.link is Link.SOFTMAX else 1.0
+
+    def measure(scored: Scored) -> Array:
+        errors = scored.predictions - actual
+        return factor * overall_mean(errors * errors, outcomes)
+
+    return measure
+
+
+def f1(loss: Loss, outcomes: Outcomes) -> Measure:
+    """Of the second of two classes, or else the mean over the classes or labels that occur or are chosen."""
+    xp, actual = outcomes.xp, _indicators(outcomes.targets, loss, outcomes)
+    actual_shares = outcomes.mean(actual)
+
+    def measure(scored: Scored) -> Array:
+        is_softmax = loss.link is Link.SOFTMAX
+        codes = xp.argmax(scored.scores, axis=0, keepdims=True) if is_softmax else scored.scores > 0
+        chosen = _indicators(codes, loss, outcomes)
+        either = actual_shares + outcomes.mean(chosen)
+        each = 2.0 * outcomes.mean(actual * chosen) / xp.where(either > 0, either, 1.0)
+        return sum_in_order(each) / xp.maximum(sum_in_order(xp.astype(either > 0, xp.float64)), 1.0)
+
+    return measure
+
+
 def _share_of_exact_rows(outcomes: Outcomes) -> Measure:
     """Of the rows with a measured label, those in which every one is right."""
     xp, targets = outcomes.xp, outcomes.targets

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import get_scorer_names
 
 from gpugbdt.arrays import Array
 from gpugbdt.losses.base import Loss
@@ -14,6 +15,7 @@ from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics import classification, regression, survival
 from gpugbdt.metrics.base import Measure, Metric, Scored, perplexity
 from gpugbdt.metrics.ranking import ndcg
+from gpugbdt.metrics.scorers import is_scorer, scorer_metric
 
 ALL_RANKS = 2**31 - 1
 
@@ -21,6 +23,8 @@ CLASS_METRICS = [
     Metric("log_loss", classification.log_loss),
     Metric("exponential", classification.exponential),
     Metric("accuracy", classification.accuracy, greater_is_better=True, is_smooth=False),
+    Metric("brier", classification.brier),
+    Metric("f1", classification.f1, greater_is_better=True, is_smooth=False),
     *(
         Metric(name, prepare, greater_is_better=True, is_device_code=False, is_smooth=False)
         for name, prepare in {
@@ -50,6 +54,7 @@ def regression_metrics(levels: tuple[float, ...], huber_level: float, power: flo
     return [
         Metric("rmse", regression.rmse),
         Metric("mae", regression.mae),
+        Metric("mape", regression.mape),
         Metric("huber", partial(regression.huber, huber_level)),
         Metric("quantile", partial(regression.pinball, levels)),
         Metric("poisson", partial(regression.deviance, 1.0)),
@@ -76,23 +81,33 @@ def as_list(eval_metric: Any) -> list[Any]:
     return list(eval_metric) if isinstance(eval_metric, list | tuple | np.ndarray) else [eval_metric]
 
 
-def choose_metrics(wanted: list[Any], known: list[Metric]) -> list[Metric]:
+def choose_metrics(wanted: list[Any], known: list[Metric], classes: np.ndarray | None = None) -> list[Metric]:
+    """`classes` are a classifier's labels."""
     by_name = {metric.name: metric for metric in known}
     for choice in wanted:
         if not callable(choice) and choice not in by_name:
             raise ValueError(
                 f"eval_metric must be {', '.join(map(repr, by_name))} or a function for this estimator, "
                 f"not {choice!r}"
+                + f". Pass sklearn.metrics.get_scorer({choice!r})"
+                * (choice in get_scorer_names())
             )
-    metrics = [_own_metric(choice) if callable(choice) else by_name[choice] for choice in wanted]
+    metrics = [_own_metric(choice, classes) if callable(choice) else by_name[choice] for choice in wanted]
     names = [metric.name for metric in metrics]
     if len(set(names)) < len(names):
         raise ValueError(f"The metrics of eval_metric need different names, but theirs are {names}")
     return metrics
 
 
-def _own_metric(function: Callable[..., Any]) -> Metric:
+def _own_metric(function: Callable[..., Any], classes: np.ndarray | None) -> Metric:
+    if is_scorer(function):
+        return scorer_metric(function, classes)
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    if str(getattr(getattr(function, "func", function), "__module__", "")).startswith("sklearn.metrics"):
+        raise TypeError(
+            f"scikit-learn's {name} does not say what it takes or whether higher is better. Pass a scorer, "
+            "from sklearn.metrics.make_scorer or get_scorer"
+        )
 
     def prepare(loss: Loss, outcomes: Outcomes) -> Measure:
         check_arguments(function, f"The metric {name}", ["y", "prediction", "weight"], outcomes)
@@ -121,4 +136,5 @@ def _own_metric(function: Callable[..., Any]) -> Metric:
         bool(getattr(function, "greater_is_better", False)),
         is_device_code=False,
         is_smooth=False,
+        is_direction_stated=hasattr(function, "greater_is_better"),
     )

@@ -16,6 +16,9 @@ from gpugbdt.metrics.base import Measure, Scored, overall_mean
 MAX_ERROR = 1e100
 """Bounds a row's error, since a log link's predictions can be so large that their squares overflow."""
 
+MIN_DIVISOR = 2.0**-52
+"""What a target of 0 counts as in a relative error, as in scikit-learn."""
+
 HALF_LOG_TWO_PI = 0.9189385332046727
 
 
@@ -31,6 +34,11 @@ def rmse(loss: Loss, outcomes: Outcomes) -> Measure:
 
 def mae(loss: Loss, outcomes: Outcomes) -> Measure:
     return lambda scored: overall_mean(abs(scored.predictions - outcomes.targets), outcomes)
+
+
+def mape(loss: Loss, outcomes: Outcomes) -> Measure:
+    sizes = outcomes.xp.maximum(abs(outcomes.targets), MIN_DIVISOR)
+    return lambda scored: overall_mean(abs(scored.predictions - outcomes.targets) / sizes, outcomes)
 
 
 def pinball(levels: tuple[float, ...], loss: Loss, outcomes: Outcomes) -> Measure:

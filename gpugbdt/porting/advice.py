@@ -99,8 +99,8 @@ def _for_value(name: str, value: Any) -> Iterator[str]:
         yield from (_for_callback(item) for item in items if _package_of(item) or _is_catboost_callback(item))
     elif name == "max_depth" and type(value) is int and value in (-1, 0):
         yield f"No limit is None, not {value}."
-    elif name == "verbose" and type(value) is int and value not in (0, 1):
-        yield f"Write {value > 0} for {value}. It shows a progress bar, and there is no log."
+    elif name == "verbose" and type(value) is int and value < 0:
+        yield f"Write False for {value}."
     elif name == "device" and isinstance(value, str) and value.lower().startswith("gpu"):
         yield f"{value!r} is {'cuda' + value[3:]!r} here."
 

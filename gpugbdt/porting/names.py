@@ -77,7 +77,12 @@ PARAMETERS = {
     ),
     "validation_fraction": ("", "", "validation_fraction", "eval_fraction"),
     "callbacks": ("callbacks", "callbacks", "monitor", "callbacks"),
-    "verbose": ("verbose verbosity verbose_eval", "verbosity", "verbose", "verbose silent logging_level"),
+    "verbose": (
+        "verbose verbosity verbose_eval",
+        "verbosity",
+        "verbose",
+        "verbose silent logging_level metric_period",
+    ),
     "device": ("device gpu_id", "device_type gpu_device_id", "", "task_type devices"),
     "n_jobs": ("n_jobs nthread", "n_jobs num_threads", "", "thread_count"),
 }
@@ -106,7 +111,7 @@ CONVERSIONS = {
     "has_time": "For rows in time, give `cv=TimeSeriesSplit()`.",
     "early_stopping": "Give the rounds to wait, or leave it out for no early stopping.",
     "verbosity verbose_eval silent logging_level": (
-        "`True` or `False`, for a progress bar. There is no log to silence."
+        "`True` or `False` for a progress bar, or the number of rounds between lines of a log."
     ),
     "gpu_id device_type gpu_device_id task_type devices": (
         "`'cpu'`, `'cuda'` or `'cuda:N'`. A GPU is used by default if there is one."
@@ -145,7 +150,7 @@ NO_COUNTERPART = {
     "num_class classes_count class_names use_label_encoder": (
         "Classes are found from `y`, whose labels need no encoding."
     ),
-    "save_snapshot snapshot_file snapshot_interval plot metric_period log_cout log_cerr": (
+    "save_snapshot snapshot_file snapshot_interval plot log_cout log_cerr": (
         "A function in `callbacks` can save, draw or print after any round."
     ),
     "criterion validate_parameters deterministic force_col_wise force_row_wise predictor "
@@ -203,6 +208,7 @@ LOSSES = {
 METRICS = {
     "rmse": ("rmse", "rmse l2 mse", "neg_root_mean_squared_error neg_mean_squared_error", "RMSE"),
     "mae": ("mae", "mae l1", "neg_mean_absolute_error", "MAE"),
+    "mape": ("mape", "mape mean_absolute_percentage_error", "neg_mean_absolute_percentage_error", "MAPE"),
     "huber": ("mphe", "huber", "", "Huber"),
     "quantile": ("quantile", "quantile", "", "Quantile"),
     "poisson": ("poisson-nloglik", "poisson", "neg_mean_poisson_deviance", "Poisson"),
@@ -215,6 +221,8 @@ METRICS = {
         "Logloss MultiClass",
     ),
     "accuracy": ("error merror", "binary_error multi_error", "accuracy", "Accuracy"),
+    "brier": ("", "", "neg_brier_score", "BrierScore"),
+    "f1": ("", "", "f1 f1_macro", "F1"),
     "auc": ("auc", "auc", "roc_auc", "AUC"),
     "average_precision": ("aucpr", "average_precision", "average_precision", "PRAUC"),
     "ndcg": ("ndcg", "ndcg", "", "NDCG"),
@@ -225,7 +233,7 @@ METRICS = {
 CALLBACKS = {
     "EarlyStopping early_stopping": "Give the constructor `early_stopping_rounds`.",
     "EvaluationMonitor log_evaluation": (
-        "Give the constructor `verbose=True`, or a function that prints `progress.metrics`."
+        "Give the constructor `verbose=True` for a bar, or `verbose=50` for a line every 50 rounds."
     ),
     "record_evaluation": "Read `evals_result_` after the fit.",
     "TrainingCheckPoint": "Give a function that calls `progress.estimator().save(path)`.",

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpugbdt.arrays import library_of
 from gpugbdt.lazy import cached_property
 from gpugbdt.structures.table import Table
 from gpugbdt.tables.array_table import FEW_ROWS, VERY_FEW_ROWS, ArrayTable
@@ -58,6 +59,8 @@ class TableReader:
             block = self._read_cells([X] if type(X) is dict else X, self.schema.keys)
             if block is not None:
                 return ArrayTable(block)
+        if type(X).__name__ == "Series" and library_of(X) == "pandas" and (record := self._as_record(X)):
+            return self.read(record)
         if isinstance(X, Batches):
             return BatchTable(X, self.read, (X.shape[0], self.schema.n_features), X.header.is_sparse)
         source = open_source(X, self._has_fine_integers)
@@ -74,6 +77,15 @@ class TableReader:
         return SparseTable(
             source.matrix, coders, {f: o for f, o in enumerate(self.schema.origins or ()) if o}
         )
+
+    def _as_record(self, series: Any) -> dict[str, Any] | None:
+        """A pandas Series that is one row, as `frame.iloc[0]` gives it. None if it looks like a column."""
+        names, n_features = self.schema.names, self.schema.n_features
+        if names is None:
+            return dict(zip(self.schema.keys, series, strict=True)) if len(series) == n_features else None
+        record = dict(zip(map(str, series.index.tolist()), series.tolist(), strict=True))
+        is_row = record.keys() >= set(names) or not set(series.index).isdisjoint(names)
+        return record if is_row and len(record) == len(series) else None
 
     def _read_columns(self, source: Source, positions: Sequence[int]) -> Table:
         frame, shape = source.host_frame, (source.shape[0], self.schema.n_features)

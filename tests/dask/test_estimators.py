@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
+from sklearn.metrics import get_scorer
 
 import gpugbdt
 from gpugbdt import Dataset, GBDTClassifier, GBDTRegressor, GBDTSurvival
@@ -59,6 +60,14 @@ def test_an_offset_column_travels_in_the_partitions(client):
     expected = GBDTRegressor(offset_column="start", **GROWTH).fit(frame, Y)
     assert_array_equal(model.predict(rows).compute(), expected.predict(frame))
     assert model.score(rows, y) == expected.score(frame, Y)
+
+
+def test_scorers_and_log_probabilities(client):
+    rows, y = da.from_array(MATRIX, chunks=(100, -1)), np.asarray(np.median(Y) < Y)
+    options = GROWTH | {"eval_metric": ["f1", "brier", get_scorer("balanced_accuracy")]}
+    model, expected = DaskGBDTClassifier(**options).fit(rows, y), GBDTClassifier(**options).fit(MATRIX, y)
+    assert model.evals_result_ == expected.evals_result_
+    assert_array_equal(model.predict_log_proba(rows).compute(), expected.predict_log_proba(MATRIX))
 
 
 def test_spreads_and_survival_curves_come_lazily(client):

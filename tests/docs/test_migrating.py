@@ -50,7 +50,7 @@ def test_each_of_our_parameters_and_losses_has_a_row():
     assert names_in(0) == OURS - {"kernels"}
     assert names_in(0, "Losses") >= set(LOSSES) - {"custom", "softmax", "logistic"}
     for loss in names_in(0, "Losses"):
-        assert any(f"'{loss}'" in str(kind.__dataclass_fields__["loss"].metadata) for kind in ESTIMATORS)
+        assert any(f"'{loss}'" in str(kind.__dataclass_fields__["loss"].type) for kind in ESTIMATORS)
 
 
 @pytest.mark.parametrize("column", PEERS)

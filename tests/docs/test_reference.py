@@ -3,6 +3,7 @@
 import pydoc
 import re
 from dataclasses import dataclass, fields
+from typing import Annotated
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import pytest
 import gpugbdt
 from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor
 from gpugbdt.estimators import descriptions as manual
-from gpugbdt.estimators.parameters import FLAG, integer, parameter
+from gpugbdt.estimators.parameters import FLAG, integer
 from tests.docs.pages import ROOT, table_names, text_of
 
 pytest.importorskip("matplotlib")
@@ -74,7 +75,7 @@ def test_help_gives_each_parameter_with_its_default(estimator):
 class NewParameter(GBDTRegressor):
     """Documented."""
 
-    novelty: bool = parameter(False, FLAG)
+    novelty: Annotated[bool, FLAG] = False
 
 
 class NewAttribute(GBDTRegressor):
@@ -106,7 +107,7 @@ def test_an_undocumented_method_fails(member, monkeypatch):
         generator.reference()
 
 
-@pytest.mark.parametrize("change", [("default", 3), ("metadata", {"allowed": integer(3, 9)})])
+@pytest.mark.parametrize("change", [("default", 3), ("type", Annotated[int, integer(3, 9)])])
 def test_another_default_or_range_changes_the_page(change, monkeypatch):
     before = generator.reference()
     monkeypatch.setattr(next(field for field in fields(GBDTRanker) if field.name == "max_bin"), *change)
