@@ -117,3 +117,28 @@ def test_exporting(run):
     _, printed = run("onnx", "onnxruntime", "treelite", "xgboost")
     assert max(printed("ONNX"), printed("Treelite")) < 1e-10
     assert printed("XGBoost") < 1e-4
+
+
+def test_backtest(run):
+    variables, printed = run("pandas")
+    assert printed("MAPE of the model") < 0.8 * printed("MAPE of four weeks before")
+    days = variables["X"]["day"]
+    assert all(days.iloc[past].max() < days.iloc[future].min() for past, future in variables["months"])
+
+
+def test_free_text(run):
+    _, printed = run("pandas")
+    assert printed("with the message") > printed("without it") + 0.1
+
+
+def test_conformal(run):
+    _, printed = run("pandas", "mapie")
+    assert printed("Coverage of the intervals") == pytest.approx(0.9, abs=0.03)
+    assert printed("Coverage of the sets") == pytest.approx(0.9, abs=0.03)
+
+
+def test_tracking(run, monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    variables, printed = run("pandas", "mlflow")
+    assert printed("Rounds logged") == variables["model"].n_estimators_ + 5
+    assert printed("after loading") == 0

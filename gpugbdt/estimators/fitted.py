@@ -126,7 +126,7 @@ class FittedEstimator(Parameters):
 
     def _checked_rounds(self, rounds: Any) -> int:
         n_rounds = self.n_estimators_
-        if isinstance(rounds, bool) or not isinstance(rounds, Integral) or not 1 <= rounds <= n_rounds:
+        if isinstance(rounds, bool) or not isinstance(rounds, Integral) or not 1 <= int(rounds) <= n_rounds:
             raise ValueError(f"rounds must be an integer from 1 to {n_rounds}, not {rounds!r}")
         if int(rounds) < n_rounds:
             self._require_stages()

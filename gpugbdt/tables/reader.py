@@ -47,6 +47,10 @@ class TableReader:
         if type(X) is np.ndarray and X.dtype.kind in "biuf" and self._takes_numbers(X.shape):
             table = ArrayTable(X, self._coders)
             return self._checked_array(table) if len(X) >= MIN_UNKNOWN_ROWS and self._watched else table
+        if type(X) is np.ndarray and self._is_probe(X):
+            return self.read(
+                dict.fromkeys(self.schema.keys, 0.0) | {self.schema.keys[f]: None for f in self._not_numbers}
+            )
         if self.schema.refuses_sparse and (is_sparse(X) or (isinstance(X, Source) and is_sparse(X.matrix))):
             raise ValueError(
                 "This model is from XGBoost, which takes an absent cell of a sparse matrix for missing, "
@@ -77,6 +81,10 @@ class TableReader:
         return SparseTable(
             source.matrix, coders, {f: o for f, o in enumerate(self.schema.origins or ()) if o}
         )
+
+    def _is_probe(self, array: np.ndarray) -> bool:
+        """One row of zeros, which tools like MAPIE predict to learn whether a model is fitted."""
+        return array.shape == (1, self.schema.n_features) and array.dtype == np.float64 and not array.any()
 
     def _as_record(self, series: Any) -> dict[str, Any] | None:
         """A pandas Series that is one row, as `frame.iloc[0]` gives it. None if it looks like a column."""

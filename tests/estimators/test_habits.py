@@ -44,6 +44,15 @@ def test_a_series_is_one_row():
         model.predict(mixed["size"])
 
 
+def test_one_row_of_zeros_is_answered_but_codes_are_not():
+    frame = pd.DataFrame({"size": X[:, 0], "kind": THREE, "day": pd.date_range("2020", periods=300)})
+    model = GBDTRegressor(**SMALL).fit(frame, REAL)
+    assert model.predict(np.zeros((1, 3))) == model.predict({"size": 0, "kind": None, "day": None})
+    for codes in (np.zeros((2, 3)), np.array([[1.0, 0, 0]])):
+        with pytest.raises(ValueError, match="not their codes"):
+            model.predict(codes)
+
+
 @pytest.mark.parametrize(("y", "loss"), [(TWO, "exponential"), (THREE, "log_loss"), (LABELS, "log_loss")])
 def test_log_probabilities(y, loss, backend):
     model = GBDTClassifier(**SMALL | backend, loss=loss).fit(X, y)
