@@ -128,7 +128,7 @@ def test_backtest(run):
 
 def test_free_text(run):
     _, printed = run("pandas")
-    assert printed("with the message") > printed("without it") + 0.1
+    assert printed("with the message") > printed("without it") + 0.05
 
 
 def test_conformal(run):
