@@ -16,6 +16,9 @@ from gpugbdt.structures.bins import BinnedTable
 from gpugbdt.trees.history import History
 from gpugbdt.trees.leaf_values import leaf_sums
 
+CANCELLED = 2.0**-26
+"""Projected gradients that are all below this share of the outputs' largest are rounding error."""
+
 
 class VectorBooster(Booster):
     """`work` is the grower's, with the one projected output, and `outputs` has them all."""
@@ -39,10 +42,12 @@ class VectorBooster(Booster):
         self.vectors.add_values(self.primitives.find_leaves(table), scores)
 
     def _play_round(self) -> None:
-        work, outputs, leaves = self.work, self.outputs, self.grower.grow()
+        work, outputs = self.work, self.outputs
+        work.reducer.max(outputs.trees.span("max_gradient", "max_hessian"))
+        self._drop_rounding_error()
+        leaves = self.grower.grow()
         leaf_sums(work)
         outputs.reserve_nodes(work.capacity)
-        work.reducer.max(outputs.trees.span("max_gradient", "max_hessian"))
         self.vectors.sum_vectors(leaves)
         work.reducer.sum(outputs.nodes.integers)
         # Only a search reads the rows again, and it needs each output's own list.
@@ -50,6 +55,16 @@ class VectorBooster(Booster):
         outputs.values[...] = self._leaf_values(repeated)
         self.vectors.add_values(leaves, outputs.scores)
         self._project()
+
+    def _drop_rounding_error(self) -> None:
+        """Outputs can cancel along a direction, as all classes do when their signs agree.
+
+        The grower would scale up what is left, and split on it.
+        """
+        work, xp = self.work, self.work.xp
+        work.reducer.max(work.trees.span("max_gradient", "max_hessian"))
+        is_real = work.trees["max_gradient"] > CANCELLED * xp.max(self.outputs.trees["max_gradient"])
+        work.gradients *= xp.astype(is_real, work.gradients.dtype)[:, None]
 
     def _project(self) -> None:
         if self.fused is FusedLoss.NONE:

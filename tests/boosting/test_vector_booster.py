@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.metrics import log_loss
+from sklearn.utils.estimator_checks import check_sample_weight_equivalence_on_dense_data
 
 import gpugbdt
 from gpugbdt import GBDTClassifier, GBDTRegressor
@@ -164,3 +165,16 @@ def test_files_and_pickles_keep_the_vectors(tmp_path):
         path.write_text(json.dumps(document | {"trees": document["trees"] | {"value": damaged}}))
         with pytest.raises(gpugbdt.ModelFileError, match=problem):
             gpugbdt.load(path)
+
+
+def test_outputs_that_cancel_along_a_direction_are_not_split_on_rounding_error(backend):
+    for model, y in ((GBDTClassifier, CLASSES // 13), (GBDTRegressor, TARGETS[:, :1] + [0, 0.1])):
+        trees = model(**VECTORS | backend | {"n_estimators": 12}).fit(X, y).trees_table()
+        gains = trees["gain"][trees["gain"] > 0]
+        assert len(gains)
+        assert gains.min() > 1e-12
+
+
+def test_a_weight_is_a_repeated_row_under_three_classes():
+    model = GBDTClassifier(multi_strategy="multi_output_tree", device="cpu")
+    check_sample_weight_equivalence_on_dense_data("vector leaves", model)
