@@ -149,7 +149,8 @@ class Trials:
 
     def correction(self, scores: list[Array]) -> tuple[np.ndarray, float]:
         """What the held-out rows of all folds together ask to add to the scores, and the metric with it."""
-        held_out = self.shown
+        # A robust loss needs the wild targets where they are. Under another, they would decide the shift.
+        held_out = self.shown if self.loss.is_robust else [own[HELD_OUT].outcomes for _, own in self.parts]
         first, xp = held_out[0], held_out[0].xp
         weights = None if first.weights is None else xp.concat([own.weights for own in held_out])
         targets = xp.concat([own.targets for own in held_out], axis=1)

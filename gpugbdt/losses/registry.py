@@ -38,6 +38,7 @@ def _ascends(value: Any) -> bool:
 _VALID_FIELDS = {
     "baseline_times": _ascends,
     "baseline_log_hazards": _ascends,
+    "risk_factor": lambda value: type(value) is float and 1 <= value < math.inf,
     "n_outputs": _is_count,
     "n_targets": _is_count,
     "level": _is_level,

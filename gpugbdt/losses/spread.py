@@ -18,6 +18,10 @@ from gpugbdt.trees.leaf_values import newton_steps
 MIN_VARIANCE = 1e-120
 """Keeps the log of the spread finite where every target is the same."""
 
+MAX_SQUARE, KEPT_VARIANCE = 9.0, 0.995
+"""Huber's scale caps deviations at 3, which keeps this share of a normal distribution's variance."""
+MAX_CAPPING_STEPS, CAPPING_TOLERANCE = 100, 1e-4
+
 
 class SpreadLoss(Loss):
     family: ClassVar[Family]
@@ -110,10 +114,20 @@ class Normal(SpreadLoss):
         return np.concatenate([to_host(mean), 0.5 * log(np.maximum(variance, MIN_VARIANCE))])
 
     def correction(self, rows: Outcomes, scores: Array) -> np.ndarray:
-        """One factor on every spread, which makes it that of new rows. Trees are closer to those they saw."""
+        """One factor on every spread, which makes it that of new rows. Trees are closer to those they saw.
+
+        A few rows whose spreads are far too small must not widen those of all, so deviations are capped.
+        """
         deviations = self.deviations(scores, rows)
-        variance = to_host(rows.mean(deviations * deviations))
-        return np.concatenate([[0.0], 0.5 * log(np.maximum(variance, MIN_VARIANCE))])
+        squares = deviations * deviations
+        plain = variance = float(rows.mean(squares[0, :]))
+        for _ in range(MAX_CAPPING_STEPS):
+            capped = float(rows.mean(rows.xp.minimum(squares[0, :], MAX_SQUARE * variance))) / KEPT_VARIANCE
+            # Where the spreads are rightly set by rare large errors, caps alone would narrow them.
+            last, variance = variance, min(plain, max(capped, 1.0))
+            if variance >= (1.0 - CAPPING_TOLERANCE) * last:
+                break
+        return np.concatenate([[0.0], 0.5 * log(np.array([max(variance, MIN_VARIANCE)]))])
 
     def objective(self, work: Workspace, outcomes: Outcomes) -> Objective:
         return SpreadObjective(self, work, outcomes, outcomes.targets)

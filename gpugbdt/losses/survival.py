@@ -11,11 +11,12 @@ from array_api_compat import array_namespace, device
 
 from gpugbdt.arithmetic.formulas import MIN_HESSIAN, exp
 from gpugbdt.arithmetic.loss_formulas import MAX_DEVIATION, clip, log, log_logistic_slopes
-from gpugbdt.arrays import Array, to_host
+from gpugbdt.arrays import Array
 from gpugbdt.backends.loss_interface import Family, Function, LossPrimitives
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.losses.base import Loss, Objective
 from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.losses.product_limit import ProductLimit, bisect
 from gpugbdt.losses.risk_sets import MAX_RISK_SPAN, RiskSets
 from gpugbdt.losses.spread import SpreadLoss, SpreadObjective
 from gpugbdt.tables.vectors import require
@@ -24,6 +25,7 @@ MAX_BASELINE_STEPS = 2048
 """With more distinct times of events, the baseline keeps this many, at even shares of the events."""
 
 MAX_START_STEPS, START_TOLERANCE = 40, 1e-6
+MAX_LOG_WIDENING, WIDENING_HALVINGS = 16.0, 16
 
 
 class SurvivalLoss(Loss):
@@ -57,6 +59,8 @@ class Cox(SurvivalLoss):
     baseline_times: tuple[float, ...] = field(default=(), compare=False, repr=False)
     baseline_log_hazards: tuple[float, ...] = field(default=(), compare=False, repr=False)
     """The log of the cumulative hazard at a risk of 0, from each of the times until the next."""
+    risk_factor: float = field(default=1.0, compare=False, repr=False)
+    """Curves multiply the risks by it, since Breslow's rule shrinks them where many times are tied."""
     name = "cox"
     max_step = 2.0
     """An early event has a tiny hessian, and its Newton step would overshoot without limit."""
@@ -83,20 +87,25 @@ class Cox(SurvivalLoss):
         return PartialLikelihood(self, work, outcomes)
 
     def with_baseline(self, rows: Outcomes, scores: Array) -> Self:
-        sets = RiskSets(rows)
-        risks = rows.primitives.apply(Function.EXP, sets.relative(scores[0, :]))
-        times, hazards = to_host(sets.moments), to_host(sets.hazards(risks))[1:]
+        limit = ProductLimit(rows, scores)
+        factor = limit.risk_factor()
+        times, logs = limit.moments, limit.log_hazards(factor)
         if len(times) > MAX_BASELINE_STEPS:
             kept = np.arange(MAX_BASELINE_STEPS) * (len(times) - 1) // (MAX_BASELINE_STEPS - 1)
-            times, hazards = times[kept], hazards[kept]
-        logs = log(hazards) - float(rows.xp.max(scores))
-        return replace(self, baseline_times=tuple(times.tolist()), baseline_log_hazards=tuple(logs.tolist()))
+            times, logs = times[kept], logs[kept]
+        return replace(
+            self,
+            baseline_times=tuple(times.tolist()),
+            baseline_log_hazards=tuple(logs.tolist()),
+            risk_factor=factor,
+        )
 
     def survival(self, times: np.ndarray, scores: Array, primitives: LossPrimitives) -> Array:
         steps = np.searchsorted(self.baseline_times, times, side="right")
         logs = np.array([-np.inf, *self.baseline_log_hazards])[steps, None]
         logs = array_namespace(scores).asarray(logs, device=device(scores))
-        return primitives.apply(Function.EXP, -primitives.apply(Function.EXP, logs + scores))
+        hazards = primitives.apply(Function.EXP, logs + self.risk_factor * scores)
+        return primitives.apply(Function.EXP, -hazards)
 
 
 class PartialLikelihood(Objective):
@@ -117,6 +126,7 @@ class AcceleratedFailure(SurvivalLoss, SpreadLoss):
 
     name = "aft"
     family = Family.LOG_LOGISTIC
+    corrected_on = "held-out rows"
 
     @property
     def output_ids(self) -> list[Any]:
@@ -165,6 +175,22 @@ class AcceleratedFailure(SurvivalLoss, SpreadLoss):
             if np.abs(steps).max() < START_TOLERANCE:
                 break
         return constant
+
+    def correction(self, rows: Outcomes, scores: Array) -> np.ndarray:
+        """The likeliest factor on the spread, for new rows. Trees are closer to those that they saw."""
+        log_times, events = self.log_times(rows), rows.targets[1:, :]
+
+        def is_too_narrow(widening: float) -> bool:
+            deviations = self.deviations(
+                log_times, scores + rows.asarray([[0.0], [widening]]), rows.primitives
+            )
+            failed = rows.primitives.apply(Function.SIGMOID, deviations)
+            gradients = log_logistic_slopes(deviations, failed, events)[0]
+            return float(rows.mean((deviations * gradients - events)[0, :])) > 0
+
+        if not float(rows.mean(events[0, :])):
+            return np.zeros(2)
+        return np.array([0.0, bisect(is_too_narrow, -MAX_LOG_WIDENING, MAX_LOG_WIDENING, WIDENING_HALVINGS)])
 
     def signals(self, outcomes: Outcomes) -> tuple[Outcomes, list[int]]:
         """How each row pulls at its risk before any tree."""

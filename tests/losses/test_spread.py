@@ -8,6 +8,10 @@ from scipy.optimize import minimize
 import gpugbdt
 from gpugbdt import GBDTRegressor
 from gpugbdt.arithmetic.loss_formulas import normal_derivatives
+from gpugbdt.backends.reference.losses import ReferenceLosses
+from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.losses.spread import Normal
+from gpugbdt.workers.reducer import ALONE
 from tests.losses.cases import case, fitted
 
 RANDOM = np.random.default_rng(0)
@@ -114,3 +118,20 @@ def test_both_scores_can_share_a_tree(loss):
     shared = model.set_params(multi_strategy="multi_output_tree").fit(X, y).evals_result_["training"][loss]
     assert model.apply(X).shape[1] == 20
     assert shared[-1] < apart[2]
+
+
+def test_one_wild_target_widens_no_spread():
+    y = X[:, 0] + NOISE
+    y[7] = 1000
+    assert np.median(default_fit(y).predict(X, return_std=True)[1]) == pytest.approx(1, abs=0.12)
+
+
+@pytest.mark.parametrize(
+    ("deviations", "factor"),
+    [(2 * NOISE, 2), (NOISE / 2, 0.5), (np.r_[[300] * 5, 2 * NOISE], 2), (np.r_[[10] * 10, [0] * 990], 1)],
+    ids=["narrow", "wide", "a few overconfident rows", "rare errors that were allowed for"],
+)
+def test_the_correction_suits_most_rows(deviations, factor):
+    rows = Outcomes(1.0 * deviations[None, :], None, None, None, ReferenceLosses(), ALONE)
+    shift = Normal().correction(rows, np.zeros((2, len(deviations))))
+    assert np.exp(shift) == pytest.approx([1, factor], rel=0.03)

@@ -14,6 +14,7 @@ from gpugbdt.backends.reference.losses import ReferenceLosses
 from gpugbdt.fitting.survival_task import SURVIVAL_LOSSES
 from gpugbdt.losses import survival
 from gpugbdt.losses.outcomes import Outcomes
+from gpugbdt.losses.product_limit import ProductLimit
 from gpugbdt.losses.risk_sets import RiskSets
 from gpugbdt.workers.reducer import ALONE
 from tests.losses.cases import SMALL, SURVIVAL, case
@@ -88,16 +89,55 @@ def test_the_own_metric_is_the_definition(loss):
     assert model.evals_result_["training"][loss][-1] == pytest.approx(expected)
 
 
-def test_cox_without_splits_gives_the_nelson_aalen_curve(monkeypatch):
+def test_cox_without_splits_gives_the_kaplan_meier_curve(monkeypatch):
     X, y = np.zeros((5, 1)), [[2, 1], [2, 1], [2, 0], [3, 0], [5, 1]]
     curve = GBDTSurvival(**SMALL).fit(X, y).predict_survival(X[:1], [0, 1.9, 2, 4, 5, 9])
-    np.testing.assert_allclose(-np.log(curve), [[0, 0, 0.4, 0.4, 1.4, 1.4]], atol=1e-9)
+    np.testing.assert_allclose(curve, [[1, 1, 0.6, 0.6, 0, 0]], atol=1e-9)
 
     monkeypatch.setattr(survival, "MAX_BASELINE_STEPS", 100)
     X, times = np.zeros((3000, 1)), np.arange(1.0, 3001)
     model = GBDTSurvival(**SMALL).fit(X, np.c_[times, np.ones(3000)])
     assert len(model.model_.loss.baseline_times) == 100
     np.testing.assert_allclose(model.predict_survival(X[:1], times)[0], 1 - times / 3000, atol=0.011)
+
+
+def test_the_baseline_of_cox_is_the_likeliest_for_its_risks():
+    limit, risks = ProductLimit(ROWS, SCORES[None, :]), np.exp(SCORES - SCORES.max())
+    for moment, jump in list(zip(limit.moments, limit.jumps(np.exp(limit.scores)), strict=True))[:-1]:
+        fails = (moment == TIMES) & (EVENTS > 0)
+        pull = (WEIGHTS * risks / -np.expm1(-jump * risks))[fails].sum()
+        assert pull == pytest.approx((WEIGHTS * risks)[moment <= TIMES].sum())
+
+
+@pytest.mark.parametrize("is_offset", [False, True])
+def test_cox_curves_are_right_under_heavy_ties(is_offset, tmp_path):
+    x, chances = np.arange(4000) % 2, np.array([0.1, 0.7])
+    times, risks = np.random.default_rng(0).geometric(chances[x]), np.log(-np.log(1 - chances))
+    X, offset = (0 * x[:, None], risks[x]) if is_offset else (x[:, None], None)
+    model = GBDTSurvival(device="cpu").fit(X, np.c_[np.minimum(times, 6), times <= 6], offset=offset)
+    model.save(tmp_path / "model.json")
+    curves = gpugbdt.load(tmp_path / "model.json").predict_survival(X, [1, 2], offset=offset)
+    np.testing.assert_allclose(curves[:2], (1 - chances[:, None]) ** [1, 2], atol=0.02)
+
+
+def test_cox_curves_without_ties_take_the_risks_as_they_are():
+    model = GBDTSurvival(**SMALL).fit(SCORES[:, None], lives("cox", 3 * SCORES), WEIGHTS * 0 + 5)
+    assert model.model_.loss.risk_factor == 1
+
+
+def test_the_correction_of_aft_is_the_likeliest_spread():
+    shift = SURVIVAL_LOSSES["aft"].correction(ROWS, np.array([SCORES - 2, np.full(40, -1.0)]))
+    best = minimize(lambda widening: WEIGHTS @ aft_losses(SCORES - 2, widening - 1), 0.0).x[0]
+    np.testing.assert_allclose(shift, [0, best], atol=1e-3)
+
+
+def test_the_spread_of_a_long_aft_fit_is_that_of_new_rows():
+    X = np.random.default_rng(1).normal(size=(3000, 4))
+    model = GBDTSurvival(loss="aft", n_estimators=200, learning_rate=0.1, cv=5, device="cpu")
+    risks, log_spreads = model.fit(X[:1000], lives("aft", X[:1000, 0])).predict(X[1000:], raw=True).T
+    times = lives("aft", X[1000:, 0], seed=2, censoring=1e-9)[:, 0]
+    is_inside = abs(np.log(times) + risks) < stats.logistic.ppf(0.95) * np.exp(log_spreads)
+    assert 0.88 < is_inside.mean() < 0.98
 
 
 @pytest.mark.parametrize("effort", ["normal", "high"])
@@ -134,7 +174,7 @@ def test_a_perfect_order_and_equal_times_stay_finite(loss):
     y = np.c_[X + 1, np.ones(200)]
     assert model.set_params(reg_lambda=0, min_child_weight=0).fit(X, y).score(X, y) > 0.9
     curves = model.fit(X, np.ones((200, 2))).predict_survival(X, [0.5, 2])
-    assert np.all((curves[:, 0] > 0.99) & (curves[:, 1] < 0.4))
+    assert np.all((curves[:, 0] > 0.99) & (curves[:, 1] < 1e-6))
 
 
 @pytest.mark.parametrize("loss", SURVIVAL)
