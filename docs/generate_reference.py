@@ -12,7 +12,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 from gpugbdt import GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTSurvival
-from gpugbdt.estimators import descriptions as manual
+from gpugbdt.estimators import descriptions
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.callbacks import Progress
 from gpugbdt.lazy import cached_property
@@ -27,7 +27,7 @@ ESTIMATORS = {
 }
 
 INTRODUCTION = """\
-<!-- Written by `python -m docs.generate_reference`. Edit the docstrings or gpugbdt/estimators/manual.py. -->
+<!-- Written by `python -m docs.generate_reference`. Edit the docstrings or estimators/descriptions.py. -->
 # Reference
 
 [Parameters](#parameters) · [Attributes](#attributes) · [Methods](#methods) · [Arguments](#arguments) ·
@@ -77,7 +77,7 @@ def table(headings, rows):
 
 
 def docstring(thing, name):
-    """Without the signature that a dataclass makes up, or the sections that `manual` adds."""
+    """Without the signature that a dataclass makes up, or the sections that `descriptions` adds."""
     text = inspect.cleandoc(thing.__doc__ or "").partition("\nParameters\n-")[0].strip()
     require(text and not text.startswith(f"{name}("), f"{name} needs a docstring")
     return text
@@ -139,26 +139,26 @@ def merged(rows_of):
 
 
 def parameters_of(estimator):
-    entries = manual.parameter_entries(estimator)
+    entries = descriptions.parameter_entries(estimator)
     absent = {field.name for field in fields(estimator)} - {entry.name for entry in entries}
-    require(not absent, f"manual.MEANINGS lacks {sorted(absent)}")
+    require(not absent, f"descriptions.MEANINGS lacks {sorted(absent)}")
     return entries
 
 
 def attributes_of(estimator):
-    names = manual.attribute_names(estimator)
-    absent = set(names) - set(manual.ATTRIBUTES)
-    require(not absent, f"manual.ATTRIBUTES lacks {sorted(absent)}")
+    names = descriptions.attribute_names(estimator)
+    absent = set(names) - set(descriptions.ATTRIBUTES)
+    require(not absent, f"descriptions.ATTRIBUTES lacks {sorted(absent)}")
     return [(name,) for name in names]
 
 
 def methods_of(estimator):
-    attributes = manual.attribute_names(estimator)
+    attributes = descriptions.attribute_names(estimator)
     return [member_row(name, member) for name, member in members(estimator).items() if name not in attributes]
 
 
 def parameter_sections():
-    order = [name for meanings in manual.MEANINGS.values() for name in meanings]
+    order = [name for meanings in descriptions.MEANINGS.values() for name in meanings]
     entries = sorted(merged(parameters_of), key=lambda row: order.index(row[0]))
     for group, members_of_group in groupby(entries, key=lambda row: row[1]):
         rows = [
@@ -171,7 +171,9 @@ def parameter_sections():
 def estimator_sections():
     yield from ("## Parameters", *parameter_sections())
     owners = dict(merged(attributes_of))
-    rows = [(f"`{name}`{owners[name]}", text) for name, text in manual.ATTRIBUTES.items() if name in owners]
+    rows = [
+        (f"`{name}`{owners[name]}", text) for name, text in descriptions.ATTRIBUTES.items() if name in owners
+    ]
     yield from ("## Attributes", table(["After `fit`", "Holds"], rows))
     methods = sorted(merged(methods_of), key=lambda row: row[0].partition("(")[0])
     rows = [(signature + nouns, text) for signature, text, nouns in methods]

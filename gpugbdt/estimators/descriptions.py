@@ -16,15 +16,16 @@ CHOSEN = "None leaves it to the data."
 
 MEANINGS = {
     "Ensemble": {
-        "loss": "What training minimises. A function takes `(y, raw)`, and `qid` for a ranker, and returns "
-        "each row's gradient and hessian.",
+        "loss": "What training minimises. Where a function is allowed, it takes `(y, raw)`, and `qid` for a "
+        "ranker, and returns each row's gradient and hessian.",
         "effort": "'high' tries several kinds of model on shared folds, and blends them into one. It is more "
         "accurate, and takes several times as long to fit and to predict.",
         "n_estimators": "The number of rounds, or with early stopping the most. A round grows one tree for "
         f"each output, or one for all: see `multi_strategy`. {CHOSEN}",
         "learning_rate": f"What each tree is multiplied by. A lower rate needs more rounds. {CHOSEN}",
         "base_score": "The prediction before any tree, in the target's units or as a probability. None is "
-        "the constant that minimises the loss, or a raw score of 0 for AdaBoost and ranking.",
+        "the constant that minimises the loss, or a raw score of 0 for AdaBoost and ranking. It must be None "
+        "for survival and for the 'normal' loss.",
         "warm_start": "Whether `fit` adds rounds to the model that it has, up to `n_estimators` in all.",
     },
     "Tree": {

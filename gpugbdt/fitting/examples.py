@@ -184,7 +184,7 @@ def read(
     numbers = _row_numbers(numbering, backend)
     outcomes = Outcomes(targets, weights, offsets, query_ids, backend.loss_primitives(), reducer, numbers)
     task.check_queries(outcomes)
-    _require_measurements(outcomes, is_trained_on)
+    require_measurements(outcomes, is_trained_on)
     if groups is not None:
         groups = backend.asarray(_group_numbers(kept(as_groups(groups, n_rows)), numbering, query_ids))
     return Examples(
@@ -214,7 +214,7 @@ def _with_offset(schema: Schema, task: Task, offsets: Array | None, is_earlier: 
     return own
 
 
-def _require_measurements(outcomes: Outcomes, is_trained_on: bool) -> None:
+def require_measurements(outcomes: Outcomes, is_trained_on: bool) -> None:
     """Training needs every target. Rows that are only watched need any."""
     if outcomes.measured is not None:
         is_empty = to_host(outcomes.measured_shares) == 0

@@ -8,7 +8,7 @@ from gpugbdt.boosting.lockstep import Lockstep
 from gpugbdt.boosting.loop import boost
 from gpugbdt.boosting.monitor import HELD_OUT, about
 from gpugbdt.boosting.progress import ProgressBar
-from gpugbdt.fitting.examples import Examples
+from gpugbdt.fitting.examples import Examples, require_measurements
 from gpugbdt.fitting.fit import fit, set_up
 from gpugbdt.fitting.memory import require_room_for_folds
 from gpugbdt.fitting.run import Fitted
@@ -57,6 +57,7 @@ def _fit_together(
 def _sides(task: Task, examples: Examples, split: Split) -> tuple[Examples, Examples]:
     """A fold's training rows and its held-out rows, with the class weights of the first."""
     trained, held_out = _part(examples, split[0], "to train on"), _part(examples, split[1], "to hold out")
+    require_measurements(trained.outcomes, is_trained_on=True)
     class_weights = task.class_weights(examples.goal, trained.outcomes)
     return trained.weighted(class_weights), held_out.weighted(class_weights)
 

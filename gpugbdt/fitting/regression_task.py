@@ -7,7 +7,7 @@ from array_api_compat import array_namespace
 
 from gpugbdt.arrays import Array
 from gpugbdt.backends.interface import Backend
-from gpugbdt.fitting.tasks import Goal, Task
+from gpugbdt.fitting.tasks import Goal, Task, flattened
 from gpugbdt.losses.base import Link, Loss
 from gpugbdt.losses.custom import CustomLoss
 from gpugbdt.losses.line_search import AbsoluteError, Huber, Quantile
@@ -37,6 +37,8 @@ class Regression(Task):
         self.power = Tweedie.power if power is None else float(power)
 
     def checked(self, y: Array) -> Array:
+        if self.given["loss"] == Normal.name and not has_columns(y):
+            y = flattened(y)
         return as_reals(y, "y", allows_gaps=has_columns(y))
 
     def goal(self, y: Array, reducer: Reducer) -> Goal:

@@ -93,12 +93,7 @@ class Classification(Task):
     def checked(self, y: Array) -> Array:
         if has_columns(y):
             return as_indicators(y)
-        if y.ndim == 2:
-            message = (
-                "A column-vector y was passed when a 1d array was expected. It is read as one label a row."
-            )
-            warnings.warn(message, DataConversionWarning, stacklevel=2)
-            y = y[:, 0]
+        y = flattened(y)
         check_labels(y)
         return y
 
@@ -183,3 +178,12 @@ class Ranking(Task):
                 raise ValueError(
                     "sample_weight weighs a whole query, so its rows must have the same weight, or 0"
                 )
+
+
+def flattened(y: Array) -> Array:
+    """A y of one value a row, with scikit-learn's warning if it came as a column."""
+    if y.ndim == 1:
+        return y
+    message = "A column-vector y was passed when a 1d array was expected. It is read as one value a row."
+    warnings.warn(message, DataConversionWarning, stacklevel=3)
+    return y[:, 0]

@@ -1,5 +1,6 @@
 """Checks on what comes with each row: targets, weights, offsets and query ids."""
 
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from gpugbdt.tables.origins import exact_array
 from gpugbdt.tables.sources import adopt
 from gpugbdt.tables.spelling import spellings
 from gpugbdt.workers.reducer import Reducer
+
+CONVERT_TIMES = "convert it to the unit that you want, such as durations / np.timedelta64(1, 'D') for days"
 
 MAX_TARGET = 1e60
 MIN_WEIGHT, MAX_WEIGHT = 1e-30, 1e30
@@ -73,7 +76,7 @@ def as_reals(array: Array, name: str, allows_gaps: bool = False) -> Array:
     if kind == "c":
         raise ValueError(f"Complex data not supported in {name}")
     if kind in "mM":
-        raise ValueError(f"{name} must hold numbers, not {array.dtype}: convert it to the unit that you want")
+        raise ValueError(f"{name} must hold numbers, not {array.dtype}: {CONVERT_TIMES}")
     if holds_objects(array) and allows_gaps:
         array = np.where(is_absent(array), np.nan, array.astype(object))
     elif holds_objects(array):
@@ -81,6 +84,8 @@ def as_reals(array: Array, name: str, allows_gaps: bool = False) -> Array:
     try:
         reals = xp.astype(array, xp.float64, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
+        if holds_objects(array) and any(isinstance(cell, date | timedelta) for cell in array.flat):
+            raise ValueError(f"{name} must hold numbers, not dates or durations: {CONVERT_TIMES}") from error
         raise ValueError(f"{name} must hold numbers: {error}") from error
     # Two reductions decide it without a temporary array, and NaN fails both.
     if 0 not in reals.shape and not -MAX_TARGET <= float(xp.min(reals)) <= float(xp.max(reals)) <= MAX_TARGET:

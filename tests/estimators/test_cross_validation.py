@@ -163,3 +163,10 @@ def test_later_rows_do_not_place_the_edges_of_a_fold_in_time():
     result = cross_validate(model, time, np.sin(time[:, 0] / 40), cv=cv)
     for fitted, (train, _) in zip(result.models, cv.split(time), strict=True):
         assert_same_model(fitted, clone(model).fit(time[train], np.sin(time[train, 0] / 40)))
+
+
+def test_a_fold_needs_a_measured_cell_of_every_target_to_train_on():
+    y = np.c_[Y, np.where(np.arange(240) < 80, Y, np.nan)]
+    with pytest.raises(ValueError, match="Column 1 of y is NaN in every row") as raised:
+        cross_validate(GBDTRegressor(n_estimators=2, device="cpu"), X, y, cv=3)
+    raised.match("fold 0")

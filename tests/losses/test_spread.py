@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from scipy.optimize import minimize
+from sklearn.utils.estimator_checks import check_supervised_y_2d
 
 import gpugbdt
 from gpugbdt import GBDTRegressor
@@ -135,3 +136,7 @@ def test_the_correction_suits_most_rows(deviations, factor):
     rows = Outcomes(1.0 * deviations[None, :], None, None, None, ReferenceLosses(), ALONE)
     shift = Normal().correction(rows, np.zeros((2, len(deviations))))
     assert np.exp(shift) == pytest.approx([1, factor], rel=0.03)
+
+
+def test_a_column_of_targets_is_read_as_scikit_learn_expects():
+    check_supervised_y_2d("normal", GBDTRegressor(loss="normal", n_estimators=3, device="cpu"))

@@ -234,3 +234,10 @@ def test_bad_times_of_a_curve_are_refused(times):
     model, X, y, _ = case("cox")
     with pytest.raises(ValueError, match="times must"):
         model.fit(X, y).predict_survival(X, times)
+
+
+def test_durations_are_refused_with_a_way_to_convert_them():
+    y = pd.DataFrame({"time": pd.to_timedelta(TIMES, unit="D"), "event": EVENTS > 0})
+    for own in (y, y.to_records(index=False)):
+        with pytest.raises(ValueError, match=r"The time in y must hold numbers, .* convert it"):
+            GBDTSurvival(**SMALL).fit(SCORES[:, None], own)
