@@ -5,6 +5,7 @@ Optuna gets ten times our CPU time. Losses are over default CatBoost's, on the s
 
 import argparse
 import time
+import warnings
 
 import lightgbm
 import numpy as np
@@ -65,6 +66,7 @@ def tuned_lightgbm(case, has_classes, X, y, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=TABLES)
+    warnings.filterwarnings("ignore", ".*eval_set")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     print('| Table | effort="high" | Bag of CatBoost | Tuned bag of LightGBM |\n| --- | --- | --- | --- |')
     for case in map(Case, parser.parse_args().tables):

@@ -18,6 +18,7 @@ from gpugbdt.fitting.search import final_parameters, patience_of, search, truste
 from gpugbdt.fitting.strategy import affordable_rounds
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.trials import Trial, Trials
+from gpugbdt.losses.outcomes import TINY_ROWS
 from gpugbdt.metrics.base import Scored
 from gpugbdt.model.blending import blended
 from gpugbdt.model.model import Model
@@ -169,7 +170,8 @@ def _other_members(
     if given["max_depth"] == "auto" and given["max_leaf_nodes"] is None:
         is_open |= {"max_depth", "max_leaf_nodes"}
     schema, tried = examples.schema, [dict[str, Any]()]
-    is_possible = {ARITHMETIC: np.sum(schema.level_counts == 0) > 1, PAIRS: may_gain_by_pairs(examples)}
+    has_arithmetic = np.sum(schema.level_counts == 0) > 1 and examples.outcomes.counted_rows > TINY_ROWS
+    is_possible = {ARITHMETIC: has_arithmetic, PAIRS: may_gain_by_pairs(examples)}
     for name, changes in KINDS_OF_MEMBER.items():
         if (kind := changes.get("derived_features")) and "derived_features" in is_open:
             if not is_possible[kind]:

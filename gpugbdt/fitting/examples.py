@@ -14,8 +14,8 @@ from gpugbdt.fitting.dataset_cache import DatasetCache, NoCache
 from gpugbdt.fitting.footprint import Footprint
 from gpugbdt.fitting.tasks import Goal, Task
 from gpugbdt.losses.outcomes import Outcomes
-from gpugbdt.structures.table import RowSubset, Table, take_rows
-from gpugbdt.tables.batches import Batches
+from gpugbdt.structures.table import BLOCK_CELLS, RowSubset, Table, TableCopy, take_rows
+from gpugbdt.tables.batches import Batches, BatchTable
 from gpugbdt.tables.inference import Inference, infer
 from gpugbdt.tables.offset_column import WithZeroColumn, offsets_in, with_offset_column
 from gpugbdt.tables.reader import TableReader
@@ -72,6 +72,13 @@ class Examples:
     @property
     def footprint(self) -> Footprint:
         return Footprint(self.schema, self.table, self.n_stored, self.cache.has_table(self.backend))
+
+    def in_memory(self) -> Self:
+        """With a copy of the table if it comes in batches and is small, since folds read it many times."""
+        table = self.whole_table
+        n_cells = self.n_stored if table.is_sparse else table.shape[0] * table.shape[1]
+        is_copied = isinstance(table, BatchTable) and n_cells <= BLOCK_CELLS
+        return replace(self, whole_table=TableCopy(table)) if is_copied else self
 
     def kept(self, values: Array) -> Array:
         """Of values for every row that the user gave, those of the examples."""

@@ -14,6 +14,7 @@ from gpugbdt.fitting.examples import Examples, read
 from gpugbdt.fitting.measuring import measure, open_trials
 from gpugbdt.fitting.run import Fitted, Run, Watcher, start, train
 from gpugbdt.fitting.splits import hold_out
+from gpugbdt.fitting.survival_task import Survival
 from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.warm_start import check_continuation
 from gpugbdt.model.model import Model
@@ -25,7 +26,7 @@ CHOSEN_BY_FOLDS = ("max_features", "reg_lambda", "min_child_weight")
 """After a fit with folds, it keeps these too."""
 
 MIN_JUDGED_LENGTH = 3.0
-"""Rounds times rate after which a classifier has covered 95% of its way, so that accuracy can judge it."""
+"""Rounds times rate after which a model has covered 95% of its way, so that AUC or the like can judge it."""
 
 
 def read_all(
@@ -97,7 +98,11 @@ def set_up(
         return replace(run, cv_score=cv_score, correction=correction, margins=margins)
 
     min_rounds = 1
-    if given["early_stopping_rounds"] and not given["learning_rate"] and loss.n_classes:
+    if (
+        given["early_stopping_rounds"]
+        and not given["learning_rate"]
+        and (loss.n_classes or isinstance(task, Survival))
+    ):
         min_rounds = (
             1
             if task.metrics(examples.goal)[-1].is_smooth

@@ -58,7 +58,7 @@ def measure(
         trial = search(trials, given, examples, profile, by_rule)
         trusted = trusted_rounds(trial, examples, profile)
         parameters, n_rounds = final_parameters(trial, trusted, given, loss, profile), round(trusted)
-    if corrected_on or trials.final_examples is not examples:
+    if corrected_on or trials.final_examples.outcomes is not examples.outcomes:
         parameters = parameters | {"cv": cv}
     if corrected_on == "held-out rows" or not is_searched:
         trial = trials.run(parameters, "calibrating" if corrected_on == "held-out rows" else "folds")
@@ -90,6 +90,7 @@ def open_trials(
         return None
     if cv is None:
         cv = next((own for rows, own in DEFAULT_CV.items() if examples.numbering.total <= rows), 0.1)
+    examples = examples.in_memory()
     # What is wrong with the whole fit should be said of it, and not of a fold.
     no_statistics = by_rule | {"derived_features": by_rule["derived_features"] and []}
     recipe = derive(no_statistics, examples, None, None)

@@ -11,10 +11,12 @@ from gpugbdt.fitting.tasks import Goal, Task, flattened
 from gpugbdt.losses.base import Link, Loss
 from gpugbdt.losses.custom import CustomLoss
 from gpugbdt.losses.line_search import AbsoluteError, Huber, Quantile
+from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.losses.regression import Gamma, Poisson, Shares, SquaredError, Tweedie
 from gpugbdt.losses.spread import Normal
 from gpugbdt.metrics.base import Metric
 from gpugbdt.metrics.registry import as_list, regression_metrics
+from gpugbdt.metrics.unitless import unitless
 from gpugbdt.tables.vectors import as_reals, has_columns
 from gpugbdt.workers.reducer import Reducer
 
@@ -69,6 +71,11 @@ class Regression(Task):
 
     def known_metrics(self) -> list[Metric]:
         return regression_metrics(self.levels, self.huber_level, self.power)
+
+    def judge(self, loss: Loss, outcomes: Outcomes) -> Metric:
+        metric = super().judge(loss, outcomes)
+        has_units = loss.n_targets > 1 and not isinstance(loss, CustomLoss | Shares)
+        return unitless(metric, loss, outcomes) if has_units else metric
 
     def gives_intervals(self, loss: Loss) -> bool:
         """Several quantiles are themselves the ends of intervals."""

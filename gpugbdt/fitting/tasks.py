@@ -67,7 +67,7 @@ class Task(ABC):
     def own_metric(self, loss: Loss) -> Metric:
         return choose_metrics([loss.metric], self.known_metrics())[0]
 
-    def judge(self, loss: Loss) -> Metric:
+    def judge(self, loss: Loss, outcomes: Outcomes) -> Metric:
         """What the folds of a fit minimise, or maximise."""
         if isinstance(loss, CustomLoss):
             return OWN_LOSS_CHANGE
@@ -164,7 +164,7 @@ class Ranking(Task):
     def own_metric(self, loss: Loss) -> Metric:
         return super().own_metric(LambdaRank())
 
-    def judge(self, loss: Loss) -> Metric:
+    def judge(self, loss: Loss, outcomes: Outcomes) -> Metric:
         """NDCG at every rank is less noisy than at ten."""
         return choose_metrics(["ndcg"], self.known_metrics())[0]
 

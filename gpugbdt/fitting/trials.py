@@ -82,7 +82,7 @@ class Trials:
         ]
         """Each fold's training rows, and what it watches: the first set is shown, and the last judges."""
         self.parts = [part for part in self.parts if self.loss.can_learn(part[0].outcomes)]
-        self.metric, self.judge = task.own_metric(self.loss), task.judge(self.loss)
+        self.metric, self.judge = task.own_metric(self.loss), task.judge(self.loss, usual.outcomes)
 
     def run(
         self, parameters: dict[str, Any], title: str, patience: int | None = None, leader: Trial | None = None

@@ -37,6 +37,8 @@ class Outcomes:
     reducer: Reducer
     row_numbers: Array | None = None
     """int64 (rows): each row's place among those of all workers. None on one machine."""
+    target_factors: Array | None = None
+    """float64 (targets): what a metric multiplies each one's mean loss by."""
 
     @cached_property
     def xp(self) -> Namespace:

@@ -50,6 +50,7 @@ def overall_mean(values: Array, outcomes: Outcomes) -> Array:
     A target counts by the weight for which it was measured.
     """
     means = outcomes.mean(values)
+    means = means if outcomes.target_factors is None else means * outcomes.target_factors
     if outcomes.measured is not None and values.shape == outcomes.targets.shape:
         return sum_in_order(means * outcomes.measured_shares) / sum_in_order(outcomes.measured_shares)
     return means[0, ...] if values.shape[0] == 1 else sum_in_order(means) / values.shape[0]

@@ -1,6 +1,7 @@
 """A table as the rest of the package reads it: blocks of rows, holding floats."""
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -134,3 +135,15 @@ class RowSubset:
             kept = self.rows[first:last] - span.start
             for part in row_spans((len(kept), 1 if self.is_sparse else self.shape[1])):
                 yield take_rows(block, kept[part])
+
+
+class TableCopy:
+    """A table's blocks, read once and held in memory."""
+
+    def __init__(self, table: Table) -> None:
+        self.shape, self.is_sparse = table.shape, table.is_sparse
+        # Whoever made a block may fill the same buffer with the next.
+        self._blocks = [deepcopy(block) for block in table.blocks()]
+
+    def blocks(self) -> Iterator[Array | SparseBlock]:
+        return iter(self._blocks)

@@ -125,8 +125,9 @@ def test_rows_of_zero_weight_and_the_unit_of_weights_do_not_count():
 
 
 @pytest.mark.parametrize("kind", [R, C])
-def test_weight_two_is_the_row_twice_on_a_small_table(kind):
-    check_sample_weight_equivalence_on_dense_data(kind.__name__, kind())
+@pytest.mark.parametrize("effort", ["normal", "high"])
+def test_weight_two_is_the_row_twice_on_a_small_table(kind, effort):
+    check_sample_weight_equivalence_on_dense_data(kind.__name__, kind(effort=effort))
 
 
 def test_every_backend_chooses_the_same(backends):

@@ -7,7 +7,7 @@ from sklearn import metrics
 from sklearn.base import clone
 from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_score
 
-from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor
+from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTSurvival
 from gpugbdt.boosting.training import Training
 from gpugbdt.fitting import search
 from tests.models import assert_same_model
@@ -307,3 +307,31 @@ def test_a_warm_start_keeps_what_the_folds_chose():
     )
     after = model.set_params(n_estimators=model.n_estimators_ + 1).fit(X[:200], Y[:200]).parameters_
     assert [after[name] for name in names] == [before[name] for name in names]
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "huber", "poisson", "tweedie"])
+def test_noise_in_large_units_does_not_keep_another_target_from_being_learned(loss):
+    targets = np.column_stack([1e6 * np.exp(NOISE / 2), np.exp(X[:, 1] / 2)])
+    predicted = R(loss=loss).fit(X[:600], targets[:600]).predict(X[NEW])
+    assert metrics.r2_score(targets[NEW, 1], predicted[:, 1]) > 0.8
+
+
+def test_folds_do_not_read_small_batches_again_and_again():
+    calls, buffer = [], np.empty((200, 5))
+
+    def batches():
+        calls.append(1)
+        for first in range(0, 600, 200):
+            buffer[:] = X[first : first + 200]
+            yield buffer, Y[first : first + 200]
+
+    assert_same_model(R().fit(Dataset(batches)), R().fit(X[:600], Y[:600]))
+    assert len(calls) <= 5
+
+
+def test_stopping_on_concordance_keeps_a_model_that_has_learned_the_hazards():
+    rows, is_frail = X[:3000], X[:3000, 0] > 0
+    times = np.random.default_rng(1).exponential(size=3000) * np.exp(-2.5 * is_frail)
+    model = GBDTSurvival(early_stopping_rounds=10, eval_metric="concordance")
+    risks = model.fit(rows, np.column_stack([times, np.ones(3000)])).predict(rows)
+    assert risks[is_frail].mean() - risks[~is_frail].mean() == pytest.approx(2.5, abs=0.6)
