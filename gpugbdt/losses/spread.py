@@ -121,10 +121,13 @@ class Normal(SpreadLoss):
         deviations = self.deviations(scores, rows)
         squares = deviations * deviations
         plain = variance = float(rows.mean(squares[0, :]))
+        # Errors that are large even beside the median spread are a heavy tail, which the caps must not hide.
+        spreads = self.spreads(scores, rows.primitives)
+        shares = rows.xp.minimum(spreads / rows.quantiles(spreads, rows.asarray([0.5]))[:, None], 1.0)
+        least = max(1.0, float(rows.mean((squares * shares * shares)[0, :])))
         for _ in range(MAX_CAPPING_STEPS):
             capped = float(rows.mean(rows.xp.minimum(squares[0, :], MAX_SQUARE * variance))) / KEPT_VARIANCE
-            # Where the spreads are rightly set by rare large errors, caps alone would narrow them.
-            last, variance = variance, min(plain, max(capped, 1.0))
+            last, variance = variance, min(plain, max(capped, least))
             if variance >= (1.0 - CAPPING_TOLERANCE) * last:
                 break
         return np.concatenate([[0.0], 0.5 * log(np.array([max(variance, MIN_VARIANCE)]))])

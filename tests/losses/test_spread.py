@@ -128,13 +128,18 @@ def test_one_wild_target_widens_no_spread():
 
 
 @pytest.mark.parametrize(
-    ("deviations", "factor"),
-    [(2 * NOISE, 2), (NOISE / 2, 0.5), (np.r_[[300] * 5, 2 * NOISE], 2), (np.r_[[10] * 10, [0] * 990], 1)],
-    ids=["narrow", "wide", "a few overconfident rows", "rare errors that were allowed for"],
+    ("errors", "log_spreads", "factor"),
+    [
+        (2 * NOISE, 0 * NOISE, 2),
+        (NOISE / 2, 0 * NOISE, 0.5),
+        (2 * NOISE, np.where(np.arange(3000) < 5, -6.0, 0.0), 2),
+        (np.r_[[20.0] * 10, [0] * 990], np.zeros(1000), 2),
+    ],
+    ids=["narrow", "wide", "a few overconfident rows", "a heavy tail"],
 )
-def test_the_correction_suits_most_rows(deviations, factor):
-    rows = Outcomes(1.0 * deviations[None, :], None, None, None, ReferenceLosses(), ALONE)
-    shift = Normal().correction(rows, np.zeros((2, len(deviations))))
+def test_the_correction_gives_the_spread_of_the_errors(errors, log_spreads, factor):
+    rows = Outcomes(errors[None, :], None, None, None, ReferenceLosses(), ALONE)
+    shift = Normal().correction(rows, np.array([0 * errors, log_spreads]))
     assert np.exp(shift) == pytest.approx([1, factor], rel=0.03)
 
 
