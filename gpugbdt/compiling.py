@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import codegen, compiler
 from numba.core.serialize import dumps
 from numba.extending import register_jitable
 
@@ -21,8 +22,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _njit: Any = numba.njit
 """The type stub of `njit` lacks the options that leave out unused wrappers and reference counts."""
-
-_jitable = partial(register_jitable, error_model="numpy", no_cfunc_wrapper=True)
 
 JIT_IS_DISABLED = bool(cast(Any, numba.config).DISABLE_JIT)
 """With NUMBA_DISABLE_JIT=1, compiled functions run as Python, which the CPU's tuned kernels cannot."""
@@ -111,13 +110,52 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+class _CalleeLibrary(codegen.JITCodeLibrary):
+    """The code of a function that Python never calls. Each caller links a copy, and compiles that."""
+
+    def _finalize_specific(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # Keeps the copy for callers.
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"  # LLVM makes no machine code for these.
+        super()._finalize_specific()
+
+
+class _Compiler(compiler.Compiler):
+    """Numba makes one of these for each function that it does not find in the cache."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        _announce()
+        if self.state.flags.no_cpython_wrapper:
+            self.state.library = _CalleeLibrary(self.state.targetctx.codegen(), "callee")
+
+
+def is_watched() -> bool:
+    """Whether errors go to a terminal or a notebook, and not to a log."""
+    stream = sys.stderr
+    return stream is not None and (type(stream).__module__.startswith("ipykernel") or stream.isatty())
+
+
+@cache
+def _announce() -> None:
+    """Explain the wait, once in a process."""
+    with suppress(AttributeError, OSError, ValueError):  # The stream is closed, or is not quite a file.
+        if is_watched():
+            print("gpugbdt: compiling for this machine. Later runs use a cache.", file=sys.stderr, flush=True)
+
+
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": _Compiler}
+
+
 def _cached(function: Function, **options: bool) -> Function:
     if JIT_IS_DISABLED:
         return function
     path = Path(function.__code__.co_filename)
     # Numba names its cache files after the function, and watches only the function's own file.
     function.__qualname__ += f"_{source_digest(path)}"
-    dispatcher = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    dispatcher = _njit(nogil=True, **_OPTIONS, **options)(function)
     dispatcher.compile = _collector_paused()(dispatcher.compile)
     # Without the source, nothing would show that the machine code is of an older version.
     if _source(path) is not None:
@@ -141,15 +179,14 @@ def kernel(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call, without the wrapper that Python would need."""
-    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, _njit(error_model="numpy", **options)(function))
+    return cast(Function, _njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
     """A subroutine of a hot loop, where a call would cost more than its body."""
-    return cast(Function, _jitable(forceinline=True, _nrt=False)(function))
+    return cast(Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
 
 
 def formula(function: Function) -> Function:
     """A function that Python runs on whole arrays and compiled code runs on single numbers."""
-    return cast(Function, _jitable()(function))
+    return cast(Function, register_jitable(**_OPTIONS)(function))

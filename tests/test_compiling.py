@@ -71,6 +71,33 @@ def test_the_cache_serves_until_an_indirect_import_changes(package, statement):
     assert run(package) == (2, 0)
 
 
+STREAMS = {
+    "terminal": "type('Stream', (io.StringIO,), {'isatty': lambda self: True})()",
+    "notebook": "type('Stream', (io.StringIO,), {'__module__': 'ipykernel.iostream'})()",
+    "log": "io.StringIO()",
+}
+
+
+@pytest.mark.parametrize(("place", "n_lines"), [("terminal", 1), ("notebook", 1), ("log", 0)])
+def test_one_line_tells_a_watcher_of_compiling_and_none_of_reading_the_cache(package, place, n_lines):
+    script = (
+        f"import io, sys; sys.stderr = {STREAMS[place]}; from gpugbdt.caller import answer; answer();"
+        "print(sys.stderr.getvalue(), end='')"
+    )
+    command, environment = [sys.executable, "-B", "-c", script], os.environ | {"NUMBA_CACHE_DIR": ""}
+    first, second = (
+        subprocess.check_output(command, cwd=package.parent, env=environment, text=True) for _ in range(2)
+    )
+    assert ["compiling" in line for line in first.splitlines()] == [True] * n_lines
+    assert second == ""
+
+
+@pytest.mark.parametrize("statement", ["sys.stderr = None", "sys.stderr.close()"])
+def test_code_compiles_without_a_stream_for_errors(package, statement):
+    (package / "__init__.py").write_text(f"import sys; {statement}")
+    assert run(package) == (1, 0)
+
+
 def test_code_compiles_where_no_folder_is_writable(package):
     """A file stands where each cache folder would go, which stops even a user who may write anywhere."""
     (package / "__pycache__").touch()

@@ -115,3 +115,11 @@ def read_address(typing: Any, address: Any, dtype: Any) -> Any:
 def float_bits(typing: Any, value: Any) -> Any:
     """A float64 read as an int64. These order positive floats, and loops that maximise them vectorise."""
     return types.int64(types.float64), lambda _, builder, __, arguments: builder.bitcast(arguments[0], INT64)
+
+
+@intrinsic
+def bits_float(typing: Any, bits: Any) -> Any:
+    """The inverse of `float_bits`. Numba takes tenths of a second to compile an array's `view`."""
+    return types.float64(types.int64), lambda _, builder, __, arguments: builder.bitcast(
+        arguments[0], ir.DoubleType()
+    )

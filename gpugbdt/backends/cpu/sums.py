@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gpugbdt.arithmetic.fixed_point import MIN_EXPONENT
+from gpugbdt.backends.cpu.intrinsics import bits_float, float_bits
 from gpugbdt.compiling import compiled
 
 MAGNITUDE_BITS = 2**63 - 1
@@ -13,21 +14,21 @@ MAGNITUDE_BITS = 2**63 - 1
 @compiled
 def find_largest(series: np.ndarray) -> np.ndarray:
     """The size of each series' largest value. Sizes order as their bits do, with NaN on top."""
-    largest = np.zeros(len(series), np.int64)
+    largest = np.empty(len(series))
     for number in range(len(series)):
-        bits, highest = series[number].view(np.int64), 0
-        for place in range(len(bits)):
-            highest = max(highest, bits[place] & MAGNITUDE_BITS)
-        largest[number] = highest
-    return largest.view(np.float64)
+        values, highest = series[number], 0
+        for place in range(len(values)):
+            highest = max(highest, float_bits(values[place]) & MAGNITUDE_BITS)
+        largest[number] = bits_float(highest)
+    return largest
 
 
 @compiled
 def units_for(largest: np.ndarray, bits: int) -> np.ndarray:
     """`fixed_point.unit_for`."""
-    exponents, units = largest.view(np.int64), np.empty_like(largest)
+    units = np.empty(len(largest))
     for number in range(len(units)):
-        above = min(max((exponents[number] >> 52) - 1022, MIN_EXPONENT), 1023)
+        above = min(max((float_bits(largest[number]) >> 52) - 1022, MIN_EXPONENT), 1023)
         units[number] = math.ldexp(1.0, above - bits)
     return units
 
