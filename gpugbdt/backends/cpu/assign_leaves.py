@@ -138,22 +138,26 @@ def _sweep(steps: np.ndarray, columns: Columns, first: int) -> Any:
     at = as_vector(0, TILE_ROWS, np.uint8)
     for number in range(len(steps)):
         step = steps[number]
-        if step.is_swept:
-            right = (
-                _goes_right(step, columns.uint16, first)
-                if step.is_uint16
-                else _goes_right(step, columns.uint8, first)
-            )
-            at = where(at == number, right + step.left, at)
+        if not step.is_swept:
+            continue
+        # The branches meet with bytes. If they met with masks, AVX2 would move those one lane at a time.
+        if step.is_uint16:
+            is_right = _tile_of(step, columns.uint16, first) - step.first_right < step.n_right
+            bins, first_right, n_right = as_vector(is_right, TILE_ROWS, np.uint8), 1, 1
+        else:
+            bins, first_right, n_right = _tile_of(step, columns.uint8, first), step.first_right, step.n_right
+        right = as_vector(bins - first_right < n_right, TILE_ROWS, np.uint8)
+        at = where(at == number, right + step.left, at)
     return at
 
 
 @inlined
-def _goes_right(step: Record, columns: np.ndarray, first: int) -> Any:
+def _tile_of(step: Record, columns: np.ndarray, first: int) -> Any:
+    """The bins of a tile of rows, in the column that a step splits on."""
     cell = ((step.column - int64(columns.ctypes.data)) >> step.is_uint16) + first
     for line in range(TILE_ROWS, 2 * TILE_ROWS, 64):
         prefetch(columns, cell + line)
-    return as_vector(load(columns, cell, TILE_ROWS) - step.first_right < step.n_right, TILE_ROWS, np.uint8)
+    return load(columns, cell, TILE_ROWS)
 
 
 @inlined

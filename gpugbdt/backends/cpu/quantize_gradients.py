@@ -121,7 +121,8 @@ def quantize_gradients(
 
 @inlined
 def _dither(units: float, noise: int) -> int:
-    return min(int64(np.floor(units + noise * 2.0**-16)), NARROW_MAX)
+    """By way of int32, which AVX2 converts as vectors."""
+    return min(int64(np.int32(np.floor(units + np.int32(noise) * 2.0**-16))), NARROW_MAX)
 
 
 @kernel
