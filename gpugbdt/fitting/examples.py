@@ -1,5 +1,6 @@
 """The first step of a fit: from the user's rows to checked examples on the backend."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -78,7 +79,8 @@ class Examples:
         table = self.whole_table
         n_cells = self.n_stored if table.is_sparse else table.shape[0] * table.shape[1]
         is_copied = isinstance(table, BatchTable) and n_cells <= BLOCK_CELLS
-        return replace(self, whole_table=TableCopy(table)) if is_copied else self
+        # A batch function may fill the same buffer again.
+        return replace(self, whole_table=TableCopy(table, deepcopy)) if is_copied else self
 
     def kept(self, values: Array) -> Array:
         """Of values for every row that the user gave, those of the examples."""

@@ -82,6 +82,12 @@ def require_room_to_bin(examples: Examples, bins: Bins, plan: Plan | None) -> No
     backend.require_memory(rows.bin_bytes(counts, backend.reads_rows) + training, _describe(examples))
 
 
+def has_room_for_table(examples: Examples, most_bins: np.ndarray, plan: Plan) -> bool:
+    """Whether a GPU can hold the rows as float64 beside the whole training, in half of its free memory."""
+    free, table_bytes = examples.backend.free_bytes(), 8 * math.prod(examples.table.shape)
+    return free is not None and 2 * (table_bytes + _working_bytes(plan, examples, [], most_bins)) <= free
+
+
 def _describe(examples: Examples) -> str:
     """The sizes that decide a fit's memory, in words."""
     loss, classes = examples.goal

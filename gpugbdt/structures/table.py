@@ -1,7 +1,6 @@
 """A table as the rest of the package reads it: blocks of rows, holding floats."""
 
 from collections.abc import Callable, Iterator
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -138,12 +137,11 @@ class RowSubset:
 
 
 class TableCopy:
-    """A table's blocks, read once and held in memory."""
+    """A table's blocks, read once and held wherever `copy` puts them."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, copy: Callable[[Array], Array]) -> None:
         self.shape, self.is_sparse = table.shape, table.is_sparse
-        # Whoever made a block may fill the same buffer with the next.
-        self._blocks = [deepcopy(block) for block in table.blocks()]
+        self._blocks = [copy(block) for block in table.blocks()]
 
     def blocks(self) -> Iterator[Array | SparseBlock]:
         return iter(self._blocks)

@@ -3,13 +3,15 @@
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 
 from bench.counts import count_memory
 from bench.tables import Shape, generate
 from emulator import KernelError
-from emulator.ledger import LedgerRuntime
+from emulator.ledger import DeviceArray, LedgerRuntime
 from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor, GBDTSurvival
 from gpugbdt.arrays import to_host
 from gpugbdt.backends.cuda import survey
@@ -152,3 +154,21 @@ def test_peak_memory_is_two_copies_of_the_bins_and_48_bytes_a_row(monkeypatch, s
     outputs = shape.classes if shape.classes > 2 else 1
     least = shape.rows * (bin_bytes + 40 * outputs)
     assert least < count_memory(generate(shape), 1) < least + 8 * outputs * shape.rows + 2**20
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame])
+@pytest.mark.parametrize(("has_room", "n_uploads"), [(True, 1), (False, 2)])
+def test_host_rows_are_uploaded_once_where_there_is_room(monkeypatch, container, has_room, n_uploads):
+    rows, shapes, upload = np.tile(X, (20, 7)), [], LedgerRuntime.upload
+
+    def noted(self, array, *others, **keywords):
+        shapes.extend([] if isinstance(array, DeviceArray) else [np.shape(array)])
+        return upload(self, array, *others, **keywords)
+
+    monkeypatch.setattr(LedgerRuntime, "upload", noted)
+    monkeypatch.setattr(LedgerRuntime, "free_bytes", lambda self: 2**30 if has_room else 16 * rows.size)
+    model = GBDTRegressor(n_estimators=1, max_depth=2, device="cuda")
+    with LedgerRuntime().installed():
+        model.fit(container(rows), np.tile(Y, 20))
+    assert shapes.count(rows.shape) == n_uploads
+    assert_same_model(model, clone(model).set_params(device="cpu").fit(container(rows), np.tile(Y, 20)))
