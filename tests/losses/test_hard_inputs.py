@@ -39,7 +39,7 @@ def spoiled(value, values=Y):
         (R(), {"offset": X}, "offset has 3 columns"),
         (R(), {"offset": Y, "eval_set": [(X, Y)]}, r"eval_set\[0\].*offset"),
         (R(), {"eval_set": [(X, Y), (X, spoiled(np.nan))]}, r"eval_set\[1\].*row 5"),
-        (R(), {"eval_set": (X, Y)}, "list of .X, y. pairs"),
+        (R(), {"eval_set": X}, "must be an .X, y. pair, a Dataset or a list"),
         (R(), {"eval_set": [(X, X)]}, "training y has 1"),
         (R(), {"X": Dataset(X, Y)}, "y belongs inside it"),
         (R(), {"X": Dataset(X, Y, qid=ROWS), "y": None}, "GBDTRanker only"),
