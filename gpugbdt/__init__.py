@@ -7,8 +7,8 @@ from gpugbdt.estimators.persistence import ModelFileError, load
 from gpugbdt.estimators.ranker import GBDTRanker
 from gpugbdt.estimators.regressor import GBDTRegressor
 from gpugbdt.estimators.survival import GBDTSurvival
-from gpugbdt.fitting.dataset import Dataset
 from gpugbdt.importing.estimator import import_model
+from gpugbdt.inputs.dataset import Dataset
 from gpugbdt.tables.text import ColumnWarning
 
 __version__ = "0.1.0"

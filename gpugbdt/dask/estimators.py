@@ -20,7 +20,7 @@ from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.foreign_names import refusing_foreign_arguments, refusing_foreign_names
 from gpugbdt.estimators.regressor import GBDTRegressor
 from gpugbdt.estimators.survival import GBDTSurvival
-from gpugbdt.fitting.dataset import Input, eval_inputs
+from gpugbdt.inputs.dataset import Input, eval_inputs
 from gpugbdt.tables.vectors import as_array
 
 

@@ -12,8 +12,8 @@ from distributed import Client, Future, KilledWorker, get_worker, secede, wait
 from gpugbdt.dask.messages import DaskReducer, close_mailbox, open_mailbox
 from gpugbdt.dask.partitions import holders, persisted
 from gpugbdt.estimators.base import GBDTEstimator
-from gpugbdt.fitting.dataset import Input
-from gpugbdt.fitting.run import Fitted
+from gpugbdt.inputs.dataset import Input
+from gpugbdt.runs.run import Fitted
 from gpugbdt.tables.batches import Batch, Partitions, named_columns
 from gpugbdt.tables.text import Note, holding_warnings, warn_of_columns
 

@@ -10,11 +10,11 @@ from gpugbdt.estimators.callbacks import Progress
 from gpugbdt.estimators.explaining import Explaining
 from gpugbdt.estimators.foreign_names import refusing_foreign_arguments
 from gpugbdt.estimators.persistence import Persistence
-from gpugbdt.fitting.dataset import Input, eval_inputs
 from gpugbdt.fitting.fit import fit, read_all
-from gpugbdt.fitting.run import Fitted, Run
-from gpugbdt.fitting.tasks import Task
-from gpugbdt.fitting.warm_start import widened
+from gpugbdt.inputs.dataset import Input, eval_inputs
+from gpugbdt.inputs.tasks import Task
+from gpugbdt.runs.run import Fitted, Run
+from gpugbdt.runs.warm_start import widened
 from gpugbdt.workers.reducer import ALONE, Reducer
 
 Estimator = TypeVar("Estimator", bound="GBDTEstimator")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpugbdt.boosting.monitor import Results
-from gpugbdt.fitting.run import Run
+from gpugbdt.runs.run import Run
 
 
 class Progress:

@@ -17,7 +17,7 @@ from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.fitted import measured_cells, on_host, without_single_output
 from gpugbdt.estimators.foreign_names import refusing_foreign_names
 from gpugbdt.estimators.parameters import FUNCTION, LEVEL, NON_NEGATIVE, Allowed, one_of
-from gpugbdt.fitting.tasks import TWO_CLASS_LOSSES, Classification
+from gpugbdt.inputs.tasks import TWO_CLASS_LOSSES, Classification
 from gpugbdt.losses.base import Link
 from gpugbdt.losses.log_probabilities import log_probabilities
 from gpugbdt.tables.classes import as_indicators

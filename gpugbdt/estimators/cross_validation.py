@@ -15,11 +15,11 @@ from gpugbdt.boosting.progress import ProgressBar
 from gpugbdt.estimators.base import GBDTEstimator
 from gpugbdt.estimators.classifier import every_class
 from gpugbdt.estimators.fitted import without_single_output
-from gpugbdt.fitting.dataset import Input
-from gpugbdt.fitting.examples import Examples, read
 from gpugbdt.fitting.folds import fit_folds
 from gpugbdt.fitting.splits import Split, splits_by
-from gpugbdt.fitting.tasks import Task
+from gpugbdt.inputs.dataset import Input
+from gpugbdt.inputs.examples import Examples, read
+from gpugbdt.inputs.tasks import Task
 from gpugbdt.model.model import Model
 from gpugbdt.structures.table import RowSubset, take_rows
 from gpugbdt.tables.vectors import as_offsets

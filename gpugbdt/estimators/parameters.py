@@ -11,10 +11,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from gpugbdt.estimators.foreign_names import unknown_parameters
-from gpugbdt.fitting.deriving import KINDS
-from gpugbdt.fitting.strategy import TREE_PER_OUTPUT, VECTOR_LEAVES
-from gpugbdt.fitting.tree_rules import is_list
 from gpugbdt.porting import advice
+from gpugbdt.runs.deriving import KINDS
+from gpugbdt.runs.strategy import TREE_PER_OUTPUT, VECTOR_LEAVES
+from gpugbdt.runs.tree_rules import is_list
 from gpugbdt.tables.vectors import MAX_TARGET
 
 Estimator = TypeVar("Estimator", bound="Parameters")

@@ -9,7 +9,6 @@ from sklearn.base import is_classifier
 
 from gpugbdt.estimators.fitted import FittedEstimator
 from gpugbdt.estimators.parameters import allowed_for
-from gpugbdt.fitting.strategy import TREE_PER_OUTPUT
 from gpugbdt.losses.survival import SurvivalLoss
 from gpugbdt.model.saving import describe_classes, describe_model, model_from
 from gpugbdt.model.saving_json import (
@@ -23,6 +22,7 @@ from gpugbdt.model.saving_json import (
     write_json,
 )
 from gpugbdt.porting.files import advice_on_file
+from gpugbdt.runs.strategy import TREE_PER_OUTPUT
 
 if TYPE_CHECKING:
     from gpugbdt.estimators.any_estimator import AnyEstimator

@@ -12,9 +12,9 @@ from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.fitted import without_single_output
 from gpugbdt.estimators.foreign_names import refusing_foreign_arguments, refusing_foreign_names
 from gpugbdt.estimators.parameters import FUNCTION, one_of
-from gpugbdt.fitting.dataset import Input, eval_inputs
-from gpugbdt.fitting.examples import read
-from gpugbdt.fitting.tasks import Goal, Ranking
+from gpugbdt.inputs.dataset import Input, eval_inputs
+from gpugbdt.inputs.examples import read
+from gpugbdt.inputs.tasks import Goal, Ranking
 from gpugbdt.metrics.base import Scored
 from gpugbdt.workers.reducer import ALONE
 

@@ -16,7 +16,7 @@ from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.fitted import measured_cells, on_host, without_single_output
 from gpugbdt.estimators.foreign_names import refusing_foreign_names
 from gpugbdt.estimators.parameters import FINITE, FUNCTION, LEVEL, Allowed, list_of, one_of
-from gpugbdt.fitting.regression_task import Regression
+from gpugbdt.inputs.regression_task import Regression
 from gpugbdt.losses.base import Link
 from gpugbdt.losses.spread import Normal
 from gpugbdt.model.intervals import interval_ends

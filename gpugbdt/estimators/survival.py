@@ -14,7 +14,7 @@ from gpugbdt.estimators.descriptions import documented
 from gpugbdt.estimators.fitted import on_host, without_single_output
 from gpugbdt.estimators.foreign_names import refusing_foreign_names
 from gpugbdt.estimators.parameters import one_of
-from gpugbdt.fitting.survival_task import SURVIVAL_LOSSES, Survival, times_and_events
+from gpugbdt.inputs.survival_task import SURVIVAL_LOSSES, Survival, times_and_events
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.losses.survival import SurvivalLoss
 from gpugbdt.metrics.base import Scored

@@ -1,1 +1,1 @@
-"""From parameters and rows to a model: read, plan, bin, boost."""
+"""The policy of a fit: defaults, folds, trials and blends, which decide what runs to make."""

@@ -10,18 +10,18 @@ from gpugbdt.arrays import Array
 from gpugbdt.boosting.monitor import TRAINING
 from gpugbdt.fitting.blend_weights import blend_weights
 from gpugbdt.fitting.defaults import Profile
-from gpugbdt.fitting.deriving import ARITHMETIC, PAIRS, may_gain_by_pairs
-from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.measuring import correction_on
-from gpugbdt.fitting.run import Fitted, Watcher, scores_of, start, train, with_baseline
 from gpugbdt.fitting.search import final_parameters, patience_of, search, trusted_rounds
-from gpugbdt.fitting.strategy import affordable_rounds
-from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.trials import Trial, Trials
+from gpugbdt.inputs.examples import Examples
+from gpugbdt.inputs.tasks import Task
 from gpugbdt.losses.outcomes import TINY_ROWS
 from gpugbdt.metrics.base import Scored
 from gpugbdt.model.blending import blended
 from gpugbdt.model.model import Model
+from gpugbdt.runs.deriving import ARITHMETIC, PAIRS, may_gain_by_pairs
+from gpugbdt.runs.run import Fitted, Watcher, scores_of, start, train, with_baseline
+from gpugbdt.runs.strategy import affordable_rounds
 
 KINDS_OF_MEMBER: dict[str, dict[str, Any]] = {
     "random": {"splitter": "random", "max_depth": 12, "max_leaf_nodes": 64, "max_features": 0.7},

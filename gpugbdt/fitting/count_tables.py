@@ -7,8 +7,8 @@ harm. Here the folds share out each row's weight, as they would the rows that it
 from typing import Any
 
 from gpugbdt.arithmetic.hashing import HASH_RANGE, derive, row_hash
-from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.splits import Fold, fold_bounds, holding_key
+from gpugbdt.inputs.examples import Examples
 
 MAX_DEALT = 32
 """The rows that a count stands for are dealt one by one up to here. More are dealt in equal lots."""

@@ -8,14 +8,14 @@ import math
 from numbers import Real
 from typing import Any, NamedTuple
 
-from gpugbdt.fitting.deriving import CALENDAR, STATISTICS
-from gpugbdt.fitting.examples import Examples
 from gpugbdt.fitting.repeats import count_unit
 from gpugbdt.fitting.splits import fold_bounds
-from gpugbdt.fitting.strategy import MAX_VECTOR_RATE, chosen_strategy, cover_share, has_vector_leaves, pace
-from gpugbdt.fitting.target_tails import Tails, measure_tails
+from gpugbdt.inputs.examples import Examples
 from gpugbdt.losses.base import Loss
 from gpugbdt.losses.outcomes import TINY_ROWS, Outcomes
+from gpugbdt.runs.deriving import CALENDAR, STATISTICS
+from gpugbdt.runs.strategy import MAX_VECTOR_RATE, chosen_strategy, cover_share, has_vector_leaves, pace
+from gpugbdt.runs.target_tails import Tails, measure_tails
 
 SMALL_ROWS = 1000
 """Below this, nothing is sampled."""

@@ -8,16 +8,16 @@ from gpugbdt.backends.interface import Backend
 from gpugbdt.boosting.monitor import about
 from gpugbdt.boosting.progress import ProgressBar
 from gpugbdt.fitting.blend import Blending
-from gpugbdt.fitting.dataset import Input
 from gpugbdt.fitting.defaults import by_rule, profile_of
-from gpugbdt.fitting.examples import Examples, read
 from gpugbdt.fitting.measuring import measure, open_trials
-from gpugbdt.fitting.run import Fitted, Run, Watcher, start, train
 from gpugbdt.fitting.splits import hold_out
-from gpugbdt.fitting.survival_task import Survival
-from gpugbdt.fitting.tasks import Task
-from gpugbdt.fitting.warm_start import check_continuation
+from gpugbdt.inputs.dataset import Input
+from gpugbdt.inputs.examples import Examples, read
+from gpugbdt.inputs.survival_task import Survival
+from gpugbdt.inputs.tasks import Task
 from gpugbdt.model.model import Model
+from gpugbdt.runs.run import Fitted, Run, Watcher, start, train
+from gpugbdt.runs.warm_start import check_continuation
 from gpugbdt.workers.reducer import Reducer
 
 LEFT_TO_DATA = {"derived_features": None, "multi_strategy": None, "max_depth": "auto"}

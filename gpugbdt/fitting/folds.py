@@ -8,12 +8,12 @@ from gpugbdt.boosting.lockstep import Lockstep
 from gpugbdt.boosting.loop import boost
 from gpugbdt.boosting.monitor import HELD_OUT, about
 from gpugbdt.boosting.progress import ProgressBar
-from gpugbdt.fitting.examples import Examples, require_measurements
 from gpugbdt.fitting.fit import fit, set_up
-from gpugbdt.fitting.memory import require_room_for_folds
-from gpugbdt.fitting.run import Fitted
 from gpugbdt.fitting.splits import Split
-from gpugbdt.fitting.tasks import Task
+from gpugbdt.inputs.examples import Examples, require_measurements
+from gpugbdt.inputs.tasks import Task
+from gpugbdt.runs.memory import require_room_for_folds
+from gpugbdt.runs.run import Fitted
 
 
 def fit_folds(task: Task, examples: Examples, splits: list[Split], bar: ProgressBar) -> list[Fitted]:

@@ -10,19 +10,19 @@ import numpy as np
 from gpugbdt.boosting.progress import ProgressBar
 from gpugbdt.fitting.count_tables import count_folds
 from gpugbdt.fitting.defaults import Profile
-from gpugbdt.fitting.deriving import derive
-from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.memory import require_room_to_fit
-from gpugbdt.fitting.planning import make_plan
 from gpugbdt.fitting.repeats import copy_numbers
-from gpugbdt.fitting.run import scores_of
 from gpugbdt.fitting.search import final_parameters, search, trusted_rounds
 from gpugbdt.fitting.splits import folds_of
-from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.trials import Trials
 from gpugbdt.fitting.wild_targets import tame
+from gpugbdt.inputs.examples import Examples
+from gpugbdt.inputs.tasks import Task
 from gpugbdt.model.intervals import Margins
 from gpugbdt.model.model import Model
+from gpugbdt.runs.deriving import derive
+from gpugbdt.runs.memory import require_room_to_fit
+from gpugbdt.runs.planning import make_plan
+from gpugbdt.runs.run import scores_of
 
 MIN_SPLIT_ROWS, MIN_SPLIT_QUERIES = 20, 10
 """On fewer, held-out rows say less than a fixed rule does."""

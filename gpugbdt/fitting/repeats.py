@@ -7,7 +7,7 @@ import numpy as np
 
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.binning.passes import sample_rows
-from gpugbdt.fitting.examples import Examples
+from gpugbdt.inputs.examples import Examples
 from gpugbdt.structures.table import RowSubset, SparseBlock, dense_blocks, take_rows
 
 MAX_STUDIED_ROWS, MAX_STUDIED_CELLS = 2**16, 2**20

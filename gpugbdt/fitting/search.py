@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from gpugbdt.fitting.defaults import MAX_ROUNDS, MIN_SAMPLED_FEATURES, Profile, is_faint, two_digits
-from gpugbdt.fitting.deriving import PAIRS, may_gain_by_pairs
-from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.strategy import MAX_VECTOR_RATE, affordable_rounds, cover_share, has_vector_leaves, pace
 from gpugbdt.fitting.trials import Trial, Trials
+from gpugbdt.inputs.examples import Examples
 from gpugbdt.losses.base import Link, Loss
+from gpugbdt.runs.deriving import PAIRS, may_gain_by_pairs
+from gpugbdt.runs.strategy import MAX_VECTOR_RATE, affordable_rounds, cover_share, has_vector_leaves, pace
 
 Way = list[dict[str, Any]]
 """Changes to the parameters, each going further than the one before."""

@@ -13,8 +13,8 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from gpugbdt.arithmetic import hashing
 from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.boosting.monitor import about
-from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.memory import require_room_for_splits
+from gpugbdt.inputs.examples import Examples
+from gpugbdt.runs.memory import require_room_for_splits
 from gpugbdt.tables.batches import Batch
 from gpugbdt.tables.classes import check_labels
 from gpugbdt.tables.vectors import as_groups, as_query_ids, has_columns

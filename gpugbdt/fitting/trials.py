@@ -13,17 +13,17 @@ from gpugbdt.boosting.lockstep import Lockstep
 from gpugbdt.boosting.loop import ROUNDS_AHEAD, boost
 from gpugbdt.boosting.monitor import HELD_OUT
 from gpugbdt.boosting.progress import ProgressBar
-from gpugbdt.fitting.dataset_cache import DatasetCache, NoCache
-from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.margins import measure_margins
-from gpugbdt.fitting.run import scores_of, start
 from gpugbdt.fitting.splits import Fold
-from gpugbdt.fitting.tasks import Task
 from gpugbdt.fitting.wild_targets import Tamed
+from gpugbdt.inputs.dataset_cache import DatasetCache, NoCache
+from gpugbdt.inputs.examples import Examples
+from gpugbdt.inputs.tasks import Task
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics.base import Scored
 from gpugbdt.model.intervals import Margins
 from gpugbdt.model.model import Model
+from gpugbdt.runs.margins import measure_margins
+from gpugbdt.runs.run import scores_of, start
 
 PLAIN_LOSS = 0.25
 """A trial whose loss is this share above the leader's after the same rounds will not catch up."""

@@ -13,8 +13,6 @@ from gpugbdt.estimators.classifier import GBDTClassifier
 from gpugbdt.estimators.persistence import AnyEstimator
 from gpugbdt.estimators.ranker import GBDTRanker
 from gpugbdt.estimators.regressor import GBDTRegressor
-from gpugbdt.fitting.run import Fitted
-from gpugbdt.fitting.strategy import TREE_PER_OUTPUT, VECTOR_LEAVES
 from gpugbdt.importing import from_lightgbm, from_xgboost, from_xgboost_binary
 from gpugbdt.importing.foreign import Foreign
 from gpugbdt.importing.trees import forest_of
@@ -24,6 +22,8 @@ from gpugbdt.model.model import Model
 from gpugbdt.model.saving import describe_model, model_from
 from gpugbdt.model.saving_json import ModelFileError
 from gpugbdt.porting.files import BINARY_OBJECTIVE, ForeignFile, advice_on, foreign_file
+from gpugbdt.runs.run import Fitted
+from gpugbdt.runs.strategy import TREE_PER_OUTPUT, VECTOR_LEAVES
 from gpugbdt.tables.cells import NUMBER, as_level, interpret
 from gpugbdt.tables.schema import ColumnType, Schema
 from gpugbdt.tables.tally import MANY_LEVELS, level_order

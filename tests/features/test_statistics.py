@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gpugbdt import GBDTClassifier, GBDTRegressor, cross_validate
 from gpugbdt.features import statistics
 from gpugbdt.features.statistics import PRIOR_ROWS, TENTHS
-from gpugbdt.fitting import run
 from gpugbdt.model.inspection import host_matrix
+from gpugbdt.runs import run
 from tests.features.cases import SETTINGS, derived_values, new_shops, shops
 
 ONE_ROUND = SETTINGS | {"n_estimators": 1}

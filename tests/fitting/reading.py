@@ -1,9 +1,9 @@
 """The first step of a fit by itself."""
 
 from gpugbdt.backends.selection import select_backend
-from gpugbdt.fitting.dataset import Input
-from gpugbdt.fitting.examples import read
 from gpugbdt.fitting.splits import hold_out
+from gpugbdt.inputs.dataset import Input
+from gpugbdt.inputs.examples import read
 from gpugbdt.workers.reducer import ALONE
 
 

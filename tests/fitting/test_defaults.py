@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import check_sample_weight_equivalence_on_dense_data
 
 from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor
-from gpugbdt.fitting import target_tails as tails
+from gpugbdt.runs import target_tails as tails
 from tests.models import assert_same_model
 from tests.workers.test_fits import assert_one_model
 

@@ -11,7 +11,7 @@ import gpugbdt
 from gpugbdt import Dataset, GBDTSurvival
 from gpugbdt.arithmetic.loss_formulas import log_logistic_derivatives
 from gpugbdt.backends.reference.losses import ReferenceLosses
-from gpugbdt.fitting.survival_task import SURVIVAL_LOSSES
+from gpugbdt.inputs.survival_task import SURVIVAL_LOSSES
 from gpugbdt.losses import survival
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.losses.product_limit import ProductLimit

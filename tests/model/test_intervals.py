@@ -8,7 +8,7 @@ import pytest
 
 import gpugbdt
 from gpugbdt import Dataset, GBDTRegressor, ModelFileError
-from gpugbdt.fitting import target_tails
+from gpugbdt.runs import target_tails
 from tests.losses.cases import SMALL
 from tests.models import assert_same_model
 

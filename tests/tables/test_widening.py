@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpugbdt import ColumnWarning, Dataset, GBDTRegressor, load
-from gpugbdt.fitting.dataset import Input
+from gpugbdt.inputs.dataset import Input
 from gpugbdt.tables import tally
 from gpugbdt.tables.batches import Batch, Partitions
 from tests.models import assert_same_model

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from gpugbdt import Dataset, GBDTClassifier, GBDTRegressor, GBDTSurvival
 from gpugbdt.binning import passes as binning
-from gpugbdt.fitting.dataset import Input
+from gpugbdt.inputs.dataset import Input
 from gpugbdt.tables.batches import Batch, Partitions
 from gpugbdt.workers import exchange
 from tests.models import assert_same_model

@@ -11,7 +11,7 @@ from gpugbdt.backends.cpu.backend import CpuBackend
 from gpugbdt.backends.interface import FusedLoss
 from gpugbdt.backends.workspace import Workspace
 from gpugbdt.binning.passes import choose_bins
-from gpugbdt.fitting.tree_rules import tree_rules
+from gpugbdt.runs.tree_rules import tree_rules
 from gpugbdt.structures.bins import BinnedTable
 from gpugbdt.structures.table import SparseBlock
 from gpugbdt.tables.array_table import ArrayTable

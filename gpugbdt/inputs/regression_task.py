@@ -7,7 +7,7 @@ from array_api_compat import array_namespace
 
 from gpugbdt.arrays import Array
 from gpugbdt.backends.interface import Backend
-from gpugbdt.fitting.tasks import Goal, Task, flattened
+from gpugbdt.inputs.tasks import Goal, Task, flattened
 from gpugbdt.losses.base import Link, Loss
 from gpugbdt.losses.custom import CustomLoss
 from gpugbdt.losses.line_search import AbsoluteError, Huber, Quantile

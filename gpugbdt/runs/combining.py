@@ -10,7 +10,7 @@ from gpugbdt.arithmetic.hashing import derive
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.binning.passes import sample_rows
 from gpugbdt.features.arithmetic import MAX_TERMS, Combination
-from gpugbdt.fitting.examples import Examples
+from gpugbdt.inputs.examples import Examples
 from gpugbdt.structures.table import RowSubset, dense_blocks, take_rows
 from gpugbdt.tables.cells import NUMBER
 

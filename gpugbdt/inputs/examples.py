@@ -10,10 +10,10 @@ import numpy as np
 from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.backends.interface import Backend
 from gpugbdt.boosting.training import transposed
-from gpugbdt.fitting.dataset import Input
-from gpugbdt.fitting.dataset_cache import DatasetCache, NoCache
-from gpugbdt.fitting.footprint import Footprint
-from gpugbdt.fitting.tasks import Goal, Task
+from gpugbdt.inputs.dataset import Input
+from gpugbdt.inputs.dataset_cache import DatasetCache, NoCache
+from gpugbdt.inputs.footprint import Footprint
+from gpugbdt.inputs.tasks import Goal, Task
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.structures.table import BLOCK_CELLS, RowSubset, Table, TableCopy, take_rows
 from gpugbdt.tables.batches import Batches, BatchTable

@@ -7,12 +7,12 @@ import numpy as np
 
 from gpugbdt.features.lookups import Lookup, is_lasting, is_rank, order_of, ranks
 from gpugbdt.features.table import sources_of
-from gpugbdt.fitting.dataset import Input
-from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.strategy import has_vector_leaves
-from gpugbdt.fitting.tree_rules import monotone_directions
+from gpugbdt.inputs.dataset import Input
+from gpugbdt.inputs.examples import Examples
 from gpugbdt.model.model import Model
 from gpugbdt.model.recoding import with_wider_schema
+from gpugbdt.runs.strategy import has_vector_leaves
+from gpugbdt.runs.tree_rules import monotone_directions
 from gpugbdt.tables.cells import describe_value
 from gpugbdt.tables.evidence import Evidence, gather_evidence, row_masses
 from gpugbdt.tables.schema import Schema

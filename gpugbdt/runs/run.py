@@ -15,15 +15,15 @@ from gpugbdt.boosting.progress import ProgressBar
 from gpugbdt.boosting.training import BinnedRows, Training, transposed
 from gpugbdt.features.derived import Derived
 from gpugbdt.features.table import with_derived
-from gpugbdt.fitting.binning import binned, binned_like
-from gpugbdt.fitting.deriving import derive
-from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.margins import measure_margins
-from gpugbdt.fitting.memory import require_room_to_fit
-from gpugbdt.fitting.planning import make_plan
-from gpugbdt.fitting.tasks import Task
+from gpugbdt.inputs.examples import Examples
+from gpugbdt.inputs.tasks import Task
 from gpugbdt.model.intervals import Margins
 from gpugbdt.model.model import Model, starting_scores
+from gpugbdt.runs.binning import binned, binned_like
+from gpugbdt.runs.deriving import derive
+from gpugbdt.runs.margins import measure_margins
+from gpugbdt.runs.memory import require_room_to_fit
+from gpugbdt.runs.planning import make_plan
 
 
 class Fitted(NamedTuple):

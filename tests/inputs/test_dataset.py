@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor
 from gpugbdt.binning import passes as binning
-from gpugbdt.fitting import dataset_cache
+from gpugbdt.inputs import dataset_cache
 from gpugbdt.structures.bins import BinnedTable
 from tests.models import assert_same_model
 from tests.uneven import GROWTH, spans, uneven_frame

@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold
 from gpugbdt import GBDTClassifier, GBDTRegressor, cross_validate
 from gpugbdt.backends import host_memory
 from gpugbdt.backends.cpu.backend import CpuBackend
-from gpugbdt.fitting.footprint import Footprint
+from gpugbdt.inputs.footprint import Footprint
 from gpugbdt.structures.bins import BinnedTable, Bins
 from gpugbdt.tables.array_table import ArrayTable
 

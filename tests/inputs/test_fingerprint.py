@@ -10,10 +10,10 @@ import pytest
 import scipy.sparse
 
 from gpugbdt import Dataset, GBDTRegressor
-from gpugbdt.fitting.fingerprint import Fingerprint
+from gpugbdt.inputs.fingerprint import Fingerprint
 from gpugbdt.tables import checksum
 from gpugbdt.tables.batches import Batch
-from tests.fitting.test_dataset import tables  # noqa: F401
+from tests.inputs.test_dataset import tables  # noqa: F401
 from tests.models import assert_same_model
 from tests.uneven import GROWTH
 

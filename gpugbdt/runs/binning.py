@@ -9,9 +9,9 @@ from gpugbdt.binning.passes import apply_bins, bin_like, choose_bins
 from gpugbdt.boosting.plan import Plan
 from gpugbdt.features.derived import Derived
 from gpugbdt.features.table import with_derived
-from gpugbdt.fitting.deriving import Recipe
-from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.memory import has_room_for_table, require_room_to_bin
+from gpugbdt.inputs.examples import Examples
+from gpugbdt.runs.deriving import Recipe
+from gpugbdt.runs.memory import has_room_for_table, require_room_to_bin
 from gpugbdt.structures.bins import BinnedTable, Bins
 from gpugbdt.structures.table import Table, TableCopy
 from gpugbdt.tables.array_table import ArrayTable

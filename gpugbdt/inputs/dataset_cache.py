@@ -6,7 +6,7 @@ from threading import RLock
 from typing import Any, TypeVar
 
 from gpugbdt.backends.interface import Backend
-from gpugbdt.fitting.fingerprint import Fingerprint
+from gpugbdt.inputs.fingerprint import Fingerprint
 from gpugbdt.structures.bins import BinnedTable
 from gpugbdt.tables.batches import Batch
 

@@ -5,7 +5,7 @@ from array_api_compat import array_namespace
 
 from gpugbdt.arrays import Array, any_true
 from gpugbdt.backends.interface import Backend
-from gpugbdt.fitting.tasks import Goal, Task
+from gpugbdt.inputs.tasks import Goal, Task
 from gpugbdt.losses.survival import AcceleratedFailure, Cox
 from gpugbdt.metrics.base import Metric
 from gpugbdt.metrics.registry import SURVIVAL_METRICS

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from gpugbdt import GBDTClassifier, GBDTRegressor
-from gpugbdt.fitting import search, strategy
+from gpugbdt.fitting import search
 from gpugbdt.fitting.trials import Trials
+from gpugbdt.runs import strategy
 from tests.models import assert_same_model
 
 X = np.random.default_rng(0).normal(size=(240, 3))

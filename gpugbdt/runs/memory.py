@@ -11,8 +11,8 @@ from gpugbdt.backends.host_memory import require_host_memory
 from gpugbdt.backends.interface import FusedLoss
 from gpugbdt.boosting.plan import Plan
 from gpugbdt.boosting.training import Training
-from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.footprint import Footprint
+from gpugbdt.inputs.examples import Examples
+from gpugbdt.inputs.footprint import Footprint
 from gpugbdt.structures.bins import Bins
 
 NODE_BYTES = 45

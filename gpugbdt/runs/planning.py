@@ -7,12 +7,12 @@ import numpy as np
 
 from gpugbdt.boosting.plan import Plan
 from gpugbdt.features.lookups import is_rank
-from gpugbdt.fitting.deriving import Recipe
-from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.strategy import TREE_PER_OUTPUT, has_vector_leaves
-from gpugbdt.fitting.tasks import Task
-from gpugbdt.fitting.tree_rules import interaction_sets, monotone_directions, tree_rules
+from gpugbdt.inputs.examples import Examples
+from gpugbdt.inputs.tasks import Task
 from gpugbdt.losses.base import Link
+from gpugbdt.runs.deriving import Recipe
+from gpugbdt.runs.strategy import TREE_PER_OUTPUT, has_vector_leaves
+from gpugbdt.runs.tree_rules import interaction_sets, monotone_directions, tree_rules
 
 
 def make_plan(

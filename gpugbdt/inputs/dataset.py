@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from gpugbdt.fitting.dataset_cache import DatasetCache, NoCache
+from gpugbdt.inputs.dataset_cache import DatasetCache, NoCache
 from gpugbdt.lazy import cached_property
 from gpugbdt.tables.batches import VECTORS, Batch, comes_in_batches, open_batches
 from gpugbdt.tables.other_gpus import within_reach

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpugbdt.arrays import Array
-from gpugbdt.fitting.target_tails import evenly_spaced
 from gpugbdt.losses.base import Loss
 from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.model.intervals import Margins
+from gpugbdt.runs.target_tails import evenly_spaced
 
 COVERAGES = np.concatenate(
     [np.arange(1, 48) / 50, np.arange(190, 198) / 200, np.arange(990, 1000) / 1000, [0.9995, 0.9999]]

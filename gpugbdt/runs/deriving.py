@@ -15,12 +15,12 @@ from gpugbdt.features.keys import digits_of
 from gpugbdt.features.lookups import is_lasting, is_rank, ranks
 from gpugbdt.features.statistics import OutOfTenth, Statistician
 from gpugbdt.features.table import column_of
-from gpugbdt.fitting.combining import choose_combinations
-from gpugbdt.fitting.dataset_cache import storage_of
-from gpugbdt.fitting.examples import Examples
-from gpugbdt.fitting.memory import require_room_for_statistics
-from gpugbdt.fitting.tree_rules import interaction_sets, monotone_directions
+from gpugbdt.inputs.dataset_cache import storage_of
+from gpugbdt.inputs.examples import Examples
 from gpugbdt.model.model import Model
+from gpugbdt.runs.combining import choose_combinations
+from gpugbdt.runs.memory import require_room_for_statistics
+from gpugbdt.runs.tree_rules import interaction_sets, monotone_directions
 from gpugbdt.structures.table import numbered_blocks
 from gpugbdt.tables.cells import DATETIME, INSTANT
 

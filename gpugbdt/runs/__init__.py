@@ -1,0 +1,1 @@
+"""One training from settled parameters: derive, plan, bin, and then the model."""
