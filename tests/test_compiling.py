@@ -135,13 +135,17 @@ def test_code_compiles_on_a_full_disk(package):
 
 
 def test_a_package_in_a_zip_is_cached_until_an_import_changes(package, tmp_path):
-    def run_zipped():
-        archive = shutil.make_archive(str(tmp_path / "far" / "code"), "zip", tmp_path, "gpugbdt")
+    def pack():
+        return shutil.make_archive(str(tmp_path / "far" / "code"), "zip", tmp_path, "gpugbdt")
+
+    def run_zipped(archive):
         return run(tmp_path / "far" / "gpugbdt", PYTHONPATH=archive, XDG_CACHE_HOME=str(tmp_path / "cache"))
 
-    assert [run_zipped(), run_zipped()] == [(1, 0), (1, 1)]
+    # Both runs share one archive, since Numba 0.62 drops its cache when the archive's date changes.
+    archive = pack()
+    assert [run_zipped(archive), run_zipped(archive)] == [(1, 0), (1, 1)]
     (package / "constant.py").write_text("NUMBER = 2")
-    assert run_zipped() == (2, 0)
+    assert run_zipped(pack()) == (2, 0)
 
 
 FIT = """

@@ -201,7 +201,7 @@ def test_a_failed_save_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
     with pytest.raises(ModelFileError, match="labels that are numbers or text"):
         dated.save(path)
     assert_array_equal(through_pickle(dated, tmp_path).predict(X), dated.predict(X))
-    with pytest.raises(FileNotFoundError, match=r"absent.model\.json"):
+    with pytest.raises(FileNotFoundError, match=r"absent[/\\]+model\.json"):
         model.save(tmp_path / "absent" / "model.json")
 
     def full_disk(descriptor):
@@ -213,6 +213,7 @@ def test_a_failed_save_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
     assert path.read_text() == "earlier" and list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no permission bits")
 def test_saving_keeps_permissions_and_links(tmp_path):
     (tmp_path / "private.json").touch(0o600)
     (tmp_path / "model.json").symlink_to("private.json")
@@ -227,5 +228,5 @@ def test_a_file_without_records_of_its_fit_can_be_trained_further(fit, tmp_path)
     (X, y), path = mixed_table(), tmp_path / "model.json"
     model = GBDTRegressor(warm_start=True, **SMALL).fit(X, y)
     model.save(path)
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"fit": fit}))
+    path.write_text(json.dumps(json.loads(path.read_text("utf-8")) | {"fit": fit}))
     assert_same_model(*(own.set_params(n_estimators=5).fit(X, y) for own in (load(path), model)))

@@ -93,7 +93,9 @@ def test_a_matrix_with_nothing_stored(backend):
 
 
 def test_binning_memory_follows_the_stored_values():
-    X = sparse.random_array((100_000, 2000), density=0.0005, format="csr", rng=0)
+    X = sparse.random_array(
+        (100_000, 2000), density=0.0005, format="csr", random_state=np.random.default_rng(0)
+    )
     backend, schema = select_backend("cpu", "tuned", 1), schema_of(X)
 
     def binned(table):

@@ -152,7 +152,9 @@ def test_losses_that_search_or_scale(backend, loss):
 
 
 def test_best_first_growth_on_a_sparse_table(backend):
-    matrix = scipy.sparse.random_array((300, 5), density=0.5, format="csr", rng=0)
+    matrix = scipy.sparse.random_array(
+        (300, 5), density=0.5, format="csr", random_state=np.random.default_rng(0)
+    )
     growth = GROWTH | {"max_depth": None, "max_leaf_nodes": 6, "min_samples_leaf": 9, "n_estimators": 2}
     labels = matrix @ np.arange(5) > 2
     assert_one_model(GBDTClassifier(**growth, **backend), Dataset(matrix, labels, sample_weight=WEIGHTS))
