@@ -114,3 +114,5 @@ gpu-losses:
 .venv/has-tools: .venv/has-package
 	$(PYTHON) -m pip install --quiet --editable '.[dev]'
 	touch $@
+
+include tests/platforms.mk

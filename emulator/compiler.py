@@ -1,7 +1,6 @@
 """Builds CUDA source with g++, and calls the kernels in the result."""
 
 import ctypes
-import fcntl
 import hashlib
 import os
 import re
@@ -81,6 +80,8 @@ class Kernel:
 
 def build(file, source, flags, as_cpp=translate):
     """The path of a copy of `source`, with its library beside it, under a hash of all that goes into them."""
+    import fcntl  # Windows has none, and its CPU tests import this module.
+
     flags = FLAGS + flags
     headers = [header.read_bytes() for header in sorted(HEADERS.glob("*.h"))]
     digest = hashlib.sha256(repr((source, as_cpp(source, file), headers, flags)).encode()).hexdigest()

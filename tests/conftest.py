@@ -27,9 +27,17 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--cpu-only", action="store_true", help="leave out CUDA, where g++ cannot build the emulator"
+    )
+
+
 @pytest.fixture
-def cuda(monkeypatch):
+def cuda(request, monkeypatch):
     """Makes device="cuda" work, for predictions of any size too, and gives its runtime."""
+    if request.config.getoption("--cpu-only"):
+        pytest.skip("needs CUDA")
     monkeypatch.setattr(fitted, "MIN_GPU_ROWS", 0)
     if not HAS_GPU:
         runtime = EmulatedRuntime()
@@ -38,14 +46,19 @@ def cuda(monkeypatch):
 
 
 @pytest.fixture(params=BACKENDS)
-def backend(request, cuda):
+def backend(request):
     """The estimator parameters that choose one backend."""
+    if BACKENDS[request.param]["device"] == "cuda" or not request.config.getoption("--cpu-only"):
+        request.getfixturevalue("cuda")
     return BACKENDS[request.param]
 
 
 @pytest.fixture
-def backends(cuda):
+def backends(request):
     """Those of every backend, the reference first."""
+    if request.config.getoption("--cpu-only"):
+        return [BACKENDS["reference"], BACKENDS["numba"]]
+    request.getfixturevalue("cuda")
     return list(BACKENDS.values())
 
 
