@@ -1,23 +1,17 @@
 """The progress bar, or the lines of a log in its place."""
 
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
 from gpugbdt.boosting.loop import Stepping
+from gpugbdt.compiling import is_watched
 
 QUIET_SECONDS = 3.0
 """A fit that ends sooner shows no bar unless it is asked for."""
 
 REFRESH_SECONDS = 0.1
-
-
-def is_watched() -> bool:
-    """Whether errors go to a terminal or a notebook, and not to a log."""
-    stream = sys.stderr
-    return stream is not None and (type(stream).__module__.startswith("ipykernel") or stream.isatty())
 
 
 class ProgressBar:
