@@ -1,5 +1,6 @@
-"""Fit and predict on the CPU, beside XGBoost, LightGBM and scikit-learn. A ratio is a peer's time over ours.
+"""Fit and predict on the CPU, beside XGBoost, LightGBM, scikit-learn, bonsai and oneDAL.
 
+A ratio is a peer's time over ours. oneDAL only predicts, and is given XGBoost's model.
 The real tables need GPUGBDT_DATA. A quick look:  python -m bench.cpu 10k --no-memory --stages
 """
 
@@ -51,7 +52,7 @@ OTHER_PARTS = ("drawn", "startup", "growth")
 DRAWN_SHAPES = 3
 GROWTH_SHAPE = Shape(100_000, 20, 2)
 SHORT_FIT_TREES, SHORT_FIT_ROWS = 5, 1000
-PREDICT_ROWS = 100_000
+PREDICT_ROWS, ONE_ROW_CALLS = 100_000, 500
 HOST = Host()
 
 
@@ -115,16 +116,22 @@ def peak_bytes(library, train, settings):
         return HOST.peak_bytes(partial(library.fit, train, settings))
 
 
-def measure(library, train, test, settings, options):
+def measure(library, train, test, settings, options, models):
+    """`models` keeps XGBoost's for a library that only predicts."""
     fit = partial(library.fit, train, settings)
     limits = options.repeats, math.inf if library.name == OURS else options.patience
-    row = {"first": HOST.timed(partial(short_fit, library, train, settings))[0]}
-    row["fit"], row["fits"], model = timed_calls(fit, *limits)
     batch = test.X[np.arange(max(1, int(PREDICT_ROWS * min(options.scale, 1)))) % len(test.y)]
+    if library.only_predicts:
+        row, model = {}, library.load(models.get(XGBoost.name) or fit(), batch, settings)
+    else:
+        row = {"first": HOST.timed(partial(short_fit, library, train, settings))[0]}
+        row["fit"], row["fits"], model = timed_calls(fit, *limits)
+    if library.name == XGBoost.name:
+        models[library.name] = model
     row |= {
         "loss": held_out_loss(library, model, test),
         "batch": timed_calls(partial(library.predict, model, batch), *limits)[0],
-        "row": timed_calls(partial(library.predict, model, test.X[:1]), 100, limits[1])[0],
+        "row": timed_calls(partial(library.predict, model, test.X[:1]), ONE_ROW_CALLS, limits[1])[0],
     }
     if not options.no_memory and library.name in (OURS, XGBoost.name):
         row["peak"] = in_new_process(peak_bytes, library, train, settings._replace(trees=SHORT_FIT_TREES))
@@ -140,12 +147,13 @@ def compare(name, shape, changes, libraries, options, report):
     train, test = generate_split(shape.scaled(options.scale)) if shape else split(read_table(name), 0)
     settings = Settings(**{"trees": options.trees, "threads": options.threads} | changes)
     report.begin_case(name, train, changes)
+    models = {}
     for library in libraries:
         if obstacle := library.obstacle(train, settings):
             report.note(f"{library.name} is left out of {name}: it {obstacle}.")
             continue
         try:
-            report.add_row(library.name, measure(library, train, test, settings, options))
+            report.add_row(library.name, measure(library, train, test, settings, options, models))
         except Exception as error:
             if library.name == OURS:
                 raise

@@ -1,14 +1,16 @@
 """The results of `bench.cpu`: printed as they come, and kept as Markdown with one chart."""
 
 import statistics
+from itertools import cycle
 
-from bench.peers import OURS
+from bench.peers import CPU_LIBRARIES, OURS, OneDal, XGBoost
 from bench.stages import stage_lines
 
 COLUMNS = (
     *("Table", "Library", "First call, s", "Fits", "Fit, s", "Ratio", "Test loss", "Peak, MB"),
     *("Batch, ms", "Ratio", "One row, µs", "Ratio"),
 )
+LARGE_ROWS, LARGE_COLUMNS = 100_000, 200
 
 
 def table_line(cells):
@@ -27,6 +29,7 @@ def table_lines(columns, rows):
 class Report:
     def __init__(self, machine, libraries, options):
         self.options, self.cases, self.rows, self.sections, self.notes = options, {}, [], [], []
+        self.large = set()
         versions = ", ".join(dict.fromkeys(f"{library.module} {library.version}" for library in libraries))
         self.heading = (
             f"{machine}; {options.threads} threads; {versions}. {options.trees} trees, rate 0.1, 256 bins, "
@@ -42,16 +45,17 @@ class Report:
         changes = ", ".join(f"{key} {value}" for key, value in settings.items())
         self.notes.append(f"{name}: {table.X.shape[0]:,} x {table.X.shape[1]:,}, {task}, {changes}.")
         self.case, self.cases[name] = name, {}
+        if table.X.shape[0] >= LARGE_ROWS or table.X.shape[1] >= LARGE_COLUMNS:
+            self.large.add(name)
 
     def add_row(self, library, row):
-        results = self.cases[self.case]
-        results[library] = row
+        self.cases[self.case][library] = row
 
         def ratio(key):
-            return row[key] / results[OURS][key] if OURS in results and library != OURS else None
+            return self.ratios(key).get(self.case, {}).get(library)
 
         peak = row["peak"] / 1e6 if "peak" in row else None
-        cells = [self.case, library, row["first"], str(row["fits"]), row["fit"], ratio("fit")]
+        cells = [self.case, library, row.get("first"), str(row.get("fits", "")), row.get("fit"), ratio("fit")]
         cells += [f"{row['loss']:.5g}", peak]
         self.rows.append([*cells, 1e3 * row["batch"], ratio("batch"), 1e6 * row["row"], ratio("row")])
         print(table_line(self.rows[-1]), flush=True)
@@ -77,38 +81,67 @@ class Report:
         self.options.output.parent.mkdir(parents=True, exist_ok=True)
         self.options.output.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
-    def finish(self):
+    def ratios(self, key, peers=None):
+        """Each case's ratios by peer, for these peers or all. A case without any is left out."""
         ratios = {
-            name: {peer: row["fit"] / results[OURS]["fit"] for peer, row in results.items() if peer != OURS}
+            name: {
+                peer: row[key] / results[OURS][key]
+                for peer, row in results.items()
+                if peer != OURS and key in row and (peers is None or peer in peers)
+            }
             for name, results in self.cases.items()
-            if OURS in results and len(results) > 1
+            if OURS in results
         }
-        if ratios:
-            least = {name: min(by_peer.values()) for name, by_peer in ratios.items()}
-            mean, worst = statistics.geometric_mean(least.values()), min(least, key=least.get)
-            self.note(
-                f"Against the fastest peer: geometric mean {mean:.2f}, least {least[worst]:.2f} ({worst})."
-            )
+        return {name: by_peer for name, by_peer in ratios.items() if by_peer}
+
+    def finish(self):
+        fits = self.ratios("fit")
+        batches = self.ratios("batch", (XGBoost.name, OneDal.name))
+        large = f"{LARGE_ROWS:,} rows or {LARGE_COLUMNS} columns and up"
+        measures = {
+            (f"Fit, {large}", "the fastest"): {name: fits[name] for name in fits if name in self.large},
+            ("Fit, smaller", "the fastest"): {name: fits[name] for name in fits if name not in self.large},
+            ("Batch", "the faster of XGBoost and oneDAL"): batches,
+            **{("One row", peer): self.ratios("row", (peer,)) for peer in (XGBoost.name, OneDal.name)},
+        }
+        rows = [[*names, *summary(ratios)] for names, ratios in measures.items() if ratios]
+        if rows:
+            self.add_section("Summary", ["Measure", "Peer", "Tables", "Geometric mean", "Least", "On"], rows)
+        if fits:
             chart = self.options.output.with_suffix(".png")
-            draw_chart(ratios, chart)
-            self.sections += ["", f"![Each peer's fit time over ours]({chart.name})"]
+            draw_chart({"Fit": fits, "Batch prediction": batches}, chart)
+            self.sections += ["", f"![Each peer's time over ours]({chart.name})"]
         self.write()
 
 
-def draw_chart(ratios, path):
+def summary(ratios):
+    """Against each case's fastest peer: the cases, their geometric mean, the least ratio and its case."""
+    least = {name: min(by_peer.values()) for name, by_peer in ratios.items()}
+    worst = min(least, key=least.get)
+    return str(len(least)), statistics.geometric_mean(least.values()), least[worst], worst
+
+
+def draw_chart(panels, path):
+    """Side by side, the ratios of each measure by case and peer."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 1.5 + 0.3 * len(ratios)), layout="constrained")
-    axes = figure.subplots()
-    peers = dict.fromkeys(peer for by_peer in ratios.values() for peer in by_peer)
-    for peer, marker in zip(peers, "osD^", strict=False):
-        points = [(by_peer[peer], row) for row, by_peer in enumerate(ratios.values()) if peer in by_peer]
-        axes.scatter(*zip(*points, strict=True), marker=marker, label=peer, alpha=0.8, zorder=3)
-    axes.axvline(1, color="black", linewidth=1)
-    axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter("{x:.3g}")
-    axes.set_yticks(range(len(ratios)), list(ratios))
-    axes.set(ylim=(len(ratios) - 0.5, -0.5), xlabel="Fit time over gpugbdt's (above 1, gpugbdt is faster)")
-    axes.grid(color="0.9")
-    figure.legend(loc="outside upper center", ncols=len(peers), frameon=False)
+    panels = {title: ratios for title, ratios in panels.items() if ratios}
+    cases = list(dict.fromkeys(name for ratios in panels.values() for name in ratios))
+    figure = Figure(figsize=(10, 1.8 + 0.3 * len(cases)), layout="constrained")
+    every_axes, shown = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0], {}
+    peers = [library.name for library in CPU_LIBRARIES if library.name != OURS]
+    for axes, (title, ratios) in zip(every_axes, panels.items(), strict=True):
+        for number, (peer, marker) in enumerate(zip(peers, cycle("osD^PX"))):
+            points = [(ratios[name][peer], cases.index(name)) for name in ratios if peer in ratios[name]]
+            if points:
+                style = {"marker": marker, "color": f"C{number}", "alpha": 0.8, "zorder": 3}
+                shown[peer] = axes.scatter(*zip(*points, strict=True), **style)
+        axes.axvline(1, color="black", linewidth=1)
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter("{x:.3g}")
+        axes.set_yticks(range(len(cases)), cases)
+        axes.set(title=title, ylim=(len(cases) - 0.5, -0.5))
+        axes.grid(color="0.9")
+    figure.supxlabel("Time over gpugbdt's (above 1, gpugbdt is faster)", fontsize="medium")
+    figure.legend(shown.values(), shown, loc="outside upper center", ncols=len(shown), frameon=False)
     figure.savefig(path, dpi=150)

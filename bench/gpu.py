@@ -19,7 +19,7 @@ from unittest import mock
 from bench import stages
 from bench.cpu import drawn_cases, in_new_process
 from bench.machines import open_machine
-from bench.peers import GPU_LIBRARIES, OURS, Gpugbdt, NvForest, Settings, held_out_loss, installed
+from bench.peers import GPU_LIBRARIES, OURS, Gpugbdt, Settings, held_out_loss, installed
 from bench.tables import Shape, generate, generate_split
 
 SHAPES = {
@@ -102,7 +102,7 @@ def startup(machine_name):
 
 
 def measure(library, train, test, X_new, settings, machine, repeats):
-    if isinstance(library, NvForest):
+    if library.only_predicts:
         forest = library.load(library.fit(train, settings), X_new, settings)
         seconds = machine.median_seconds(partial(library.predict, forest, X_new), 5)
         return {"loss": held_out_loss(library, forest, test), "predict_seconds": seconds}
@@ -183,7 +183,7 @@ def compare(name, shape, depth, libraries, machine, options):
 def main():
     options = parse_options()
     machine, libraries = open_machine(options.machine), installed(GPU_LIBRARIES, options.libraries)
-    libraries = [library for library in libraries if options.predict or not isinstance(library, NvForest)]
+    libraries = [library for library in libraries if options.predict or not library.only_predicts]
     versions = {library.module: library.version for library in libraries}
     rows = []
     report = {"machine": machine.name, "versions": versions, "options": vars(options), "rows": rows}

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from numba.core.registry import cpu_target
 
 from gpugbdt.backends import selection
 from gpugbdt.threads import thread_count
@@ -22,8 +23,13 @@ class Host:
     def name(self):
         info = Path("/proc/cpuinfo")
         lines = info.read_text().splitlines() if info.exists() else []
-        models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-        return f"{models[0] if models else platform.machine()}, {thread_count(None)} cores"
+        fields = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+        processor = fields.get("model name", platform.machine())
+        if "cpu family" in fields:
+            processor += f" (family {fields['cpu family']}, model {fields['model']})"
+        _, target, features = cpu_target.target_context.codegen().magic_tuple()
+        vectors = "with" if "+avx512f" in features.split(",") else "without"
+        return f"{processor}, {thread_count(None)} cores, Numba compiling for {target} {vectors} AVX-512"
 
     def wait(self):
         """For queued work to finish."""

@@ -5,7 +5,7 @@ or the probabilities of many classes.
 """
 
 import tempfile
-from importlib import import_module
+from importlib import import_module, metadata
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -45,6 +45,8 @@ class Library:
     name: str
     module: str
     predicts_on_gpu = True
+    only_predicts = False
+    """Whether it has a `load`, which takes XGBoost's model."""
 
     def obstacle(self, table, settings):
         """Why it cannot train on this table at these settings, or None."""
@@ -141,6 +143,7 @@ class NvForest(XGBoost):
     """It only predicts, so it is given XGBoost's model. It has never been run."""
 
     name, module = "nvForest", "nvforest"
+    only_predicts = True
 
     def load(self, model, X, settings):
         """Tuned for batches like X."""
@@ -156,11 +159,46 @@ class NvForest(XGBoost):
         return values[:, -1] if values.shape[1] <= 2 else values
 
 
+class OneDal(XGBoost):
+    """It only predicts, so it is given XGBoost's model."""
+
+    name, module = "oneDAL", "daal4py"
+    only_predicts = True
+
+    @property
+    def version(self):
+        return metadata.version("scikit-learn-intelex")
+
+    def obstacle(self, table, settings):
+        if sparse.issparse(table.X):
+            return "takes no sparse input"
+        return "has no categorical splits" if table.categorical else None
+
+    def load(self, model, X, settings):
+        import daal4py
+
+        daal4py.daalinit(settings.threads)
+        return daal4py.mb.convert_model(model)
+
+    def predict(self, model, X):
+        if model.is_regressor_:
+            return model.predict(X)
+        probabilities = model.predict_proba(X)
+        return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
+
+
 class Bonsai(Library):
     """It has no categorical splits, and reads a category's code as a number. It has run only on a CPU."""
 
     name = module = "bonsai"
     predicts_on_gpu = False
+
+    def obstacle(self, table, settings):
+        if sparse.issparse(table.X):
+            return "takes no sparse input"
+        if table.categorical:
+            return "has no categorical splits"
+        return "does not sample columns by node" if settings.max_features < 1 else None
 
     def fit(self, table, settings):
         import bonsai
@@ -285,6 +323,8 @@ CPU_LIBRARIES = (
     LightGBM("LightGBM", "lightgbm"),
     LightGBM("LightGBM quantized", "lightgbm", use_quantized_grad=True),
     ScikitLearn(),
+    Bonsai(),
+    OneDal(),
 )
 GPU_LIBRARIES = (
     Gpugbdt(),
