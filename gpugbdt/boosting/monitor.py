@@ -74,8 +74,9 @@ class Monitor:
 
     def check_direction(self) -> None:
         """Refuse to have stopped early at the lowest value of a function that should be high."""
-        metric, values = self._last_metric, self.values_from(0)
-        if metric.is_direction_stated or not values or values[-1] < values[0]:
+        metric = self._last_metric
+        # The curve cannot tell: recall and F1 fall while a good model stops naming the commoner class alone.
+        if metric.is_direction_stated or not self.values_from(0):
             return
         name = [*self.sets][-1]
         if rewards_good_predictions(self.measures[name][-1], self._scored(name)):

@@ -1,11 +1,17 @@
 """Catching a function of the user's for which higher is better, but which does not say so."""
 
+import math
+
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.losses.base import Link
 from gpugbdt.metrics.base import Measure, Scored
 
 CLOSER = 0.9
 """The share of the way to the targets. All of it would give probabilities of 0, whose log is infinite."""
+
+ROUNDING = 1e-6
+"""A function of the predictions' mean differs between two orders of the rows by less than this share, or
+by less than its square where the function is near 0."""
 
 
 def rewards_good_predictions(measure: Measure, scored: Scored) -> bool:
@@ -19,7 +25,8 @@ def rewards_good_predictions(measure: Measure, scored: Scored) -> bool:
         probe.predictions = stand_ins
         return float(to_host(measure(probe)))
 
-    return value_of(good) > value_of(xp.flip(good, axis=1))
+    right, wrong = value_of(good), value_of(xp.flip(good, axis=1))
+    return right > wrong and not math.isclose(right, wrong, rel_tol=ROUNDING, abs_tol=ROUNDING**2)
 
 
 def _ideal_predictions(scored: Scored) -> Array:

@@ -177,3 +177,22 @@ def test_an_unstated_direction_is_refused_only_where_it_is_wrong(estimator, y, q
         == estimator(**STOPPING, eval_metric=good).fit(X, y, **more).best_iteration_
         == 0
     )
+
+
+def test_an_unstated_direction_is_refused_even_where_the_curve_falls():
+    def recall(y, prediction, weight):
+        return metrics.recall_score(y, prediction > 0.5)
+
+    model = GBDTClassifier(
+        **STOPPING | {"learning_rate": 0.3, "early_stopping_rounds": 10}, eval_metric=recall
+    )
+    with pytest.raises(ValueError, match=r"recall\.greater_is_better = True"):
+        model.fit(X, REAL > -0.7)
+
+
+@pytest.mark.parametrize("n_rows", range(290, 298))
+def test_a_function_that_ignores_the_order_of_rows_is_minimised(n_rows):
+    def bias(y, prediction, weight):
+        return abs(prediction.mean() - y.mean())
+
+    assert GBDTRegressor(**STOPPING, eval_metric=bias).fit(X[:n_rows], REAL[:n_rows]).best_score_ < 1
