@@ -15,7 +15,7 @@ from gpugbdt.losses.outcomes import Outcomes
 from gpugbdt.metrics import classification, regression, survival
 from gpugbdt.metrics.base import Measure, Metric, Scored, perplexity
 from gpugbdt.metrics.ranking import ndcg
-from gpugbdt.metrics.scorers import is_scorer, scorer_metric
+from gpugbdt.metrics.scorers import asks_for_estimator, is_scorer, scorer_metric
 
 ALL_RANKS = 2**31 - 1
 
@@ -107,6 +107,11 @@ def _own_metric(function: Callable[..., Any], classes: np.ndarray | None) -> Met
         raise TypeError(
             f"scikit-learn's {name} does not say what it takes or whether higher is better. Pass a scorer, "
             "from sklearn.metrics.make_scorer or get_scorer"
+        )
+    if asks_for_estimator(function):
+        raise TypeError(
+            f"The metric {name} takes (estimator, X, y), but a fit has only the predictions. Write it for "
+            "(y, prediction, weight), or pass a scorer from sklearn.metrics.make_scorer"
         )
 
     def prepare(loss: Loss, outcomes: Outcomes) -> Measure:

@@ -1,5 +1,6 @@
 """scikit-learn's scorers as metrics. They run on the host, and higher is always better."""
 
+import inspect
 from numbers import Real
 from typing import Any
 
@@ -30,6 +31,11 @@ def scorer_metric(scorer: Any, classes: np.ndarray | None) -> Metric:
         if classes is not None and not loss.has_several_labels:
             y = classes[y.astype(np.int64)]
         weights = outcomes.weights
+        if weights is not None and not _takes_weights(scorer._score_func):
+            raise TypeError(
+                f"The rows have weights, from sample_weight or class_weight, but the scorer {name} takes "
+                "no sample_weight. Give its function that argument, even if only to ignore it"
+            )
         weighting = {} if weights is None else {"sample_weight": _on_host(weights[None, :], outcomes)}
 
         def measure(scored: Scored) -> Array:
@@ -44,6 +50,24 @@ def scorer_metric(scorer: Any, classes: np.ndarray | None) -> Metric:
         return measure
 
     return Metric(name, prepare, greater_is_better=True, is_device_code=False, is_smooth=False)
+
+
+def _takes_weights(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind_partial(sample_weight=None)
+    except ValueError:
+        pass  # A compiled function may have no signature to check.
+    except TypeError:
+        return False
+    return True
+
+
+def asks_for_estimator(function: Any) -> bool:
+    """Whether it is scikit-learn's `scoring(estimator, X, y)`, which only its names tell from a metric."""
+    try:
+        return [name.lower() for name in inspect.signature(function).parameters][1:3] == ["x", "y"]
+    except ValueError:
+        return False
 
 
 def _on_host(values: Array, outcomes: Outcomes) -> np.ndarray:

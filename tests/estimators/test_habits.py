@@ -196,3 +196,12 @@ def test_a_function_that_ignores_the_order_of_rows_is_minimised(n_rows):
         return abs(prediction.mean() - y.mean())
 
     assert GBDTRegressor(**STOPPING, eval_metric=bias).fit(X[:n_rows], REAL[:n_rows]).best_score_ < 1
+
+
+def test_a_scorer_that_cannot_be_served_is_refused_by_name():
+    model = GBDTClassifier(**SMALL, eval_metric=metrics.make_scorer(lambda y, chosen: np.mean(y == chosen)))
+    model.fit(X, TWO)
+    with pytest.raises(TypeError, match="class_weight, but the scorer <lambda> takes no sample_weight"):
+        model.set_params(class_weight="balanced").fit(X, TWO)
+    with pytest.raises(TypeError, match=r"takes \(estimator, X, y\)"):
+        model.set_params(eval_metric=lambda fitted, X, y: fitted.score(X, y)).fit(X, TWO)
