@@ -37,6 +37,13 @@ def import_model(source: Any, X: Any = None, *, has_offset: bool = False) -> Any
     not kept. `has_offset` says that it was trained with `base_margin` or `init_score`, which no library
     records. Predictions then take that as `offset`.
     """
+    if isinstance(source, bytes | bytearray) or (
+        isinstance(source, str) and source.startswith(("tree\n", '{"'))
+    ):
+        raise TypeError(
+            "import_model takes a model or the path of its file, not the file's content. Pass "
+            "xgboost.Booster(model_file=bytearray(content)) or lightgbm.Booster(model_str=content)"
+        )
     if not isinstance(source, str | os.PathLike):
         try:
             return _estimator(_from_object(source, X, has_offset), has_offset)

@@ -166,7 +166,15 @@ def _owners(lists: list[list[Any]], spans: list[Any], categories: list[int]) -> 
         remaining = iter(features)
         return [next((f for f in remaining if holds_codes(f, levels)), -1) for levels in ordered]
 
-    if len(categories) == len(lists) and all(map(holds_codes, categories, lists)):
+    def has_last_code(feature: int, levels: list[Any]) -> bool:
+        return holds_codes(feature, levels) and (spans[feature] or {}).get("max_value") == len(levels) - 1
+
+    def is_best_fit(feature: int, levels: list[Any]) -> bool:
+        """A column of codes that was listed as a category can stand where an unlisted category should."""
+        rivals = (own for own in range(len(spans)) if own not in categories and has_last_code(own, levels))
+        return has_last_code(feature, levels) or (holds_codes(feature, levels) and next(rivals, None) is None)
+
+    if len(categories) == len(lists) and all(map(is_best_fit, categories, lists)):
         return categories
     earliest = first_fit(lists, range(len(spans)))
     if -1 in earliest or earliest != first_fit(lists[::-1], reversed(range(len(spans))))[::-1]:

@@ -34,6 +34,9 @@ LOSSES = {
     "rank:map": "identity",
 }
 
+DEFAULTS = {"learning_rate": 0.3, "max_depth": 6, "max_leaf_nodes": None, "monotone_constraints": None}
+"""XGBoost's, in our words."""
+
 
 def from_file(content: bytes, X: Any) -> Foreign:
     import xgboost
@@ -58,17 +61,8 @@ def from_object(source: Any, X: Any) -> Foreign:
             "Import source.get_booster(), and replace that value with NaN in what you predict"
         )
     foreign = _from_booster(source.get_booster(), X, stops_at_best=True)
-    directions = source.monotone_constraints
-    if isinstance(directions, str):
-        directions = [int(word) for word in directions.strip("()[] ").split(",") if word.strip()]
-    if directions is not None and not isinstance(directions, dict):
-        directions = [*directions, *[0] * (foreign.n_features - len(directions))]
-    parameters = {
-        "learning_rate": source.learning_rate or 0.3,
-        "max_depth": 6 if source.max_depth is None else source.max_depth or None,
-        "max_leaf_nodes": source.max_leaves or None,
-        "monotone_constraints": directions,
-    }
+    # An estimator that has loaded a file has the only copy of its settings.
+    parameters = DEFAULTS | foreign.parameters | _in_our_words(source.get_params(), foreign.n_features)
     loss = CustomLoss(foreign.loss.n_outputs, foreign.loss.link) if callable(source.objective) else None
     return foreign._replace(parameters=parameters, loss=loss or foreign.loss)
 
@@ -103,10 +97,35 @@ def _from_booster(booster: Any, X: Any, stops_at_best: bool) -> Foreign:
         (table and table.source.names) or names,
         _levels(sorted(categories), model.get("cats", {}).get("enc"), table, names),
         classes=None,
-        parameters={},
+        parameters=_booster_parameters(booster, n_features),
         is_ranker=learner["objective"]["name"].startswith("rank:"),
         refuses_sparse=True,
     )
+
+
+def _booster_parameters(booster: Any, n_features: int) -> dict[str, Any]:
+    """A booster from a file reports the defaults, whatever it was trained with, so those say nothing."""
+    kind = json.loads(booster.save_config())["learner"]["gradient_booster"]
+    parameters = DEFAULTS | _in_our_words(kind.get("gbtree", kind).get("tree_train_param", {}), n_features)
+    return {} if parameters == DEFAULTS else parameters
+
+
+def _in_our_words(settings: dict[str, Any], n_features: int) -> dict[str, Any]:
+    """Those that are set, among an estimator's parameters or a booster's, which are text."""
+    parameters: dict[str, Any] = {}
+    if rate := settings.get("learning_rate"):
+        parameters["learning_rate"] = float(f"{float(rate):.7g}") if isinstance(rate, str) else rate
+    for theirs, ours in (("max_depth", "max_depth"), ("max_leaves", "max_leaf_nodes")):
+        if settings.get(theirs) is not None:
+            parameters[ours] = int(settings[theirs]) or None
+    directions = settings.get("monotone_constraints")
+    if isinstance(directions, str):
+        directions = [int(word) for word in directions.strip("()[] ").split(",") if word.strip()]
+    if isinstance(directions, dict):
+        parameters["monotone_constraints"] = directions
+    elif directions is not None and any(directions):
+        parameters["monotone_constraints"] = [*directions, *[0] * (n_features - len(directions))]
+    return parameters
 
 
 def loss_name(objective: str) -> str:

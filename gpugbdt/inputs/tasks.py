@@ -1,5 +1,6 @@
 """What sets one kind of fit apart from another, and the tasks of classification and ranking."""
 
+import reprlib
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -132,7 +133,8 @@ class Classification(Task):
             return backend.xp.astype(backend.asarray(y), backend.xp.float64)
         codes = backend.asarray(encode_labels(y, np.asarray(goal.classes)))
         is_known = codes >= 0 if weights is None else (codes >= 0) | backend.asarray(weights == 0)
-        require(is_known, y, "y", "one of the classes that the model was first trained on")
+        listed = reprlib.repr(np.asarray(goal.classes).tolist())
+        require(is_known, y, "y", f"one of the classes that the model was first trained on, {listed}")
         return codes[:, None]
 
     def known_metrics(self) -> list[Metric]:

@@ -221,6 +221,24 @@ def test_a_warm_start_keeps_monotone_constraints(theirs):
     assert np.all(model.predict(NUMBERS.assign(tenths=0.5)) <= model.predict(NUMBERS.assign(tenths=-0.5)))
 
 
+@pytest.mark.parametrize("booster", ["gbtree", "dart"])
+def test_settings_come_from_a_booster_and_from_xgboost_s_other_names(booster):
+    settings = {"booster": booster, "eta": 0.01, "max_depth": 0, "max_leaves": 5}
+    settings |= {"monotone_constraints": "(0,-1)", "nthread": 1}
+    trained = xgboost.train(settings, xgboost.DMatrix(NUMBERS, REAL), 2)
+    for theirs in (trained, xgb(**settings).fit(NUMBERS, REAL)):
+        model = import_model(theirs)
+        assert (model.learning_rate, model.max_depth, model.max_leaf_nodes) == (0.01, None, 5)
+        assert model.monotone_constraints == [0, -1, 0]
+    assert import_model(xgboost.Booster(model_file=trained.save_raw())).learning_rate is None
+
+
+def test_a_warm_start_names_the_classes_that_a_booster_has_for_labels():
+    model = import_model(lgb("Classifier").fit(NUMBERS, WORDS).booster_)
+    with pytest.raises(ValueError, match=r"first trained on, \[0, 1, 2\]"):
+        model.set_params(warm_start=True, n_estimators=6).fit(NUMBERS, WORDS)
+
+
 def test_a_loss_that_we_lack_goes_on_only_as_a_function():
     model = import_model(lgb(objective="fair").fit(FRAME, REAL)).set_params(warm_start=True, n_estimators=6)
     with pytest.raises(ValueError, match="cannot go on"):
@@ -305,6 +323,15 @@ def test_lightgbm_s_ordered_categories_are_found_or_asked_for():
     assert_same(import_model(theirs, X), theirs, X)
 
 
+def test_a_listed_column_of_codes_is_not_given_the_levels_of_an_ordered_category():
+    grade = pandas.Categorical.from_codes(FRAME["town"].cat.codes % 5, [1, 2, 3, 4, 5], ordered=True)
+    X = FRAME[["real"]].assign(grade=grade, region=THREE)
+    theirs = lgb().fit(X, REAL + grade.codes, categorical_feature=["region"])
+    with pytest.raises(ValueError, match="which columns its levels belong to"):
+        import_model(theirs)
+    assert_same(import_model(theirs, X), theirs, X)
+
+
 def test_the_training_table_restores_names_that_lightgbm_changed():
     X = FRAME.rename(columns={"real": "a real"})
     theirs = lgb().fit(X, REAL)
@@ -348,6 +375,10 @@ def test_what_cannot_be_represented_is_refused_by_name(name):
 def test_other_objects_and_unfitted_models_are_refused():
     with pytest.raises(TypeError, match="not RandomForestRegressor"):
         import_model(ensemble.RandomForestRegressor())
+    first, second = xgb().fit(NUMBERS, REAL).get_booster(), lgb().fit(NUMBERS, REAL).booster_
+    for content in (first.save_raw(), first.save_raw("json").decode(), second.model_to_string()):
+        with pytest.raises(TypeError, match="not the file's content"):
+            import_model(content)
     for make in (xgb, lgb, histogram, classic):
         with pytest.raises(ValueError, match="fit"):
             import_model(make())
