@@ -58,9 +58,7 @@ class Explaining(FittedEstimator):
         with backend.activate():
             explain = partial(credit.shap_values, model, interactions=interactions, backend=backend)
             if background is not None:
-                if not len(others := inspection.host_matrix(model, background)):
-                    raise ValueError("background has no rows")
-                explain = partial(Background(model, others, backend).shap_values)
+                explain = partial(Background(model, _background_rows(model, background), backend).shap_values)
             result = xp.empty((table.shape[0], *row_shape), dtype=xp.float64)
             for block in dense_blocks(table):
                 for first in range(0, block.shape[0], step):
@@ -70,6 +68,16 @@ class Explaining(FittedEstimator):
             expected = result[:, -1, -1] if interactions else result[:, -1]
             expected += xp.asarray(model.base_scores)
         return result[..., 0] if model.forest.n_outputs == 1 else result
+
+
+def _background_rows(model: Model, background: Any) -> np.ndarray:
+    try:
+        rows = inspection.host_matrix(model, background)
+    except ValueError as error:
+        raise ValueError(f"background must be a table like X, such as X_train[:100]: {error}") from error
+    if not len(rows):
+        raise ValueError("background has no rows")
+    return rows
 
 
 def model_of(estimator: Any) -> Model:

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from gpugbdt.arrays import to_host
 from gpugbdt.backends import selection
 from gpugbdt.estimators.explaining import Explaining, model_of
+from gpugbdt.features.lookups import RANK, Lookup
 from gpugbdt.model import inspection
 from gpugbdt.model.model import Model
 from gpugbdt.plot.features import LABEL_WIDTH, chosen_output
@@ -16,10 +17,11 @@ from gpugbdt.plot.style import BLUE, GREY, RED, axes_or_new, labelled_rows
 from gpugbdt.plot.text import literal, wrap
 from gpugbdt.structures.table import dense_blocks
 from gpugbdt.tables.array_table import ArrayTable
-from gpugbdt.tables.cells import DATETIME, INSTANT, NUMBER, describe_value
+from gpugbdt.tables.cells import DATETIME, DURATION, INSTANT, NUMBER, TIME, describe_value
 
 MAX_ROWS, MAX_POINTS, MAX_CYCLIC_POINTS, MAX_LEVELS = 1000, 100, 500, 25
 DAY = 86_400
+SECONDS_IN = {"days": DAY, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
 def partial_dependence(
@@ -49,7 +51,7 @@ def partial_dependence(
     if levels is not None:
         codes, counts = np.unique(present.astype(np.int64), return_counts=True)
         mean_of = {code: mean_at(code) for code in codes[np.argsort(-counts, kind="stable")[:MAX_LEVELS]]}
-        shown = sorted(mean_of, key=mean_of.__getitem__, reverse=True)
+        shown = _in_order(fitted, column, mean_of)
         labels = [wrap(describe_value(levels[code], kind), LABEL_WIDTH, 2) for code in shown]
         means = [mean_of[code] for code in shown] + [mean_at(np.nan)] * has_gaps
         ax = labelled_rows(ax, labels + ["missing"] * has_gaps, measure)
@@ -64,7 +66,7 @@ def partial_dependence(
     if len(grid) > (n_points := MAX_CYCLIC_POINTS if is_cyclic else MAX_POINTS):
         grid = np.unique(np.quantile(present, np.linspace(0.005, 0.995, n_points), method="nearest"))
     ax = axes_or_new(ax, 3.6)
-    places = _on_axis(ax, grid, kind, schema.origin_of(column))
+    places, unit = _on_axis(ax, grid, kind, schema.origin_of(column))
     ax.plot(
         places,
         list(map(mean_at, grid)),
@@ -76,7 +78,7 @@ def partial_dependence(
     if has_gaps:
         ax.axhline(mean_at(np.nan), color=RED, linestyle="--", linewidth=1, label="missing")
         ax.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, frameon=False, fontsize=9)
-    ax.set_xlabel(name + " (UTC)" * (kind == INSTANT), **literal([name]))
+    ax.set_xlabel(f"{name} ({unit})" if unit else name, **literal([name]))
     ax.set_ylabel(measure, **literal([measure]))
     ax.grid(color=GREY, alpha=0.25)
     return ax
@@ -99,6 +101,16 @@ def date_axis(model: Explaining, feature: str | int, ax: Axes) -> Axes:
     return ax
 
 
+def _in_order(model: Model, column: int, mean_of: dict[int, float]) -> list[int]:
+    """The codes of a category's levels in their declared order, or else from the highest mean down."""
+    codes = list(mean_of)
+    for own in model.derived:
+        if isinstance(own, Lookup) and own.meaning == RANK and own.sources == (column,):
+            ranks = own.values([np.array(codes, np.float64)], slice(None), np.asarray)
+            return [codes[place] for place in np.argsort(ranks)]
+    return sorted(codes, key=mean_of.__getitem__, reverse=True)
+
+
 def _sample(model: Model, X: Any, column: int) -> tuple[np.ndarray, np.ndarray]:
     """A copy of up to `MAX_ROWS` rows, drawn alike at each call, and all of one column."""
     table = model.reader.read(X)
@@ -114,15 +126,22 @@ def _sample(model: Model, X: Any, column: int) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(rows).astype(np.float64), cells
 
 
-def _on_axis(ax: Axes, values: np.ndarray, kind: str, origin: int) -> np.ndarray:
-    """The values as they are plotted, with ticks that suit their kind."""
+def _on_axis(ax: Axes, values: np.ndarray, kind: str, origin: int) -> tuple[np.ndarray, str]:
+    """The values as they are plotted, with ticks that suit their kind, and any unit for the axis's label."""
     if kind in (DATETIME, INSTANT):
         ax.xaxis.set_major_locator(locator := dates.AutoDateLocator())
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-        return np.round((values + float(origin)) * 1e6).astype("datetime64[us]")
+        return np.round((values + float(origin)) * 1e6).astype("datetime64[us]"), "UTC" * (kind == INSTANT)
+    if kind in (DURATION, TIME) and not origin:
+        longest = np.abs(values).max(initial=0)
+        unit = next((name for name, seconds in SECONDS_IN.items() if longest >= 2 * seconds), "seconds")
+        unit = "hours" if kind == TIME else unit
+        return values / SECONDS_IN[unit], unit
     if kind != NUMBER or origin:
         ax.xaxis.set_major_formatter(
             ticker.FuncFormatter(lambda at, _: describe_value(float(at), kind, origin))
         )
         ax.locator_params(axis="x", nbins=3)
-    return values
+    elif np.array_equal(values, np.round(values)):
+        ax.locator_params(axis="x", integer=True)
+    return values, ""

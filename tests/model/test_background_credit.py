@@ -67,6 +67,8 @@ def test_values_add_up_with_pairs_and_do_not_depend_on_the_other_rows():
     assert np.array_equal(model.shap_values(rows[7:8], background=BACKGROUND), values[7:8])
     with pytest.raises(ValueError, match="background has no rows"):
         model.shap_values(rows, background=BACKGROUND[:0])
+    with pytest.raises(ValueError, match="background must be a table like X"):
+        model.shap_values(rows, background=100)
 
 
 def test_values_are_shap_s():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gpugbdt import GBDTClassifier, export
+from gpugbdt import GBDTClassifier, GBDTRegressor, export
 from tests.features import cases
 
 pandas, plot = pytest.importorskip("pandas"), pytest.importorskip("gpugbdt.plot")
@@ -36,6 +36,17 @@ def test_a_category_shows_its_commonest_levels_and_its_gaps():
     assert X["city"].value_counts().index[0] in levels
     expected = [model.predict(X.assign(city=level)).mean() for level in [*levels, None]]
     np.testing.assert_allclose(ax.collections[0].get_offsets()[:, 0], expected)
+
+
+def test_ordered_levels_durations_and_whole_numbers_get_readable_axes():
+    steps, sizes = np.arange(90), ["small", "medium", "large"]
+    table = pandas.DataFrame({"wait": pandas.to_timedelta(steps, "D"), "flag": steps % 2 == 0})
+    table["size"] = pandas.Categorical.from_codes(steps % 3, sizes, ordered=True)
+    model = GBDTRegressor(n_estimators=5).fit(table, 10.0 * (steps % 3 == 1) + steps / 30)
+    size, wait, flag = (plot.partial_dependence(model, table, name) for name in ("size", "wait", "flag"))
+    assert [label.get_text() for label in size.get_yticklabels()] == sizes
+    assert (wait.get_xlabel(), wait.lines[0].get_xdata()[-1]) == ("wait (days)", 89)
+    assert all(tick == round(tick) for tick in flag.get_xticks())
 
 
 def test_an_unknown_feature_and_an_empty_table_are_refused():
