@@ -21,6 +21,7 @@ from gpugbdt.inputs.dataset import Input
 from gpugbdt.inputs.examples import Examples, read
 from gpugbdt.inputs.tasks import Task
 from gpugbdt.model.model import Model
+from gpugbdt.porting.calls import refusing_foreign_keywords
 from gpugbdt.structures.table import RowSubset, take_rows
 from gpugbdt.tables.vectors import as_offsets
 from gpugbdt.workers.reducer import ALONE
@@ -46,6 +47,7 @@ class CrossValidation:
         return {name: values.mean(axis=1) for name, values in self.scores.items()}
 
 
+@refusing_foreign_keywords
 def cross_validate(
     model: GBDTEstimator,
     X: Any,

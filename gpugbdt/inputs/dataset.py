@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from gpugbdt.inputs.dataset_cache import DatasetCache, NoCache
 from gpugbdt.lazy import cached_property
+from gpugbdt.porting.calls import refusing_foreign_keywords
 from gpugbdt.tables.batches import VECTORS, Batch, comes_in_batches, open_batches
 from gpugbdt.tables.other_gpus import within_reach
 from gpugbdt.tables.sources import open_source
@@ -56,6 +57,9 @@ class Dataset:
 
     def _as_batch(self) -> Batch:
         return Batch(self.X, *(getattr(self, name) for name in VECTORS))
+
+
+Dataset.__init__ = refusing_foreign_keywords(Dataset.__init__)  # type: ignore[method-assign]
 
 
 class Input(NamedTuple):

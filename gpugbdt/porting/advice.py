@@ -29,10 +29,17 @@ def on_parameter(name: str, value: Any, known: Collection[str]) -> str:
     return f"{name}: {_for_parameter(name, value, known, 'Use') or _guess(name, known)}"
 
 
-def on_fit_argument(name: str, value: Any, arguments: Collection[str], parameters: Collection[str]) -> str:
-    advice = _note(names.FIT_ARGUMENTS, name) or _for_parameter(
-        name, value, parameters, "Give the constructor"
-    )
+def on_fit_argument(
+    name: str,
+    value: Any,
+    arguments: Collection[str],
+    parameters: Collection[str],
+    owner: str = "the constructor",
+) -> str:
+    """For a name that `fit`, `cross_validate` or a `Dataset` does not take. `owner` takes `parameters`."""
+    if own := [ours for ours in _ours(names.PARAMETERS, name) if ours in arguments]:
+        return f"{name}: Use {own[0]}."
+    advice = _note(names.FIT_ARGUMENTS, name) or _for_parameter(name, value, parameters, f"Give {owner}")
     return f"{name}: {advice or _guess(name, arguments)}"
 
 
@@ -99,6 +106,14 @@ def _for_value(name: str, value: Any) -> Iterator[str]:
         yield from (_for_callback(item) for item in items if _package_of(item) or _is_catboost_callback(item))
     elif name == "max_depth" and type(value) is int and value in (-1, 0):
         yield f"No limit is None, not {value}."
+    elif name == "max_leaf_nodes" and type(value) is int and value == 0:
+        yield "No limit is None, not 0."
+    elif name == "n_jobs" and type(value) is int and value == 0:
+        yield "Every core is None, not 0."
+    elif name == "categorical_features" and isinstance(value, str) and value in ("auto", "from_dtype"):
+        yield f"Write None for {value!r}."
+    elif name in ("monotone_constraints", "interaction_constraints") and isinstance(value, str):
+        yield "Give a list, not its text."
     elif name == "verbose" and type(value) is int and value < 0:
         yield f"Write False for {value}."
     elif name == "device" and isinstance(value, str) and value.lower().startswith("gpu"):

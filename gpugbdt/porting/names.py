@@ -141,7 +141,7 @@ NO_COUNTERPART = {
     "text_features embedding_features": (
         "Turn those columns into numbers first, as in a scikit-learn pipeline."
     ),
-    "ignored_features feature_name": "Choose and name the columns in the frame.",
+    "ignored_features feature_name feature_names": "Choose and name the columns in the frame.",
     "importance_type": "It is the argument of `importances(kind)`.",
     "ccp_alpha": "`gamma` is the nearest.",
     "tol od_type od_pval first_metric_only use_best_model": (
@@ -154,7 +154,7 @@ NO_COUNTERPART = {
         "A function in `callbacks` can save, draw or print after any round."
     ),
     "criterion validate_parameters deterministic force_col_wise force_row_wise predictor "
-    "allow_writing_files train_dir": ("Leave it out."),
+    "allow_writing_files train_dir free_raw_data reference ref": "Leave it out.",
 }
 
 FIT_ARGUMENTS = {
@@ -163,6 +163,7 @@ FIT_ARGUMENTS = {
         "constant, and `predict` needs one too."
     ),
     "weight": "Use `sample_weight`.",
+    "data": "Use `X`.",
     "label": "Use `y`.",
     "group": "Use `qid`, an id for each row: `np.repeat(np.arange(len(group)), group)`.",
     "group_id": "Use `qid`.",

@@ -70,6 +70,30 @@ def test_foreign_values_of_our_parameters_come_in_one_error():
     assert all(any(word in line for line in lines) for word in words)
 
 
+def test_values_that_mean_no_limit_or_are_text_come_in_one_error():
+    given = {
+        "max_leaf_nodes": 0,
+        "n_jobs": 0,
+        "categorical_features": "auto",
+        "monotone_constraints": "(1,0)",
+    }
+    lines = lines_of(ValueError, GBDTRegressor(**given).fit, X, y)
+    assert {line.partition(":")[0] for line in lines} == given.keys()
+
+
+def test_a_dataset_and_cross_validate_name_every_edit_at_once():
+    assert lines_of(TypeError, gpugbdt.Dataset, data=X, label=y, cat_features=[0], free_raw_data=False) == [
+        "data: Use X.",
+        "label: Use y.",
+        "cat_features: Give the estimator categorical_features.",
+        "free_raw_data: There is no such parameter. Leave it out.",
+    ]
+    assert lines_of(TypeError, cross_validate, GBDTRegressor(), X, y, nfold=3, num_boost_round=5) == [
+        "nfold: Use cv.",
+        "num_boost_round: Give the estimator n_estimators.",
+    ]
+
+
 def test_a_foreign_table_is_named_wherever_a_table_goes():
     model, table = GBDTRegressor(n_estimators=1).fit(X, y), xgboost.DMatrix(X, y)
     for call in (model.predict, model.fit, lambda table: model.fit(gpugbdt.Dataset(table, y))):
