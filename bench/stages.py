@@ -8,6 +8,7 @@ from unittest import mock
 from gpugbdt.backends import selection
 from gpugbdt.backends.interface import TreePrimitives
 from gpugbdt.fitting import fit as fit_steps
+from gpugbdt.runs import run as run_steps
 from gpugbdt.trees.history import History
 
 
@@ -47,7 +48,7 @@ class Stopwatch:
             patches.enter_context(mock.patch.object(selection, "select_backend", select_backend))
             for stage, owner, method in (
                 ("check input", fit_steps, "read"),
-                ("choose edges", fit_steps, "binned"),
+                ("choose edges", run_steps, "binned"),
                 ("collect trees", History, "_collect"),
             ):
                 patches.enter_context(
