@@ -37,9 +37,11 @@ __device__ inline RowRun find_run(const Work& work, int number) {
 __device__ inline int64 wide_value(const Work& work, int pass, uint32 row) {
   const TreeReals& reals = own_tree_reals(work);
   if (pass == COUNT) return 1;
-  if (pass == WIDE_GRADIENT)
-    return wide_gradient(__ldg(work.gradients + own_rows(work) + row), scale_of(reals.wide_gradient_unit));
-  return wide_hessian(__ldg(work.hessians + own_rows(work) + row), scale_of(reals.wide_hessian_unit));
+  const double* values = pass == WIDE_GRADIENT ? work.gradients : work.hessians;
+  double value = __ldg(values + own_rows(work) + row);
+  if (work.gradient_share) value *= drawn_weight(squared_chance(work, derivatives_of(work, row)));
+  if (pass == WIDE_GRADIENT) return wide_gradient(value, scale_of(reals.wide_gradient_unit));
+  return wide_hessian(value, scale_of(reals.wide_hessian_unit));
 }
 
 __device__ inline void add_narrow(uint32* gradient, uint32* hessian, uint32 derivatives) {

@@ -44,6 +44,19 @@ __device__ inline double bucket_position(double statistic, double lowest, double
   return (statistic - lowest) / fmax(highest - lowest, 1e-300) * (CATEGORY_BUCKETS - 1.0) + 0.5;
 }
 
+__device__ inline double squared_chance(Derivatives row, double per_gradient, double per_hessian) {
+  double by_gradient = row.gradient * per_gradient, by_hessian = row.hessian * per_hessian;
+  return fmin(by_gradient * by_gradient + by_hessian * by_hessian, 1.0);
+}
+
+__device__ inline bool is_drawn(double row_hash, double squared) {
+  double uniform = (row_hash + 0.5) * (1.0 / (1LL << 32));
+  return uniform * uniform < squared;
+}
+
+// A drawn row's chance is above the floor that the Python form has.
+__device__ inline double drawn_weight(double squared) { return 1.0 / sqrt(squared); }
+
 __device__ inline double series_exp(double x) {
   double r = fmin(fmax(x, -700.0), 700.0) * (1.0 / 1024.0);
   double y = r * (1.0 / 5040.0) + 1.0 / 720.0;

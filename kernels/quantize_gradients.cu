@@ -6,6 +6,12 @@
 
 __device__ inline uint32 next_key(const Work& work) { return tree_key(work.seed, own_tree(work).round, blockIdx.y); }
 
+__device__ inline bool is_listed(const Work& work, uint32 sampling_key, int64 row) {
+  if (!work.gradient_share) return is_sampled(work, sampling_key, row);
+  return is_drawn(row_hash(sampling_key, work.row_numbers ? work.row_numbers[row] : row),
+                  squared_chance(work, derivatives_of(work, row)));
+}
+
 extern "C" __global__ void __launch_bounds__(TILE_THREADS) quantize_gradients(Work work) {
   constexpr int TOTALS = 7;
   __shared__ int64 tile_start;
@@ -15,7 +21,7 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS) quantize_gradients(Wo
   double gradient_scale = scale_of(unit_for(reals.max_gradient, NARROW_BITS));
   double hessian_scale = scale_of(unit_for(reals.max_hessian, NARROW_BITS));
   double widening = power_of_two(work.wide_bits - NARROW_BITS);
-  bool takes_all = work.sample_below >> 32 && !work.weights;
+  bool takes_all = work.sample_below >> 32 && !work.weights && !work.gradient_share;
   int64 totals[TOTALS] = {};  // In the order of the tree's fields, from `rows` on.
 
   for (int64 tile = blockIdx.x; tile * TILE_ROWS < work.n_rows; tile += gridDim.x) {
@@ -23,7 +29,7 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS) quantize_gradients(Wo
     if (!takes_all) {
       int taken = 0, tile_taken;
       for (int step = 0; step < ROWS_PER_THREAD; ++step)
-        taken += first + step * WARP < work.n_rows && is_sampled(work, sampling_key, first + step * WARP);
+        taken += first + step * WARP < work.n_rows && is_listed(work, sampling_key, first + step * WARP);
       int before = __shfl_sync(ALL_LANES, block_scan(taken, tile_taken), 0);
       if (threadIdx.x == 0) tile_start = atomicAdd(work.sampled + blockIdx.y, (uint64)tile_taken);
       __syncthreads();
@@ -31,16 +37,15 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS) quantize_gradients(Wo
     }
     Derivatives loaded[ROWS_PER_THREAD];
 #pragma unroll
-    for (int step = 0; step < ROWS_PER_THREAD; ++step) {
-      int64 index = own_rows(work) + min(first + step * WARP, work.n_rows - 1);
-      loaded[step] = {__ldg(work.gradients + index), __ldg(work.hessians + index)};
-    }
+    for (int step = 0; step < ROWS_PER_THREAD; ++step)
+      loaded[step] = derivatives_of(work, min(first + step * WARP, work.n_rows - 1));
 #pragma unroll
     for (int step = 0; step < ROWS_PER_THREAD; ++step) {
       int64 row = first + step * WARP;
-      bool is_taken = row < work.n_rows && (takes_all || is_sampled(work, sampling_key, row));
+      bool is_taken = row < work.n_rows && (takes_all || is_listed(work, sampling_key, row));
       uint32 takers = __ballot_sync(ALL_LANES, is_taken);
       if (is_taken) {
+        if (work.gradient_share) loaded[step] = as_drawn(work, loaded[step]);
         uint32 noise = row_hash(rounding_key, work.row_numbers ? work.row_numbers[row] : row);
         int gradient = narrow_value(loaded[step].gradient, gradient_scale, noise & 0xffff);
         int hessian = narrow_value(loaded[step].hessian, hessian_scale, noise >> 16);
@@ -82,6 +87,8 @@ extern "C" __global__ void __launch_bounds__(WARP) plant_roots(Work work) {
   tree.wide = work.always_wide || min(totals.narrow_magnitude, totals.narrow_hessian) <
                                       totals.rows * ((1 << NARROW_BITS) / MAX_NARROW_RATIO);
 
+  reals.chance_per_gradient = largest.chance_per_gradient;
+  reals.chance_per_hessian = largest.chance_per_hessian;
   double narrow_unit = unit_for(largest.max_gradient, NARROW_BITS);
   reals.wide_gradient_unit = unit_for(largest.max_gradient, work.wide_bits);
   reals.wide_hessian_unit = unit_for(largest.max_hessian, work.wide_bits);

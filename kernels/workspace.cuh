@@ -67,6 +67,8 @@ struct TreeReals {
   double wide_gradient_unit;
   double wide_hessian_unit;
   double level_cost;
+  double chance_per_gradient;
+  double chance_per_hessian;
 };
 
 // A sampled row in a row list. Its narrow derivatives travel with it, so histograms read them in order.
@@ -117,6 +119,7 @@ struct Work {
   int64 target_stride;
   int64 capacity;
   int64 sample_below;
+  double gradient_share;
   double reg_lambda;
   double reg_alpha;
   double min_child_weight;
@@ -169,6 +172,20 @@ __device__ inline uint32* category_bits(const Work& work, int64 node) {
 __device__ inline bool is_sampled(const Work& work, uint32 sampling_key, int64 row) {
   return row_hash(sampling_key, work.row_numbers ? work.row_numbers[row] : row) < work.sample_below &&
          (!work.weights || __ldg(work.weights + row) > 0);
+}
+
+__device__ inline Derivatives derivatives_of(const Work& work, int64 row) {
+  return {__ldg(work.gradients + own_rows(work) + row), __ldg(work.hessians + own_rows(work) + row)};
+}
+
+__device__ inline double squared_chance(const Work& work, Derivatives row) {
+  return squared_chance(row, own_tree_reals(work).chance_per_gradient, own_tree_reals(work).chance_per_hessian);
+}
+
+// What a row adds to histograms, if the tree draws rows by their gradients.
+__device__ inline Derivatives as_drawn(const Work& work, Derivatives row) {
+  double weight = drawn_weight(squared_chance(work, row));
+  return {row.gradient * weight, row.hessian * weight};
 }
 
 __device__ inline Node fresh_node(int64 parent, int64 depth, uint32 key, int64 gradient, int64 hessian) {

@@ -108,6 +108,7 @@ def draw_parameters(random, n_features, categorical):
         "categorical_features": categorical or None,
         "monotone_constraints": sometimes(None, directions.tolist()),
         "interaction_constraints": sometimes(None, groups[:1], groups[:3], groups),
+        "sampling_method": pick(random, "uniform", "gradient_based"),
     }
 
 

@@ -1,5 +1,6 @@
 """The few functions that formulas need beyond operators, for arrays and for compiled scalars."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,10 @@ def minimum(first: Array, second: Array) -> Array:
     return array_namespace(first, second).minimum(first, second)
 
 
+def sqrt(values: Array) -> Array:
+    return array_namespace(values).sqrt(values)
+
+
 def where(condition: Array, first: Array, second: Array) -> Array:
     return array_namespace(condition).where(condition, first, second)
 
@@ -31,4 +36,5 @@ def _on_scalars(function: Callable[..., Array], scalar_form: Callable[..., Any])
 
 _on_scalars(maximum, lambda first, second: first if first > second else second)
 _on_scalars(minimum, lambda first, second: first if first < second else second)
+_on_scalars(sqrt, lambda values: math.sqrt(values))
 _on_scalars(where, lambda condition, first, second: first if condition else second)

@@ -4,7 +4,7 @@ Only exactly rounded operations appear, so every device gets the same bits. `gra
 are sums over a node's rows, except in the derivatives of the losses at the end.
 """
 
-from gpugbdt.arithmetic.elementwise import maximum, minimum
+from gpugbdt.arithmetic.elementwise import maximum, minimum, sqrt
 from gpugbdt.arrays import Array
 from gpugbdt.compiling import formula
 
@@ -70,6 +70,26 @@ def level_statistic(gradient: Array, hessian: Array, node_mean: Array, smoothing
 def bucket_position(statistic: Array, lowest: Array, highest: Array) -> Array:
     """Where a level's statistic lies among the buckets. The integer part is its bucket."""
     return (statistic - lowest) / maximum(highest - lowest, 1e-300) * (CATEGORY_BUCKETS - 1.0) + 0.5
+
+
+@formula
+def squared_chance(gradient: Array, hessian: Array, per_gradient: Array, per_hessian: Array) -> Array:
+    """Of one row, when a tree draws rows by their gradients."""
+    by_gradient, by_hessian = gradient * per_gradient, hessian * per_hessian
+    return minimum(by_gradient * by_gradient + by_hessian * by_hessian, 1.0)
+
+
+@formula
+def is_drawn(row_hash: Array, squared: Array) -> Array:
+    """`row_hash` is a float, and `squared` the row's `squared_chance`."""
+    uniform = (row_hash + 0.5) * 2.0**-32
+    return uniform * uniform < squared
+
+
+@formula
+def drawn_weight(squared: Array) -> Array:
+    """The rows that a drawn row stands for. None is drawn with a chance as low as the floor."""
+    return 1.0 / sqrt(maximum(squared, 2.0**-66))
 
 
 @formula

@@ -24,7 +24,7 @@ NODE_FIELDS = Fields(
         "feature",  # Of the node's best split, or -1 if it has none.
         "bin",  # Value bins up to this one go left. For categories, the last bucket that does.
         "missing_left",
-        "leaf_count",  # This and the next two are a leaf's sums over the sample, in wide units.
+        "leaf_count",  # This and the next two are a leaf's sums over its rows, in wide units.
         "leaf_gradient",
         "leaf_hessian",
         "parent",
@@ -70,6 +70,8 @@ TREE_FIELDS = Fields(
         "wide_gradient_unit",
         "wide_hessian_unit",
         "level_cost",  # What each level beyond two takes off a categorical split's gain.
+        "chance_per_gradient",  # This and the next are for `formulas.squared_chance`, or else 0.
+        "chance_per_hessian",
     ),
 )
 
@@ -92,6 +94,9 @@ class Rules(NamedTuple):
     """The cost of a level, as a multiple of the gain that one level of pure noise brings."""
     sample_below: int
     """A row is sampled if its 32-bit hash is below this."""
+    gradient_share: float
+    """The share of the rows that is drawn by their gradients, or 0. These choose the splits, but all rows
+    set the leaves."""
     tree_features: int
     node_features: int
     draws_cuts: bool

@@ -74,6 +74,12 @@ def checks(
         model = GBDTRegressor(**short, splitter="random", categorical_features=[0], max_bin=300)
         return Outcome(model.fit(narrow, y))
 
+    def sampling_by_gradient() -> Outcome:
+        model = GBDTClassifier(**short, subsample=0.3, sampling_method="gradient_based")
+        # Few rows have wide histograms, and many have narrow ones.
+        gains = model.fit(narrow[few], labels[few]).trees_table()["gain"]
+        return Outcome(model.fit(narrow, labels), (gains,))
+
     def sparse_poisson() -> Outcome:
         stored = sparse.csr_matrix(np.where(X > 1, X, 0))
         model = GBDTRegressor(**short, loss="poisson").fit(stored, np.abs(y))
@@ -110,4 +116,6 @@ def checks(
 
     tables = (regression, categories, classes_and_shap, named_columns, best_first, drawn_thresholds)
     losses = (sparse_poisson, quantiles, huber, ranking, vector_leaves, normal, cox, aft)
-    return {check.__name__.replace("_", " "): check for check in (*tables, *losses, blend)}
+    return {
+        check.__name__.replace("_", " "): check for check in (*tables, *losses, sampling_by_gradient, blend)
+    }

@@ -53,7 +53,10 @@ MEANINGS = {
         f"rare ones count for less. 0 also removes the cost of having many levels. {CHOSEN}",
     },
     "Sampling": {
-        "subsample": f"The chance that a row is drawn for a tree. {CHOSEN}",
+        "subsample": f"The share of the rows that is drawn for each tree. {CHOSEN}",
+        "sampling_method": "'uniform' gives every row the same chance. 'gradient_based' prefers rows with "
+        "large gradients, so that a small sample finds nearly the same splits, and all rows then set the "
+        f"leaves. {CHOSEN}",
         "colsample_bytree": "The share of the columns that is drawn for each tree.",
         "max_features": "How many of the tree's columns are drawn for each node. An integer is a count and "
         f"a float is a share, so 1 is one column and 1.0 is all. {CHOSEN}",

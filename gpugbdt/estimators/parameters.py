@@ -115,6 +115,7 @@ class Parameters(BaseEstimator):
     category_smoothing: Annotated[float | None, NON_NEGATIVE] = None
 
     subsample: Annotated[float | None, FRACTION] = None
+    sampling_method: Annotated[str | None, one_of("uniform", "gradient_based")] = None
     colsample_bytree: Annotated[float, FRACTION] = 1.0
     max_features: Annotated[int | float | str | None, integer(1) | FRACTION | one_of("sqrt", "log2")] = None
     splitter: Annotated[str | None, one_of("best", "random")] = None

@@ -131,10 +131,9 @@ def _estimator_from(document: Any) -> Any:
 
 
 def _with_later_records(records: dict[str, Any]) -> dict[str, Any]:
-    """A fit of format version 1 ran no folds, derived no columns, and had no vector leaves."""
-    parameters = {"cv": None, "derived_features": False, "multi_strategy": TREE_PER_OUTPUT} | records[
-        "parameters_"
-    ]
+    """A fit of format version 1 had no folds, derived columns, vector leaves or sampling by gradient."""
+    later = {"cv": None, "derived_features": False, "multi_strategy": TREE_PER_OUTPUT}
+    parameters = later | {"sampling_method": "uniform"} | records["parameters_"]
     return dict.fromkeys(("best_score_", "cv_score_", "members_")) | records | {"parameters_": parameters}
 
 

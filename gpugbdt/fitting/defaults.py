@@ -90,6 +90,7 @@ def by_rule(
         "max_delta_step": loss.max_step,
         "category_smoothing": (10 if rows < SMALL_ROWS else 100) * hessian,
         "subsample": 0.8 if samples else 1.0,
+        "sampling_method": "uniform",
         "max_features": 0.6 if samples and n_features >= MIN_SAMPLED_FEATURES else 1.0,
         "splitter": "random" if is_faint(loss, rows) else "best",
         "random_state": 0,

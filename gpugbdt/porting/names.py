@@ -35,6 +35,7 @@ PARAMETERS = {
     "max_delta_step": ("max_delta_step", "max_delta_step", "", ""),
     "category_smoothing": ("", "cat_smooth", "", ""),
     "subsample": ("subsample", "subsample bagging_fraction", "subsample", "subsample"),
+    "sampling_method": ("sampling_method", "data_sample_strategy", "", "bootstrap_type"),
     "colsample_bytree": ("colsample_bytree", "colsample_bytree feature_fraction", "", ""),
     "max_features": ("colsample_bynode", "feature_fraction_bynode", "max_features", "rsm"),
     "splitter": ("", "extra_trees", "", "random_strength"),
@@ -98,6 +99,7 @@ CONVERSIONS = {
     "min_impurity_decrease": "Multiply by the total weight of the rows.",
     "min_weight_fraction_leaf": "Multiply by the total weight of the rows, under squared error.",
     "colsample_bynode feature_fraction_bynode rsm": "Write a fraction as a float: `1` is a single column.",
+    "data_sample_strategy bootstrap_type": "GOSS and MVS are `'gradient_based'`, and the rest `'uniform'`.",
     "extra_trees random_strength": "`splitter='random'` draws one threshold for each column and node.",
     "feature_types enable_categorical": (
         "Text and categorical columns are always categories. List only the others."
@@ -120,17 +122,17 @@ CONVERSIONS = {
 """For the parameters whose value does not carry over as it is."""
 
 NO_COUNTERPART = {
-    "booster boosting boosting_type num_parallel_tree sampling_method data_sample_strategy linear_tree": (
-        "There is no DART, GOSS, ordered boosting, random forest or linear model."
+    "booster boosting boosting_type num_parallel_tree linear_tree": (
+        "There is no DART, ordered boosting, random forest or linear model. In place of GOSS, give "
+        "`sampling_method='gradient_based'`."
     ),
     "tree_method subsample_for_bin min_data_in_bin feature_border_type": (
         "Splits always come from histograms. A column whose distinct values fit in `max_bin` gets every "
         "exact split."
     ),
     "colsample_bylevel feature_weights": "Use `max_features`. Columns are drawn with equal chances.",
-    "subsample_freq bagging_freq bootstrap_type bagging_temperature": (
-        "`subsample` draws rows for every tree, with equal chances."
-    ),
+    "subsample_freq bagging_freq bagging_temperature": ("`subsample` draws rows for every tree."),
+    "top_rate other_rate mvs_reg": "With `sampling_method='gradient_based'`, `subsample` is the whole share.",
     "bagging_seed feature_fraction_seed": "`random_state` seeds every draw.",
     "max_cat_to_onehot max_cat_threshold cat_l2 min_data_per_group one_hot_max_size": (
         "`category_smoothing` is the one control of splits on categories."

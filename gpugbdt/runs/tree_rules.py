@@ -26,6 +26,8 @@ def is_list(value: Any) -> bool:
 
 def tree_rules(parameters: dict[str, Any], n_features: int) -> Rules:
     tree_features = max(1, int(parameters["colsample_bytree"] * n_features))
+    share = float(parameters["subsample"])
+    is_by_gradient = parameters["sampling_method"] == "gradient_based" and share < 1
     return Rules(
         max_depth=int(parameters["max_depth"] or NO_LIMIT),
         max_splits=int(parameters["max_leaf_nodes"] or 1) - 1,
@@ -37,7 +39,8 @@ def tree_rules(parameters: dict[str, Any], n_features: int) -> Rules:
         max_step=float(parameters["max_delta_step"] or math.inf),
         category_smoothing=float(parameters["category_smoothing"]),
         category_penalty=CATEGORY_PENALTY if parameters["category_smoothing"] else 0.0,
-        sample_below=math.ceil(parameters["subsample"] * HASH_RANGE),
+        sample_below=HASH_RANGE if is_by_gradient else math.ceil(share * HASH_RANGE),
+        gradient_share=share if is_by_gradient else 0.0,
         tree_features=tree_features,
         node_features=min(
             tree_features, _node_features(parameters["max_features"], tree_features, n_features)

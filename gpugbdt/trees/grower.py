@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from gpugbdt.arrays import Array, any_true
 from gpugbdt.backends.interface import TreePrimitives
+from gpugbdt.trees.gradient_sampling import GradientSampling
 from gpugbdt.trees.pruning import prune
 
 MAX_PLANNED_DEPTH = 12
@@ -17,6 +18,7 @@ class Grower:
     def __init__(self, primitives: TreePrimitives, gamma: float) -> None:
         self.primitives, self.work, self.gamma = primitives, primitives.work, gamma
         rules = self.work.rules
+        self.sampling = GradientSampling(self.work) if rules.gradient_share else None
         self.is_planned = rules.max_depth <= MAX_PLANNED_DEPTH and not rules.max_splits
         """Whether every round takes the same steps, so that the host never waits for the device."""
         if self.is_planned:
@@ -26,6 +28,8 @@ class Grower:
         """Grow a tree for each output from the current gradients, and return each row's leaf."""
         primitives, work = self.primitives, self.work
         work.reducer.max(work.trees.span("max_gradient", "max_hessian"))
+        if self.sampling:
+            self.sampling.set_chances()
         primitives.quantize_gradients()
         work.reducer.sum(work.trees.span("rows", "wide_hessian"))
         primitives.plant_roots()

@@ -29,6 +29,7 @@ BAD_PARAMETERS = {
     "min_child_weight": [-1],
     "max_delta_step": [-1],
     "subsample": [0, 1.1],
+    "sampling_method": ["goss", 1],
     "colsample_bytree": [0, 2],
     "max_features": [0, 1.5, "all", 4],
     "random_state": [-1, 2**32, 0.5],

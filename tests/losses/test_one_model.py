@@ -10,6 +10,7 @@ from tests.models import assert_same_model
 
 CONTROLS = {
     "plain": {},
+    "by gradient": {"subsample": 0.4, "sampling_method": "gradient_based"},
     "sampled": {"subsample": 0.7, "early_stopping_rounds": 2, "validation_fraction": 0.2, "gamma": 0.01},
     "bounded": {"max_depth": None, "max_leaf_nodes": 5, "reg_alpha": 0.1, "max_delta_step": 0.5},
 }

@@ -13,6 +13,7 @@ from gpugbdt import Dataset, GBDTClassifier, GBDTRegressor, GBDTSurvival
 from gpugbdt.binning import passes as binning
 from gpugbdt.inputs.dataset import Input
 from gpugbdt.tables.batches import Batch, Partitions
+from gpugbdt.trees import gradient_sampling
 from gpugbdt.workers import exchange
 from tests.models import assert_same_model
 from tests.uneven import GROWTH, spans, uneven_frame
@@ -130,6 +131,12 @@ def test_workers_share_targets_that_only_some_measured(estimator):
 
 def test_uneven_workers_give_the_single_machine_model(backend, precision):
     model = GBDTRegressor(**GROWTH, **backend, subsample=0.7, max_features=3, early_stopping_rounds=2)
+    assert_one_model(model, Dataset(X, Y, sample_weight=WEIGHTS))
+
+
+def test_workers_draw_the_same_rows_by_their_gradients(backend, precision, monkeypatch):
+    monkeypatch.setattr(gradient_sampling, "PROBED_ROWS", 40)
+    model = GBDTRegressor(**GROWTH, **backend, subsample=0.3, sampling_method="gradient_based")
     assert_one_model(model, Dataset(X, Y, sample_weight=WEIGHTS))
 
 

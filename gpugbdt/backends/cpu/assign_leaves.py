@@ -1,4 +1,4 @@
-"""Sending binned rows down the trees of this round, and summing the leaves.
+"""Sending binned rows down the trees of this round.
 
 Rows go in their stored order, a tile at a time, so that memory is read in sequence and no row waits for
 another. The row lists are not needed, which frees them to hold the leaves.
@@ -8,15 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpugbdt.arithmetic import hashing
 from gpugbdt.arithmetic.elementwise import where
 from gpugbdt.backends.cpu.helper_threads import leads, this_call
-from gpugbdt.backends.cpu.intrinsics import add_lanes, int64, prefetch, read_address
+from gpugbdt.backends.cpu.intrinsics import int64, prefetch, read_address
 from gpugbdt.backends.cpu.launching import is_mine
 from gpugbdt.backends.cpu.partition_rows import Columns, sparse_bin
-from gpugbdt.backends.cpu.quantize_gradients import is_sampled, number_of, wide_values
 from gpugbdt.backends.cpu.vectors import as_vector, load, store
-from gpugbdt.backends.cpu.views import Record, Sample, Sparse, Trees
+from gpugbdt.backends.cpu.views import Record, Sparse, Trees
 from gpugbdt.compiling import inlined, kernel
 from gpugbdt.structures.bins import SPARSE, UINT8, UINT16
 
@@ -177,35 +175,3 @@ def _child(step: Record, left_levels: np.ndarray, row_bin: int) -> int:
     word = left_levels[np.uint64(row_bin >> (21 - 16 * is_level))]
     is_right = np.uint32(row_bin - step.first_right) < step.n_right
     return step.left + is_right - (word >> (row_bin & 31) & is_level)
-
-
-@kernel
-def sum_leaves(
-    thread: int,
-    turns: np.ndarray,
-    trees: Trees,
-    sample: Sample,
-    sample_below: int,
-    row_numbers: np.ndarray,
-    weights: np.ndarray,
-    leaves: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """Add to `sums`, int64 (threads, outputs, nodes, 4): count, gradient, hessian and a lane of padding."""
-    if leads(turns, this_call()):
-        return
-    for output in range(len(leaves)):
-        scale, key = trees.scales[output], hashing.derive(trees.heads[output].key, hashing.SAMPLING)
-        per_gradient, per_hessian = 1.0 / scale.wide_gradient_unit, 1.0 / scale.wide_hessian_unit
-        for first in range(0, leaves.shape[1], PIECE_ROWS):
-            if not is_mine(thread, turns):
-                continue
-            leaf = leaves[output, first : first + PIECE_ROWS]
-            weight = weights[first:]
-            own = sums[thread, output]
-            gradients, hessians = sample.gradients[output, first:], sample.hessians[output, first:]
-            numbers = row_numbers[first:]
-            for row in range(len(leaf)):
-                kept = -int64(is_sampled(key, sample_below, number_of(numbers, first, row), weight, row))
-                gradient, hessian = wide_values(gradients[row], hessians[row], per_gradient, per_hessian)
-                add_lanes(own, 4 * leaf[row], (-kept, gradient & kept, hessian & kept, 0))

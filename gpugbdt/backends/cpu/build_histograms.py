@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpugbdt.backends.cpu.cell_layout import BAND_GROUPS, GROUP_CELLS, LANES, UNROLLED
+from gpugbdt.backends.cpu.draw_rows import as_drawn
 from gpugbdt.backends.cpu.intrinsics import add_lanes, int64, local_array, prefetch, read_address
 from gpugbdt.backends.cpu.quantize_gradients import entry_row, narrow_values, wide_values
 from gpugbdt.backends.cpu.row_bands import RowBands
@@ -33,12 +34,14 @@ class Rounding(NamedTuple):
     hessians: np.ndarray
     per_gradient: float
     per_hessian: float
+    chance_rates: tuple[float, float]
 
 
 @inlined
 def rounding_of(tree: Record, scale: Record, sample: Sample, output: int) -> Rounding:
     reciprocals = 1.0 / scale.gradient_unit, 1.0 / scale.hessian_unit
-    return Rounding(tree.wide != 0, sample.gradients[output], sample.hessians[output], *reciprocals)
+    rates = scale.chance_per_gradient, scale.chance_per_hessian
+    return Rounding(tree.wide != 0, sample.gradients[output], sample.hessians[output], *reciprocals, rates)
 
 
 class RowRun(NamedTuple):
@@ -95,9 +98,10 @@ def _sum_entries(way: int, is_wide: bool, channels: int, band: Record, run: RowR
         if is_wide:
             prefetch(rounding.gradients, ahead)
             prefetch(rounding.hessians, ahead)
-            gradient, hessian = wide_values(
-                rounding.gradients[row], rounding.hessians[row], rounding.per_gradient, rounding.per_hessian
-            )
+            reals = rounding.gradients[row], rounding.hessians[row]
+            if rounding.chance_rates[1]:
+                reals = as_drawn(reals[0], reals[1], rounding.chance_rates)
+            gradient, hessian = wide_values(reals[0], reals[1], rounding.per_gradient, rounding.per_hessian)
         else:
             gradient, hessian = narrow_values(entries[index])
         if not is_wide and channels == 2:

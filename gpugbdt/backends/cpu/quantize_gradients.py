@@ -10,16 +10,15 @@ import numpy as np
 
 from gpugbdt.arithmetic import hashing
 from gpugbdt.arithmetic.fixed_point import MAX_NARROW_RATIO, MIN_EXPONENT, NARROW_BITS, NARROW_MAX
+from gpugbdt.backends.cpu.draw_rows import TILE_ROWS, Population, draw_rows, hash_rows
 from gpugbdt.backends.cpu.helper_threads import leads, this_call
-from gpugbdt.backends.cpu.intrinsics import atomic_add, int64
+from gpugbdt.backends.cpu.intrinsics import atomic_add, float_bits, int64, local_array
 from gpugbdt.backends.cpu.launching import is_mine
 from gpugbdt.backends.cpu.views import Sample, Trees
 from gpugbdt.backends.workspace import Rules
 from gpugbdt.compiling import inlined, kernel, subroutine
 
-PIECE_ROWS = 8192
-UNSAMPLED = -1
-"""Marks a row outside the sample. No entry has these bits, since a row's number is below 2^31."""
+PIECE_ROWS = 8 * TILE_ROWS
 
 
 @inlined
@@ -39,17 +38,10 @@ def wide_values(gradient: float, hessian: float, per_gradient: float, per_hessia
 
 
 @inlined
-def number_of(numbers: np.ndarray, first: int, row: int) -> int:
-    """A row's number among all workers'. `numbers` starts at the row `first`, and is empty on one machine."""
-    return numbers[row] if len(numbers) else first + row
-
-
-@inlined
-def is_sampled(key: int, sample_below: int, number: int, weights: np.ndarray, row: int) -> bool:
-    """Whether the tree with this key draws the row. `weights` is empty unless some are 0."""
-    if len(weights) and not weights[row] > 0:
-        return False
-    return sample_below >= hashing.HASH_RANGE or hashing.row_hash(key, number) < sample_below
+def _rounded(units: float) -> int:
+    """As `wide_values` rounds, up to 2^52, in a form that vectorises without AVX-512."""
+    size = float_bits(abs(units) + 2.0**52) - float_bits(2.0**52)
+    return -size if units < 0 else size
 
 
 @subroutine
@@ -65,8 +57,7 @@ def quantize_gradients(
     trees: Trees,
     rules: Rules,
     sample: Sample,
-    weights: np.ndarray,
-    row_numbers: np.ndarray,
+    population: Population,
     wide_bits: int,
     n_sampled: np.ndarray,
 ) -> None:
@@ -74,49 +65,60 @@ def quantize_gradients(
     if leads(turns, this_call()):
         return
     n_trees, n_rows = sample.gradients.shape
-    takes_all = rules.sample_below >= hashing.HASH_RANGE and not len(weights)
+    is_whole = population.sample_below >= hashing.HASH_RANGE and not (
+        len(population.weights) or rules.gradient_share
+    )
+    rows, noise = local_array(TILE_ROWS, np.uint32), local_array(TILE_ROWS, np.uint32)
+    drawn = local_array(TILE_ROWS, np.float64), local_array(TILE_ROWS, np.float64)
     for output in range(n_trees):
         tree, scale = trees.heads[output], trees.scales[output]
         key = hashing.tree_key(rules.seed, tree.round, output)
         sampling, rounding = hashing.derive(key, hashing.SAMPLING), hashing.derive(key, hashing.ROUNDING)
+        rates = scale.chance_per_gradient, scale.chance_per_hessian
         per_narrow_gradient = 1.0 / _unit_for(scale.max_gradient, int64(NARROW_BITS))
         per_narrow_hessian = 1.0 / _unit_for(scale.max_hessian, int64(NARROW_BITS))
         per_gradient = 1.0 / _unit_for(scale.max_gradient, wide_bits)
         per_hessian = 1.0 / _unit_for(scale.max_hessian, wide_bits)
-        for first in range(0, n_rows, PIECE_ROWS):
+        all_gradients, all_hessians = sample.gradients[output], sample.hessians[output]
+        for piece in range(0, n_rows, PIECE_ROWS):
             if not is_mine(thread, turns):
                 continue
-            entries = sample.lists[0 if takes_all else 1, output, first : first + PIECE_ROWS]
-            gradients, hessians = sample.gradients[output, first:], sample.hessians[output, first:]
-            weight, numbers = weights[first:], row_numbers[first:]
-            count = narrow_gradient = narrow_hessian = magnitude = square = wide_gradient = wide_hessian = 0
-            for row in range(len(entries)):
-                number = number_of(numbers, first, row)
-                kept = -int64(is_sampled(sampling, rules.sample_below, number, weight, row))
-                noise = hashing.row_hash(rounding, number)
-                gradient = _dither(gradients[row] * per_narrow_gradient, noise & 0xFFFF) & kept
-                hessian = _dither(hessians[row] * per_narrow_hessian, noise >> 16) & kept
-                wide = wide_values(gradients[row], hessians[row], per_gradient, per_hessian)
-                entries[row] = gradient << 48 | (hessian & 0xFFFF) << 32 | (first + row) | ~kept
-                count -= kept
-                narrow_gradient += gradient
-                narrow_hessian += hessian
-                magnitude += abs(gradient)
-                square += gradient * gradient
-                wide_gradient += wide[0] & kept
-                wide_hessian += wide[1] & kept
-            atomic_add(tree, "rows", count)
+            total = narrow_gradient = narrow_hessian = magnitude = square = wide_gradient = wide_hessian = 0
+            # A piece's entries wait in the other list until their number, and so their place, is known.
+            entries = sample.lists[0 if is_whole else 1, output, piece:]
+            for first in range(piece, min(piece + PIECE_ROWS, n_rows), TILE_ROWS):
+                count = min(TILE_ROWS, n_rows - first)
+                gradients, hessians = all_gradients[first:], all_hessians[first:]
+                for place in range(count):
+                    rows[place] = first + place
+                if not is_whole:
+                    count = draw_rows(population, sampling, rates, gradients, hessians, count, rows, drawn)
+                    gradients, hessians = drawn
+                hash_rows(rounding, rows, count, population.numbers, noise)
+                for place in range(count):
+                    gradient = _dither(gradients[place] * per_narrow_gradient, noise[place] & 0xFFFF)
+                    hessian = _dither(hessians[place] * per_narrow_hessian, noise[place] >> 16)
+                    entries[np.uint64(total + place)] = (
+                        gradient << 48 | (hessian & 0xFFFF) << 32 | rows[place]
+                    )
+                    narrow_gradient += gradient
+                    narrow_hessian += hessian
+                    magnitude += abs(gradient)
+                    square += gradient * gradient
+                for place in range(count):
+                    wide_gradient += _rounded(gradients[place] * per_gradient)
+                    wide_hessian += max(_rounded(hessians[place] * per_hessian), 1)
+                total += count
+            atomic_add(tree, "rows", total)
             atomic_add(tree, "narrow_gradient", narrow_gradient)
             atomic_add(tree, "narrow_hessian", narrow_hessian)
             atomic_add(tree, "narrow_magnitude", magnitude)
             atomic_add(tree, "narrow_square", square)
             atomic_add(tree, "wide_gradient", wide_gradient)
             atomic_add(tree, "wide_hessian", wide_hessian)
-            packed = sample.lists[0, output, atomic_add(n_sampled, output, count) :]
-            read = written = 0
-            while written < count and not takes_all:
-                packed[np.uint64(written)] = entry = entries[np.uint64(read)]
-                read, written = read + 1, written + (entry != UNSAMPLED)
+            packed = sample.lists[0, output, atomic_add(n_sampled, output, total) :]
+            for place in range(0 if is_whole else total):
+                packed[place] = entries[place]
 
 
 @inlined

@@ -3,10 +3,12 @@
 import numpy as np
 
 from gpugbdt.backends.cpu import assign_leaves, expand_nodes, quantize_gradients, update_scores
+from gpugbdt.backends.cpu.draw_rows import Population
 from gpugbdt.backends.cpu.helper_threads import LINE
 from gpugbdt.backends.cpu.histograms import Histograms
 from gpugbdt.backends.cpu.launching import launch
 from gpugbdt.backends.cpu.partition_rows import Columns, partition_rows
+from gpugbdt.backends.cpu.sum_leaves import sum_leaves
 from gpugbdt.backends.cpu.views import Sample, Trees, frozen, sparse_view, structs
 from gpugbdt.backends.histogram_pool import built_histograms
 from gpugbdt.backends.interface import FusedLoss, TreePrimitives
@@ -22,8 +24,10 @@ class CpuTrees(TreePrimitives):
         self.n_threads, self.n_scores = n_threads, work.scores.size
         self.targets = frozen(work.targets)
         self.weights = frozen(work.weights)
-        self.row_numbers = frozen(work.row_numbers, np.int64)
-        self.sampling_weights = self.weights[:0] if (self.weights > 0).all() else self.weights
+        zero_weights = self.weights[:0] if (self.weights > 0).all() else self.weights
+        self.population = Population(
+            work.rules.sample_below, zero_weights, frozen(work.row_numbers, np.int64)
+        )
         self.monotone = frozen(
             np.zeros(work.table.shape[1]) if work.monotone is None else work.monotone, np.int64
         )
@@ -95,8 +99,7 @@ class CpuTrees(TreePrimitives):
             quantize_gradients.quantize_gradients,
             self.n_threads,
             4 * self.n_scores,
-            *(self.trees, work.rules, self.sample, self.sampling_weights),
-            *(self.row_numbers, work.wide_bits, self.n_sampled),
+            *(self.trees, work.rules, self.sample, self.population, work.wide_bits, self.n_sampled),
         )
 
     def plant_roots(self) -> None:
@@ -149,11 +152,10 @@ class CpuTrees(TreePrimitives):
         self._walk(work.table, self.leaves)
         sums = np.zeros((self.n_threads, work.n_trees, work.capacity, 4), np.int64)
         launch(
-            assign_leaves.sum_leaves,
+            sum_leaves,
             self.n_threads,
             4 * self.n_scores,
-            *(self.trees, self.sample, work.rules.sample_below, self.row_numbers, self.sampling_weights),
-            *(self.leaves, sums),
+            *(self.trees, self.sample, self.population, self.leaves, sums),
         )
         work.nodes.span("leaf_count", "leaf_hessian")[...] = sums.sum(axis=0)[..., :3]
         return self.leaves

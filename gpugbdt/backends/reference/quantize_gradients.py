@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gpugbdt.arithmetic import hashing
+from gpugbdt.arithmetic import formulas, hashing
 from gpugbdt.arithmetic.fixed_point import MAX_NARROW_RATIO, NARROW_BITS, NARROW_MAX, to_units, unit_for
 from gpugbdt.arrays import Array
 from gpugbdt.backends.workspace import Workspace
@@ -25,14 +25,34 @@ def _tree_keys(work: Workspace) -> Array:
     return hashing.tree_key(work.rules.seed, work.trees["round"], outputs)
 
 
-def quantize_gradients(work: Workspace) -> Quantized:
+def quantize_gradients(work: Workspace) -> tuple[Quantized, Quantized]:
+    """What the rows add to histograms, which is totalled, and what they add to leaves."""
     xp, trees = work.xp, work.trees
-    keys = _tree_keys(work)[:, None]
-    rows = work.numbered_rows()
-    sampled = hashing.row_hash(hashing.derive(keys, hashing.SAMPLING), rows) < work.rules.sample_below
+    draws = hashing.row_hash(
+        hashing.derive(_tree_keys(work)[:, None], hashing.SAMPLING), work.numbered_rows()
+    )
+    sampled = draws < work.rules.sample_below
     if work.weights is not None:
         sampled = sampled & (work.weights > 0)
-    noise = hashing.row_hash(hashing.derive(keys, hashing.ROUNDING), rows)
+    in_histograms = in_leaves = _quantized(work, sampled, work.gradients, work.hessians)
+    if work.rules.gradient_share:
+        rates = (trees[f"chance_per_{name}"][:, None] for name in ("gradient", "hessian"))
+        squared = formulas.squared_chance(work.gradients, work.hessians, *rates)
+        drawn, weights = (
+            formulas.is_drawn(xp.astype(draws, xp.float64), squared),
+            formulas.drawn_weight(squared),
+        )
+        in_histograms = _quantized(work, drawn, work.gradients * weights, work.hessians * weights)
+    for name, channel in in_histograms._asdict().items():
+        trees[name] = xp.sum(channel, axis=1)
+    return in_histograms, in_leaves
+
+
+def _quantized(work: Workspace, sampled: Array, gradients: Array, hessians: Array) -> Quantized:
+    xp, trees = work.xp, work.trees
+    noise = hashing.row_hash(
+        hashing.derive(_tree_keys(work)[:, None], hashing.ROUNDING), work.numbered_rows()
+    )
 
     def narrow(values: Array, largest: Array, noise: Array) -> Array:
         dither = xp.astype(noise, xp.float64) * 2.0**-16
@@ -42,21 +62,18 @@ def quantize_gradients(work: Workspace) -> Quantized:
     def wide(values: Array, largest: Array) -> Array:
         return to_units(values, unit_for(largest, work.wide_bits)[:, None])
 
-    gradient = narrow(work.gradients, trees["max_gradient"], noise & 0xFFFF)
+    gradient = narrow(gradients, trees["max_gradient"], noise & 0xFFFF)
     channels = (
         xp.ones_like(gradient),
         gradient,
-        narrow(work.hessians, trees["max_hessian"], noise >> 16),
+        narrow(hessians, trees["max_hessian"], noise >> 16),
         xp.abs(gradient),
         gradient * gradient,
-        wide(work.gradients, trees["max_gradient"]),
+        wide(gradients, trees["max_gradient"]),
         # A floor of one unit keeps every leaf's step finite.
-        xp.maximum(wide(work.hessians, trees["max_hessian"]), 1),
+        xp.maximum(wide(hessians, trees["max_hessian"]), 1),
     )
-    quantized = Quantized(*(xp.where(sampled, channel, 0) for channel in channels))
-    for name, channel in quantized._asdict().items():
-        trees[name] = xp.sum(channel, axis=1)
-    return quantized
+    return Quantized(*(xp.where(sampled, channel, 0) for channel in channels))
 
 
 def plant_roots(work: Workspace) -> None:

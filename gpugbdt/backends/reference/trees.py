@@ -40,7 +40,7 @@ class ReferenceTrees(TreePrimitives):
             work.trees["max_hessian"] = work.xp.max(work.hessians, axis=1)
 
     def quantize_gradients(self) -> None:
-        self.quantized = quantize_gradients.quantize_gradients(self.work)
+        self.in_histograms, self.in_leaves = quantize_gradients.quantize_gradients(self.work)
 
     def plant_roots(self) -> None:
         quantize_gradients.plant_roots(self.work)
@@ -56,7 +56,7 @@ class ReferenceTrees(TreePrimitives):
         self.node_of_row = self._descend(self.bins, self.node_of_row)
 
     def build_histograms(self, width: int) -> None:
-        work, xp, quantized = self.work, self.work.xp, self.quantized
+        work, xp, quantized = self.work, self.work.xp, self.in_histograms
         n_features, n_new = self.bins.shape[0], max(1, 2 * width)
         place = self.node_of_row - work.trees["first_new"][:, None]
         outputs = xp.arange(work.n_trees, device=work.device)[:, None]
@@ -84,7 +84,7 @@ class ReferenceTrees(TreePrimitives):
         self._write_new_nodes(*SplitSearch(work, batch, self.histograms).best())
 
     def assign_leaves(self) -> Array:
-        work, xp, quantized = self.work, self.work.xp, self.quantized
+        work, xp, quantized = self.work, self.work.xp, self.in_leaves
         self.node_of_row = self._walk(self.bins)
         keys = xp.arange(work.n_trees, device=work.device)[:, None] * work.capacity + self.node_of_row
         channels = [quantized.rows, quantized.wide_gradient, quantized.wide_hessian]
