@@ -66,9 +66,8 @@ def checks(
         return Outcome(model, (model.predict_proba(columns), model.predict_proba(one_row)))
 
     def best_first() -> Outcome:
-        return Outcome(
-            GBDTClassifier(**short, max_leaf_nodes=5, max_bin=1000, min_samples_leaf=9).fit(narrow, y > 1)
-        )
+        model = GBDTClassifier(**short, max_leaf_nodes=5, max_bin=1000, min_samples_leaf=9).fit(narrow, y > 1)
+        return Outcome(model, (model.predict_proba(narrow),))
 
     def drawn_thresholds() -> Outcome:
         model = GBDTRegressor(**short, splitter="random", categorical_features=[0], max_bin=300)
@@ -83,7 +82,7 @@ def checks(
     def sparse_poisson() -> Outcome:
         stored = sparse.csr_matrix(np.where(X > 1, X, 0))
         model = GBDTRegressor(**short, loss="poisson").fit(stored, np.abs(y))
-        return Outcome(model, (model.predict(stored),))
+        return Outcome(model, (model.predict(stored), model.predict(stored[:3])))
 
     def quantiles() -> Outcome:
         return Outcome(GBDTRegressor(**short, loss="quantile", quantile=[0.2, 0.8]).fit(narrow, y))

@@ -123,6 +123,9 @@ def _typed(labels: Array) -> Array:
 def every_class(probabilities: Array) -> Array:
     if probabilities.shape[1] > 1:
         return probabilities
+    if type(probabilities) is np.ndarray and len(probabilities) == 1:
+        # For one row, an operation on arrays takes longer than walking the trees.
+        return np.array([[1.0 - (probability := probabilities.item()), probability]])
     if type(probabilities) is np.ndarray:
         return np.concatenate([1.0 - probabilities, probabilities], axis=1)
     with probabilities.device:

@@ -15,7 +15,7 @@ from gpugbdt.backends.interface import Backend
 from gpugbdt.estimators.parameters import Parameters
 from gpugbdt.model import credit, inspection
 from gpugbdt.model.model import Model
-from gpugbdt.structures.table import Table, numbered_blocks
+from gpugbdt.structures.table import FLOAT_TYPES, Table, numbered_blocks
 from gpugbdt.tables.array_table import ArrayTable
 from gpugbdt.tables.other_gpus import within_reach
 from gpugbdt.tables.vectors import as_array
@@ -115,6 +115,12 @@ class FittedEstimator(Parameters):
         self, X: Any, rounds: int | None, raw: bool, offset: Any, link: Callable[..., Array] | None = None
     ) -> Array:
         """The raw scores or their link, as (rows, outputs). `link` stands in for `Loss.prediction`."""
+        if type(X) is np.ndarray and rounds is offset is link is None and self.kernels == "tuned":
+            model = self._model.pruned
+            if X.shape == model.plain_row and X.dtype in FLOAT_TYPES:
+                backend = _cpu_backend(self.n_jobs)
+                scores = model.scores_of_plain_row(X, backend)
+                return scores if raw else model.linked(scores, backend)
         model, table, backend = self._read(X)
         if rounds is not None:
             rounds = self._checked_rounds(rounds)

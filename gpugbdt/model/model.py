@@ -54,6 +54,26 @@ class Model:
         """With only the derived columns that the trees split, which spares a prediction the others."""
         return self._pruned or self
 
+    @cached_property
+    def plain_row(self) -> tuple[int, int] | None:
+        """The shape of one row of floats, if the trees take it as it is: with no codes or offset to find."""
+        is_plain = self.reader.is_plain and not (self.derived or self.needs_offset)
+        return (1, self.schema.n_features) if is_plain else None
+
+    def scores_of_plain_row(self, row: np.ndarray, backend: Backend) -> np.ndarray:
+        """`raw_scores` on the host, without the table and the blocks that would double the time."""
+        scores = self._base_row.copy()
+        backend.add_trees(self.forest, self._every_tree, row, scores)
+        return scores
+
+    @cached_property
+    def _base_row(self) -> np.ndarray:
+        return np.array([self.base_scores], np.float64)
+
+    @cached_property
+    def _every_tree(self) -> range:
+        return range(self.forest.n_trees)
+
     @property
     def n_columns(self) -> int:
         """The user's and the derived ones."""
@@ -132,7 +152,7 @@ class Model:
 
     def raw_scores(self, table: Table, offset: Any, backend: Backend, n_rounds: int | None = None) -> Array:
         scores = self.starting_scores(table, offset, backend)
-        trees = self.forest.trees_of(0, n_rounds) if n_rounds else range(self.forest.n_trees)
+        trees = self.forest.trees_of(0, n_rounds) if n_rounds else self._every_tree
         self._add_trees(trees, table, scores, backend)
         return scores
 

@@ -12,6 +12,9 @@ from gpugbdt.arrays import Array
 BLOCK_CELLS = 2**24
 """Bounds the temporary memory of converting or uploading a block."""
 
+FLOAT_TYPES = frozenset(map(np.dtype, ("float32", "float64")))
+"""Those of a block."""
+
 _WITHIN_FLOAT32 = ("float32", "bool", "int8", "uint8", "int16", "uint16")
 _DTYPES_WITHIN_FLOAT32 = frozenset(map(np.dtype, _WITHIN_FLOAT32))
 

@@ -42,6 +42,11 @@ class TableReader:
         """Whether the schema tells apart integers that float64 does not."""
         return bool(self.schema.origins) or any(coder.has_fine_integers for coder in self._coders.values())
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether an array of floats with the right columns is already a block."""
+        return not (self._coders or self._not_numbers or self.schema.origins)
+
     def read(self, X: Any, own_codes: Container[int] = ()) -> Table:
         """`own_codes` are the columns whose values are known to equal their levels' codes."""
         if type(X) is np.ndarray and X.dtype.kind in "biuf" and self._takes_numbers(X.shape):

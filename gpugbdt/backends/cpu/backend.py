@@ -51,7 +51,9 @@ class CpuBackend(Backend):
 
     def add_trees(self, forest: Forest, trees: range, block: Array | SparseBlock, scores: Array) -> None:
         add = add_vectors if forest.has_vector_leaves else walk_trees
-        add(forest, trees, self.asblock(block), self.n_threads, scores)
+        add(
+            forest, trees, block if type(block) is np.ndarray else self.asblock(block), self.n_threads, scores
+        )
 
     def walk_trees(self, forest: Forest, block: Array | SparseBlock) -> Array:
         leaves = np.empty((block.shape[0], forest.n_trees), np.int32)

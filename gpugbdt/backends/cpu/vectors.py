@@ -51,13 +51,18 @@ def _real_from_halves(builder: Any, value: Any, kind: Any) -> Any:
 
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
-    """Spread a scalar over the lanes, or make a vector's integers wider or narrower, or its int64 real."""
+    """Spread a scalar over the lanes, or make a vector's integers wider or narrower, or its int64 real.
+
+    A vector of float64 can also be rounded to float32.
+    """
     kind = context.get_value_type(target)
     if not isinstance(source, Vector):
         scalar = context.cast(builder, value, source, target.dtype)
         return _shuffle(builder, builder.insert_element(kind(None), scalar, INT32(0)), [0] * target.length)
     if value.type == kind:
         return value
+    if isinstance(source.dtype, types.Float):
+        return builder.fptrunc(value, kind)
     if isinstance(target.dtype, types.Float):
         is_slow = _has_feature(context, "sse2") and not _has_feature(context, "avx512dq")
         return _real_from_halves(builder, value, kind) if is_slow else builder.sitofp(value, kind)
@@ -69,8 +74,9 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: Vector
 def _common(operands: Any) -> Vector:
     """Scalars take the type of the vector beside them, except that a real makes the result real."""
     vector = next(operand for operand in operands if isinstance(operand, Vector))
-    is_real = any(isinstance(getattr(operand, "dtype", operand), types.Float) for operand in operands)
-    return Vector(types.float64, vector.length) if is_real else vector
+    kinds = [getattr(operand, "dtype", operand) for operand in operands]
+    reals = [kind for kind in kinds if isinstance(kind, types.Float)]
+    return Vector(max(reals), vector.length) if reals else vector
 
 
 def _define(function: Any, generate: Callable[..., Any], n_operands: int = 2, compares: bool = False) -> None:
@@ -171,6 +177,29 @@ def load(typing: Any, array: Any, index: Any, length: Any) -> Any:
     return vector(array, index, length), generate
 
 
+@intrinsic(prefer_literal=True)
+def load_apart(typing: Any, address: Any, stride: Any, length: Any, dtype: Any) -> Any:
+    """`length` numbers that lie `stride` bytes apart. A loop would become a gather, which is slower."""
+    vector = Vector(dtype.dtype, length.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (address, stride), kind = arguments[:2], context.get_value_type(vector)
+        result, size = cgutils.alloca_once(builder, kind), stride.type(vector.dtype.bitwidth // 8)
+        with builder.if_else(builder.icmp_signed("==", stride, size)) as (adjacent, apart):
+            with adjacent:
+                builder.store(builder.load(builder.inttoptr(address, kind.as_pointer()), align=1), result)
+            with apart:
+                values = kind(None)
+                for lane in range(vector.length):
+                    value = builder.load(builder.inttoptr(address, kind.element.as_pointer()), align=1)
+                    values = builder.insert_element(values, value, INT32(lane))
+                    address = builder.add(address, stride)
+                builder.store(values, result)
+        return builder.load(result)
+
+    return vector(types.int64, types.int64, length, dtype), generate
+
+
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -196,6 +225,52 @@ def lanes_of(typing: Any, vector: Any, first: Any, step: Any) -> Any:
     lanes = range(first.literal_value, vector.length, step.literal_value)
     return Vector(vector.dtype, len(lanes))(vector, first, step), lambda _, builder, __, arguments: _shuffle(
         builder, arguments[0], lanes
+    )
+
+
+@intrinsic
+def to_bits(typing: Any, mask: Any) -> Any:
+    """A mask of 64 lanes as an int64."""
+    return types.int64(mask), lambda _, builder, __, arguments: builder.bitcast(arguments[0], ir.IntType(64))
+
+
+@intrinsic
+def bits_above(typing: Any, vector: Any, threshold: Any) -> Any:
+    """`to_bits(vector > threshold)`, for a loop over thresholds.
+
+    AVX2 packs comparisons in an order of its own. LLVM would shuffle each result back, which takes a third
+    of the time. Here the vector is shuffled instead, once for the whole loop.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        is_packed = _has_feature(context, "avx2") and not _has_feature(context, "avx512f")
+        if vector.dtype != types.float32 or not is_packed:
+            limit = _convert(context, builder, arguments[1], threshold, vector)
+            return builder.bitcast(builder.fcmp_ordered(">", arguments[0], limit), ir.IntType(64))
+        limit = _convert(context, builder, arguments[1], threshold, Vector(vector.dtype, 8))
+        parts = []
+        for half in (0, 32):
+            for first in range(half, half + 16, 4):
+                lanes = _shuffle(
+                    builder, arguments[0], [*range(first, first + 4), *range(first + 16, first + 20)]
+                )
+                parts.append(builder.sext(builder.fcmp_ordered(">", lanes, limit), ir.VectorType(INT32, 8)))
+        for name, width in (("packssdw", 16), ("packsswb", 8)):
+            kind = ir.FunctionType(ir.VectorType(ir.IntType(width), 256 // width), [parts[0].type] * 2)
+            pack = cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.avx2.{name}")
+            parts = [builder.call(pack, parts[first : first + 2]) for first in range(0, len(parts), 2)]
+        joined = builder.shuffle_vector(*parts, ir.VectorType(INT32, 64)(list(range(64))))
+        return builder.bitcast(builder.icmp_signed("<", joined, joined.type(0)), ir.IntType(64))
+
+    return types.int64(vector, threshold), generate
+
+
+@intrinsic
+def from_bits(typing: Any, bits: Any) -> Any:
+    """The inverse of `to_bits`."""
+    mask = Vector(types.boolean, 64)
+    return mask(types.int64), lambda context, builder, _, arguments: builder.bitcast(
+        arguments[0], context.get_value_type(mask)
     )
 
 

@@ -3,6 +3,7 @@
 Hot loops index with `np.uint64` or `np.uint32`, which spares them Numba's test for a negative index.
 """
 
+from ctypes import c_ssize_t
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,9 +11,12 @@ import numpy as np
 
 from gpugbdt.backends.cpu.intrinsics import prefetch, read_address
 from gpugbdt.compiling import inlined
+from gpugbdt.structures.table import FLOAT_TYPES
 
 Record: TypeAlias = Any
 """One element of a structured array, whose fields compiled code reads as attributes."""
+
+_integer_at, _HEADER_BYTES = c_ssize_t.from_address, object.__basicsize__
 
 
 def structs(array: np.ndarray, names: Any) -> np.ndarray:
@@ -85,9 +89,16 @@ class Dense(NamedTuple):
 
 
 def dense_view(block: np.ndarray) -> Dense:
-    if block.dtype != np.float64 and block.dtype != np.float32:
+    return Dense(*dense_fields(block))
+
+
+def dense_fields(block: np.ndarray) -> tuple[int, int, int, int]:
+    """Those of a `Dense`, in a fifth of the time that `block.ctypes.data` alone would take."""
+    if block.dtype not in FLOAT_TYPES:
         raise TypeError(f"A block must hold float32 or float64, not {block.dtype}")
-    return Dense(block.ctypes.data, block.strides[0], block.strides[1], block.itemsize)
+    row_stride, feature_stride = block.strides
+    # In NumPy's binary interface, the address of an array's data follows Python's own header.
+    return _integer_at(id(block) + _HEADER_BYTES).value, row_stride, feature_stride, block.itemsize
 
 
 @inlined

@@ -26,9 +26,6 @@ PREFETCHED_PAIRS = 64
 LINE_CELLS = 8
 """The cells of a cache line, at the least."""
 
-SWEPT_ROWS = 64
-SWEPT_CELLS = LINE_CELLS * SWEPT_ROWS
-
 Stored = tuple[np.ndarray, np.ndarray]
 """The row starts and features of a sparse block. Its values then come as a dense block of one row."""
 
@@ -83,30 +80,6 @@ def fill_row(layout: KeyLayout, cells: Dense, stored: Stored | None, row: int, k
             keys[np.uint64(index)], keys[np.uint64(index + 1)] = _keys(
                 values[pair], index >= layout.n_numeric
             )
-
-
-@inlined
-def fill_tile(
-    layout: KeyLayout, cells: Dense, stored: Stored | None, first_row: int, n_rows: int, tile: np.ndarray
-) -> None:
-    """Up to `SWEPT_ROWS` rows of a tile of shape (keys, rows), for a forest without categories.
-
-    A few features are gathered together, since the lines of one feature's rows may share a cache set.
-    """
-    values = local_array(SWEPT_CELLS, np.float64)
-    for first in range(0, len(layout.features), LINE_CELLS):
-        for row in range(n_rows):
-            for pair in range(LINE_CELLS):
-                feature = layout.features[np.uint64(first + pair)]
-                value = read_cell(cells, first_row + row, feature) if stored is None else 0.0
-                values[pair * SWEPT_ROWS + row] = value
-        for pair in range(LINE_CELLS):
-            even, odd = tile[2 * (first + pair)], tile[2 * (first + pair) + 1]
-            for row in range(n_rows):
-                even[row], odd[row] = _keys(values[pair * SWEPT_ROWS + row], False)
-    if stored is not None:
-        for row in range(n_rows):
-            _scatter(layout, cells, stored, first_row + row, tile[:, row])
 
 
 @inlined

@@ -2,7 +2,7 @@
 
 A tile of rows is first copied into keys, which `walk_keys.py` defines.
 A step down a tree is then one comparison without a branch, and a row walks several trees at once.
-Small trees are swept instead: each split in turn is tried on a whole tile, with vector instructions.
+Where it costs less, many rows go through `sweep_trees.py` instead.
 """
 
 from typing import NamedTuple
@@ -10,17 +10,24 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gpugbdt.backends.cpu.helper_threads import leads, this_call
+from gpugbdt.backends.cpu.helper_threads import leads, new_board, this_call
 from gpugbdt.backends.cpu.intrinsics import int64, local_array
 from gpugbdt.backends.cpu.launching import is_mine, launch
-from gpugbdt.backends.cpu.views import Dense, Record, aligned_zeros, dense_view, frozen
+from gpugbdt.backends.cpu.sweep_trees import (
+    MAX_LEAVES,
+    WORD_ROWS,
+    Sweep,
+    plan_sweep,
+    splits_by_depth,
+    sweep_cost,
+    sweep_trees,
+)
+from gpugbdt.backends.cpu.views import Dense, Record, dense_fields, frozen
 from gpugbdt.backends.cpu.walk_keys import (
     HIGHEST,
-    SWEPT_ROWS,
     KeyLayout,
     Stored,
     fill_row,
-    fill_tile,
     lay_out_keys,
     ordered,
     prefetch_rows,
@@ -38,11 +45,11 @@ UNCHECKED_LEVELS = 8
 TILE_KEYS, PIECE_ROWS = 2**15, 256
 """A thread takes a piece of the rows at a time, and walks it in tiles that stay in the cache."""
 
-SWEPT_PADDING = 8
-"""The padding keeps a row's keys out of the same cache set."""
+MIN_SWEPT_STEPS = 2**12
+"""Rows times trees. Fewer do not repay the arrays that a sweep needs."""
 
-SWEPT_SPLITS_PER_LEVEL = 5
-"""Trying this many splits costs a row less than one step of a walk, given long vectors."""
+MIN_PLANNED_ROWS = 2**12
+"""Fewer rows do not repay a sweep that is planned for only some of the trees, and is not kept."""
 
 STEP = np.dtype([("threshold", np.int64), ("index", np.uint32), ("left", np.uint32)], align=True)
 """A leaf is its own left child, with the highest threshold."""
@@ -50,9 +57,7 @@ STEP = np.dtype([("threshold", np.int64), ("index", np.uint32), ("left", np.uint
 MISSING_BIT = 30
 """In the word before a split's levels, the bit that a missing value's even key finds. The odd finds 31."""
 
-TREE = np.dtype(
-    [(name, np.int64) for name in ("root", "depth", "output", "first_split", "end_split")], align=True
-)
+TREE = np.dtype([(name, np.int64) for name in ("root", "depth", "output")], align=True)
 
 
 class PackedForest(NamedTuple):
@@ -63,18 +68,20 @@ class PackedForest(NamedTuple):
     trees: np.ndarray
     words: np.ndarray | None
     """Bits that are set for going right. A categorical step's threshold plus a key is the place of one."""
-    layout: KeyLayout
-    splits: np.ndarray
-    """The nodes that split. Empty unless the forest is one to sweep."""
+    features: np.ndarray
+    """This and the rest are a `KeyLayout`."""
+    of_feature: np.ndarray
+    n_numeric: int
 
 
 _packed_forests: WeakKeyDictionary[Forest, PackedForest] = WeakKeyDictionary()
+_sweeps: WeakKeyDictionary[Forest, Sweep] = WeakKeyDictionary()
 
 
 def _pack(forest: Forest) -> PackedForest:
     is_split, is_categorical = forest.left >= 0, np.diff(forest.category_starts) > 0
     layout, index_of_node = lay_out_keys(forest, is_categorical)
-    steps, trees = np.empty(len(is_split), STEP), np.empty(forest.n_trees, TREE)
+    steps, trees = np.empty(len(is_split), STEP), np.zeros(forest.n_trees, TREE)
     trees["root"], trees["output"] = forest.tree_starts[:-1], forest.output_of(np.arange(len(trees)))
     roots = np.repeat(trees["root"], np.diff(forest.tree_starts))
     steps["index"] = index_of_node
@@ -84,22 +91,26 @@ def _pack(forest: Forest) -> PackedForest:
     starts = forest.category_starts[:-1][is_categorical]
     words = np.insert(~forest.category_words, starts, 1 << MISSING_BIT) if len(starts) else None
     steps["threshold"][is_categorical] = 32 * (starts + np.arange(len(starts))) + MISSING_BIT + 1
-    _measure_depths(steps, trees, np.zeros(len(steps), np.int32))
-    splits = np.flatnonzero(is_split)
-    bounds = np.searchsorted(splits, forest.tree_starts)
-    trees["first_split"], trees["end_split"] = bounds[:-1], bounds[1:]
-    if words is not None or len(splits) > SWEPT_SPLITS_PER_LEVEL * trees["depth"].sum():
-        splits = np.empty(0, np.int64)
-    return PackedForest(steps, frozen(forest.value).reshape(-1), trees, words, layout, splits)
+    levels = splits_by_depth(trees["root"], np.where(is_split, roots + forest.left, -1))
+    for depth, level in enumerate(levels, 1):
+        trees["depth"][np.searchsorted(trees["root"], roots[level])] = depth
+    return PackedForest(steps, frozen(forest.value).reshape(-1), trees, words, *layout)
 
 
-@kernel
-def _measure_depths(steps: np.ndarray, trees: np.ndarray, heights: np.ndarray) -> None:
-    for node in range(len(steps) - 1, -1, -1):
-        if steps[node].left != node:
-            heights[node] = 1 + max(heights[steps[node].left], heights[steps[node].left + 1])
-    for tree in range(len(trees)):
-        trees[tree].depth = heights[trees[tree].root]
+def _cheaper_sweep(forest: Forest, trees: range, n_rows: int) -> Sweep | None:
+    """A sweep of these trees, if it takes less time than a walk."""
+    is_whole = len(trees) == forest.n_trees
+    if len(forest.category_words) or not (is_whole or n_rows >= MIN_PLANNED_ROWS):
+        return None
+    n_leaves = (np.diff(forest.tree_starts[trees.start : trees.stop + 1]) + 1) // 2
+    if n_leaves.max() > MAX_LEAVES:
+        return None
+    if is_whole and forest not in _sweeps:
+        _sweeps[forest] = plan_sweep(forest, trees)
+    sweep = _sweeps[forest] if is_whole else plan_sweep(forest, trees)
+    # A step takes two cycles, and more in a tree that outgrows the cache.
+    of_row = 2 * len(sweep.columns) + np.sum(2 * np.log2(2 * n_leaves) + n_leaves / 40)
+    return sweep if sweep_cost(sweep, n_rows) < n_rows * of_row else None
 
 
 _NO_SCORES, _NO_LEAVES = np.empty((0, 1)), np.empty((0, 1), np.int32)
@@ -114,71 +125,28 @@ def walk_trees(
     leaves: np.ndarray = _NO_LEAVES,
 ) -> None:
     """Add the trees' values to `scores`, or else write each row's leaves to `leaves`."""
-    if (packed := _packed_forests.get(forest)) is None:
-        packed = _packed_forests[forest] = _pack(forest)
-    n_rows, n_keys = block.shape[0], 2 * len(packed.layout.features)
+    n_rows = block.shape[0]
     if isinstance(block, SparseBlock):
-        cells = dense_view(block.values[None])
+        cells = dense_fields(block.values[None])
         stored = frozen(block.row_starts, np.int64), frozen(block.features, np.int32)
     else:
-        cells, stored = dense_view(block), None
-    cost, job = n_rows * (16 * len(trees) + n_keys), (trees.start, trees.stop, tuple(cells), stored, n_rows)
-    if n_rows >= SWEPT_ROWS and len(packed.splits) and len(scores):
-        tiles = aligned_zeros(n_threads, n_keys, SWEPT_ROWS + SWEPT_PADDING)
-        totals = aligned_zeros(n_threads, SWEPT_ROWS * scores.shape[1]).view(np.float64)
-        launch(_sweep, n_threads, cost, packed, *job, tiles, totals, scores)
+        cells, stored = dense_fields(block), None
+    is_many = n_rows >= WORD_ROWS and n_rows * len(trees) >= MIN_SWEPT_STEPS
+    if is_many and (sweep := _cheaper_sweep(forest, trees, n_rows)):
+        sweep_trees(sweep, Dense(*cells), stored, n_rows, n_threads, scores, leaves)
         return
-    piece_rows = min(PIECE_ROWS, n_rows // n_threads) or 1
-    tiles = np.empty((n_threads, min(piece_rows, TILE_KEYS // n_keys) or 1, n_keys), np.int64)
-    launch(_walk, n_threads, cost, *packed[:4], *packed.layout, *job, piece_rows, tiles, scores, leaves)
-
-
-@kernel
-def _sweep(
-    thread: int,
-    turns: np.ndarray,
-    packed: PackedForest,
-    first_tree: int,
-    last_tree: int,
-    block: tuple[int, int, int, int],
-    stored: Stored | None,
-    n_rows: int,
-    tiles: np.ndarray,
-    totals: np.ndarray,
-    scores: np.ndarray,
-) -> None:
-    """A node comes before its children, so one pass over a tree's splits takes every row to its leaf.
-
-    A tile's scores grow in the thread's `totals`, since neighbouring tiles may share a cache line.
-    """
-    if leads(turns, this_call()):
-        return
-    tile, at = tiles[thread], local_array(SWEPT_ROWS, np.uint64)
-    for first_row in range(0, n_rows, SWEPT_ROWS):
-        if not is_mine(thread, turns):
-            continue
-        size = min(SWEPT_ROWS, n_rows - first_row)
-        fill_tile(packed.layout, Dense(*block), stored, first_row, size, tile)
-        own = totals[thread]
-        for row in range(size):
-            for output in range(scores.shape[1]):
-                own[output * SWEPT_ROWS + row] = scores[first_row + row, output]
-        for number in range(first_tree, last_tree):
-            tree = packed.trees[number]
-            for row in range(SWEPT_ROWS):
-                at[row] = tree.root
-            for split in range(tree.first_split, tree.end_split):
-                node = np.uint64(packed.splits[np.uint64(split)])
-                step = packed.steps[node]
-                keys, threshold, left = tile[step.index], np.uint64(step.threshold), np.uint64(step.left)
-                for row in range(SWEPT_ROWS):
-                    child = left + np.uint64(np.uint64(keys[row]) > threshold)
-                    at[row] = child if at[row] == node else at[row]
-            for row in range(size):
-                own[np.uint64(tree.output * SWEPT_ROWS + row)] += packed.values[at[row]]
-        for row in range(size):
-            for output in range(scores.shape[1]):
-                scores[first_row + row, output] = own[output * SWEPT_ROWS + row]
+    if (packed := _packed_forests.get(forest)) is None:
+        packed = _packed_forests[forest] = _pack(forest)
+    n_keys, piece_rows, tile_rows = 2 * len(packed.features), 1, 1
+    if n_rows > 1:
+        piece_rows = min(PIECE_ROWS, n_rows // n_threads) or 1
+        tile_rows = min(piece_rows, TILE_KEYS // n_keys) or 1
+    tiles = np.empty((n_threads, tile_rows, n_keys), np.int64)
+    job = *packed, trees.start, trees.stop, *cells, stored, n_rows, piece_rows, tiles, scores, leaves
+    if n_rows == 1:
+        _walk(0, new_board(1), *job)
+    else:
+        launch(_walk, n_threads, n_rows * (16 * len(trees) + n_keys), *job)
 
 
 @kernel
@@ -194,7 +162,10 @@ def _walk(
     n_numeric: int,
     first_tree: int,
     last_tree: int,
-    block: tuple[int, int, int, int],
+    address: int,
+    row_stride: int,
+    feature_stride: int,
+    item_size: int,
     stored: Stored | None,
     n_rows: int,
     piece_rows: int,
@@ -205,7 +176,8 @@ def _walk(
     """Its arguments are plain, since Numba takes half a microsecond to recognise a named tuple."""
     if leads(turns, this_call()):
         return
-    layout, cells = KeyLayout(features, index_of_feature, n_numeric), Dense(*block)
+    layout = KeyLayout(features, index_of_feature, n_numeric)
+    cells = Dense(address, row_stride, feature_stride, item_size)
     tile, at = tiles[thread], local_array(LANES, np.uint64)
     roots, outputs = local_array(LANES, np.uint64), local_array(LANES, np.uint64)
     n_groups, is_taken = -((first_tree - last_tree) // LANES), False

@@ -2,6 +2,8 @@
 
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -10,6 +12,7 @@ from scipy import sparse
 
 from gpugbdt import GBDTClassifier, GBDTRegressor
 from gpugbdt.backends.selection import select_backend
+from gpugbdt.structures.thresholds import are_float32_safe, threshold_between
 from gpugbdt.tables.reader import TableReader
 from gpugbdt.tables.schema import Schema
 from tests.forests import draw_forest, draw_rows
@@ -81,14 +84,79 @@ def test_forests_of_many_features_match_the_reference(container, depth, categori
     """Rows come in several tiles and pieces, and the last columns are beyond any that a tree uses."""
     forest = draw_forest(depth, 300, depth, n_trees=19, categorical=categorical)
     rows = np.pad(draw_rows(depth, 777, 300, categorical), ((0, 0), (0, 5)), constant_values=1)
-    schema = Schema(None, (None,) * 305)
-    scores, leaves = np.zeros((2, len(rows), 1)), []
+    assert_matches_the_reference(forest, range(2, 19), rows, container)
+
+
+@pytest.fixture
+def always_sweeps(monkeypatch):
+    monkeypatch.setattr("gpugbdt.backends.cpu.walk_trees.sweep_cost", lambda *_: 0)
+    monkeypatch.setattr("gpugbdt.backends.cpu.walk_trees.MIN_SWEPT_STEPS", 1)
+    monkeypatch.setattr("gpugbdt.backends.cpu.walk_trees.MIN_PLANNED_ROWS", 1)
+    monkeypatch.setattr("gpugbdt.backends.cpu.walk_trees._walk", None)
+
+
+def assert_matches_the_reference(forest, trees, rows, container=np.asarray):
+    reader = TableReader(Schema(None, (None,) * rows.shape[1]))
+    scores, leaves = np.ones((2, len(rows), forest.n_outputs)), []
     for kernels, own, table in zip(("tuned", "reference"), scores, (container(rows), rows), strict=True):
-        backend, block = select_backend("cpu", kernels, 3), next(TableReader(schema).read(table).blocks())
-        backend.add_trees(forest, range(2, 19), block, own)
+        backend, block = select_backend("cpu", kernels, 3), next(reader.read(table).blocks())
+        backend.add_trees(forest, trees, block, own)
         leaves.append(backend.walk_trees(forest, block))
     np.testing.assert_array_equal(*scores)
     np.testing.assert_array_equal(*leaves)
+
+
+@pytest.mark.usefixtures("always_sweeps")
+@pytest.mark.parametrize("container", [*LAYOUTS.values(), sparse.csr_array])
+@pytest.mark.parametrize(
+    ("n_rows", "n_features", "shape"),
+    [
+        (64, 3, {"depth": 0}),
+        (65, 1, {"depth": 1}),
+        (2100, 5, {"depth": 5, "n_outputs": 3}),
+        (513, 1100, {"depth": 10, "stop": 0.02}),
+        (191, 40, {"depth": 70, "chain": True}),
+    ],
+)
+def test_a_sweep_matches_the_reference(container, n_rows, n_features, shape):
+    forest, rows = draw_forest(1, n_features, **shape), draw_rows(2, n_rows, n_features + 2)
+    assert_matches_the_reference(forest, range(forest.n_trees), rows, container)
+    assert_matches_the_reference(forest, forest.trees_of(1, 3), rows.astype(np.float32), container)
+
+
+@pytest.mark.usefixtures("always_sweeps")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("are_safe", [False, True])
+@pytest.mark.filterwarnings("ignore:overflow encountered")
+def test_a_sweep_parts_the_nearest_values_as_a_walk_does(dtype, are_safe):
+    random, forest = np.random.default_rng(3), draw_forest(3, 2, 4, n_trees=40)
+    marks = np.array(
+        [-np.inf, -1e300, -3.4e38, -1.0, -1e-45, -1e-320, 0.0, 1e-40, 0.1, 2**24 + 1, 1e39, np.inf]
+    )
+    if are_safe:
+        marks = np.array([*(threshold_between(*pair) for pair in pairwise(marks[1:-1])), np.inf])
+        marks = marks[are_float32_safe(marks) | np.isinf(marks)]
+    forest = replace(
+        forest, threshold=np.where(forest.left < 0, np.nan, random.choice(marks, len(forest.left)))
+    )
+    cells = marks.astype(dtype)
+    cells = np.concatenate([cells, -cells, *(np.nextafter(cells, dtype(end)) for end in (-np.inf, np.inf))])
+    assert_matches_the_reference(forest, range(40), random.choice(cells, (500, 2)))
+
+
+def test_trees_of_too_many_leaves_are_walked():
+    forest = draw_forest(4, 3, 13, n_trees=1, stop=0)
+    assert_matches_the_reference(forest, range(1), draw_rows(4, 5000, 3))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_one_row_gets_what_it_gets_among_many(n_classes, layout):
+    labels = np.digitize(y, range(n_classes - 1))
+    model = GBDTClassifier(device="cpu", n_estimators=5, max_depth=3).fit(X, labels)
+    for method in (model.predict, model.predict_proba, model.decision_function, model.predict_log_proba):
+        alone = [method(LAYOUTS[layout](X[row : row + 1])) for row in range(20)]
+        np.testing.assert_array_equal(np.concatenate(alone), method(X)[:20], strict=True)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "u1", "i4", "i8", "f2", ">f4"])
