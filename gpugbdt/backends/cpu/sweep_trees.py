@@ -42,9 +42,11 @@ ADDED_ROWS = 4
 LINE_BYTES, MAX_PREFETCHED_ROW = 64, 4096
 """In bytes. Two words of such rows fit the second cache."""
 
-COLUMN = np.dtype([(name, np.int64) for name in ("feature", "first", "end", "is_fine")], align=True)
-"""Mask `first` has its missing values, and the rest up to `end` are its thresholds'. It is *fine* if
-rounding its values to float32 could change their side."""
+COLUMN = np.dtype(
+    [(name, np.int64) for name in ("feature", "first", "end", "is_fine", "first_side", "n_codes")], align=True
+)
+"""Mask `first` has its missing values, and the rest up to `end` are its thresholds' or categorical splits'.
+It is *fine* if rounding its values to float32 could change their side. Only a category has codes."""
 
 SPLIT = np.dtype(
     [
@@ -61,7 +63,7 @@ TREE = np.dtype([(name, np.int64) for name in ("root", "output", "first_leaf", "
 
 
 class Sweep(NamedTuple):
-    """Some trees of a forest without categorical splits, arranged for sweeping."""
+    """Some trees of a forest, arranged for sweeping."""
 
     columns: np.ndarray
     column_of_feature: np.ndarray
@@ -76,6 +78,8 @@ class Sweep(NamedTuple):
     """Of each tree's leaves from the left, numbered across the forest."""
     values: np.ndarray
     """Of those leaves. Empty if they hold vectors."""
+    sides: np.ndarray | None
+    """For every eight splits of a category, a byte for each code, whose bits are set for going right."""
 
 
 def plan_sweep(forest: Forest, trees: range) -> Sweep:
@@ -93,7 +97,11 @@ def plan_sweep(forest: Forest, trees: range) -> Sweep:
 
     own = inner + starts[0]
     features, column_of_split = np.unique(forest.feature[own], return_inverse=True)
-    columns, thresholds, mask_of_split = _lay_out_masks(features, column_of_split, forest.threshold[own])
+    is_categorical = forest.category_starts[own + 1] > forest.category_starts[own]
+    # A categorical split's number stands in for a threshold, and gives it a mask of its own.
+    threshold_of_split = np.where(is_categorical, own, forest.threshold[own])
+    columns, thresholds, mask_of_split = _lay_out_masks(features, column_of_split, threshold_of_split)
+    sides = _lay_out_sides(forest, own[is_categorical], column_of_split[is_categorical], columns)
     splits = np.empty(len(inner), SPLIT)
     splits["above"] = WORDS * mask_of_split
     splits["missing"] = np.where(forest.missing_left[own], 0, WORDS * columns["first"][column_of_split])
@@ -106,7 +114,7 @@ def plan_sweep(forest: Forest, trees: range) -> Sweep:
         nearest = thresholds.astype(np.float32)
         rounded = np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
     values = np.empty(0) if forest.has_vector_leaves else forest.value[nodes]
-    return Sweep(columns, of_feature, thresholds, rounded, splits, records, nodes, values)
+    return Sweep(columns, of_feature, thresholds, rounded, splits, records, nodes, values, sides)
 
 
 def splits_by_depth(roots: np.ndarray, left: np.ndarray) -> list[np.ndarray]:
@@ -148,9 +156,28 @@ def _lay_out_masks(
     return columns, thresholds, mask_of_pair[pair_of_split]
 
 
+def _lay_out_sides(
+    forest: Forest, nodes: np.ndarray, column_of_node: np.ndarray, columns: np.ndarray
+) -> np.ndarray | None:
+    """The `sides` of these categorical splits. It also completes their columns."""
+    tables, size = [], 0
+    for number in np.unique(column_of_node):
+        own = nodes[column_of_node == number]
+        starts, ends = forest.category_starts[own], forest.category_starts[own + 1]
+        words = forest.category_words.take(starts[:, None] + np.arange(max(ends - starts)), mode="clip")
+        goes_right = np.unpackbits((~words).astype("<u4").view(np.uint8), axis=1, bitorder="little")
+        tables.append(np.packbits(goes_right, axis=0, bitorder="little").ravel())
+        column = columns[number]
+        column["is_fine"], column["first_side"], column["n_codes"] = False, size, goes_right.shape[1]
+        size += len(tables[-1])
+    return np.concatenate(tables) if tables else None
+
+
 def sweep_cost(sweep: Sweep, n_rows: int) -> float:
     """Roughly, in processor cycles."""
     of_row = len(sweep.columns) + len(sweep.thresholds) / 12 + len(sweep.trees)
+    if sweep.sides is not None:
+        of_row += np.sum((sweep.columns["end"] - sweep.columns["first"])[sweep.columns["n_codes"] > 0]) / 8
     return n_rows * of_row + -(-n_rows // TILE_ROWS) * 8 * (len(sweep.splits) + len(sweep.thresholds))
 
 
@@ -172,7 +199,7 @@ def sweep_trees(
     reached = aligned_zeros(n_threads, WORDS * (sweep.trees["n_leaves"].max() + 1))
     totals = aligned_zeros(n_threads, TILE_ROWS * scores.shape[1]).view(np.float64)
     copies = aligned_zeros(n_threads, WORD_ROWS * (len(sweep.columns) + 1)).view(np.float64)
-    job = sweep, cells, stored, n_rows, tile_rows, masks, reached, totals, copies, scores, leaves
+    job = sweep, sweep.sides, cells, stored, n_rows, tile_rows, masks, reached, totals, copies, scores, leaves
     launch(_sweep, n_threads, sweep_cost(sweep, n_rows), *job)
 
 
@@ -181,6 +208,7 @@ def _sweep(
     thread: int,
     turns: np.ndarray,
     sweep: Sweep,
+    sides: np.ndarray | None,
     cells: Dense,
     stored: Stored | None,
     n_rows: int,
@@ -192,7 +220,10 @@ def _sweep(
     scores: np.ndarray,
     leaves: np.ndarray,
 ) -> None:
-    """A thread has a row of each array from `masks` to `copies`. A tile's `totals` lie output by output."""
+    """A thread has a row of each array from `masks` to `copies`. A tile's `totals` lie output by output.
+
+    `sides` comes again on its own, so that Numba leaves out the code for categories if it is None.
+    """
     if leads(turns, this_call()):
         return
     own_masks, own_reached, total, copy = masks[thread], reached[thread], totals[thread], copies[thread]
@@ -204,7 +235,7 @@ def _sweep(
         size = min(tile_rows, n_rows - first_row)
         for done in range(0, size, WORD_ROWS):
             rows = first_row + done, min(WORD_ROWS, size - done)
-            _compare(sweep, cells, stored, *rows, copy, own_masks, done // WORD_ROWS)
+            _compare(sweep, sides, cells, stored, *rows, copy, own_masks, done // WORD_ROWS)
         for output in range(n_outputs):
             for row in range(size):
                 total[np.uint64(output * TILE_ROWS + row)] = scores[np.uint64(first_row + row), output]
@@ -228,6 +259,7 @@ def _sweep(
 @inlined
 def _compare(
     sweep: Sweep,
+    sides: np.ndarray | None,
     cells: Dense,
     stored: Stored | None,
     first_row: int,
@@ -259,7 +291,10 @@ def _compare(
                 _write_words(doubles, sweep.thresholds, column, masks, word)
                 continue
             singles = as_vector(doubles, WORD_ROWS, np.float32)
-        _write_words(singles, sweep.rounded, column, masks, word)
+        if sides is not None and column.n_codes:
+            _write_category_words(singles, sides, column, masks, word)
+        else:
+            _write_words(singles, sweep.rounded, column, masks, word)
 
 
 @inlined
@@ -294,6 +329,26 @@ def _write_words(values: Any, thresholds: np.ndarray, column: Record, masks: np.
     masks[np.uint64(column.first * WORDS + word)] = ~to_bits(values == values)
     for mask in range(column.first + 1, column.end):
         masks[np.uint64(mask * WORDS + word)] = bits_above(values, thresholds[np.uint64(mask)])
+
+
+@inlined
+def _write_category_words(
+    values: Any, sides: np.ndarray, column: Record, masks: np.ndarray, word: int
+) -> None:
+    cells, codes = local_array(WORD_ROWS, np.float32), local_array(WORD_ROWS, np.uint32)
+    found, is_present = local_array(WORD_ROWS, np.uint8), to_bits(values == values)
+    masks[np.uint64(column.first * WORDS + word)] = ~is_present
+    store(cells, 0, values)
+    for row in range(WORD_ROWS):
+        codes[row] = np.int32(cells[row] if cells[row] == cells[row] else 0)
+    start, first, end = column.first_side, column.first + 1, column.end
+    while first < end:
+        for row in range(WORD_ROWS):
+            found[row] = sides[np.uint64(start + codes[row])]
+        for bit in range(min(8, end - first)):
+            goes_right = load(found, 0, WORD_ROWS) & (1 << bit) != 0
+            masks[np.uint64((first + bit) * WORDS + word)] = to_bits(goes_right) & is_present
+        start, first = start + column.n_codes, first + 8
 
 
 @inlined

@@ -51,6 +51,9 @@ MIN_SWEPT_STEPS = 2**12
 MIN_PLANNED_ROWS = 2**12
 """Fewer rows do not repay a sweep that is planned for only some of the trees, and is not kept."""
 
+MAX_SWEPT_WORDS = 2**20
+"""Of categorical splits. Planning a sweep takes a byte for each of their bits."""
+
 STEP = np.dtype([("threshold", np.int64), ("index", np.uint32), ("left", np.uint32)], align=True)
 """A leaf is its own left child, with the highest threshold."""
 
@@ -100,7 +103,7 @@ def _pack(forest: Forest) -> PackedForest:
 def _cheaper_sweep(forest: Forest, trees: range, n_rows: int) -> Sweep | None:
     """A sweep of these trees, if it takes less time than a walk."""
     is_whole = len(trees) == forest.n_trees
-    if len(forest.category_words) or not (is_whole or n_rows >= MIN_PLANNED_ROWS):
+    if len(forest.category_words) > MAX_SWEPT_WORDS or not (is_whole or n_rows >= MIN_PLANNED_ROWS):
         return None
     n_leaves = (np.diff(forest.tree_starts[trees.start : trees.stop + 1]) + 1) // 2
     if n_leaves.max() > MAX_LEAVES:
@@ -108,8 +111,9 @@ def _cheaper_sweep(forest: Forest, trees: range, n_rows: int) -> Sweep | None:
     if is_whole and forest not in _sweeps:
         _sweeps[forest] = plan_sweep(forest, trees)
     sweep = _sweeps[forest] if is_whole else plan_sweep(forest, trees)
-    # A step takes two cycles, and more in a tree that outgrows the cache.
-    of_row = 2 * len(sweep.columns) + np.sum(2 * np.log2(2 * n_leaves) + n_leaves / 40)
+    # A step takes two cycles, or four with categories, and more in a tree that outgrows the cache.
+    step = 2 if sweep.sides is None else 4
+    of_row = 2 * len(sweep.columns) + np.sum(step * np.log2(2 * n_leaves) + n_leaves / 40)
     return sweep if sweep_cost(sweep, n_rows) < n_rows * of_row else None
 
 

@@ -115,11 +115,13 @@ def assert_matches_the_reference(forest, trees, rows, container=np.asarray):
         (65, 1, {"depth": 1}),
         (2100, 5, {"depth": 5, "n_outputs": 3}),
         (513, 1100, {"depth": 10, "stop": 0.02}),
+        (700, 6, {"depth": 7, "categorical": (0, 4)}),
         (191, 40, {"depth": 70, "chain": True}),
     ],
 )
 def test_a_sweep_matches_the_reference(container, n_rows, n_features, shape):
-    forest, rows = draw_forest(1, n_features, **shape), draw_rows(2, n_rows, n_features + 2)
+    forest = draw_forest(1, n_features, **shape)
+    rows = draw_rows(2, n_rows, n_features + 2, shape.get("categorical", ()))
     assert_matches_the_reference(forest, range(forest.n_trees), rows, container)
     assert_matches_the_reference(forest, forest.trees_of(1, 3), rows.astype(np.float32), container)
 
