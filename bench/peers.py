@@ -30,6 +30,8 @@ class Settings(NamedTuple):
     min_child_weight: float = 1.0
     category_smoothing: float = 10.0
     subsample: float = 1.0
+    sampling_method: str = "uniform"
+    """Only ours reads it."""
     colsample_bytree: float = 1.0
     max_features: float = 1.0
     device: str = "cpu"
@@ -86,6 +88,7 @@ class Gpugbdt(Estimator):
             max_delta_step=0.0,
             category_smoothing=settings.category_smoothing,
             subsample=settings.subsample,
+            sampling_method=settings.sampling_method,
             colsample_bytree=settings.colsample_bytree,
             max_features=settings.max_features,
             random_state=0,

@@ -60,6 +60,7 @@ CASES = {
     "categories, gaps and dates": (regressor(), FRAME, Y + SHOP % 5, {}),
     "sparse": (regressor(max_bin=16), sparse.csr_array(np.maximum(X, 0)), Y, {}),
     "sampled": (regressor(subsample=0.6, colsample_bytree=0.8, max_features=2, random_state=7), X, Y, {}),
+    "sampled by gradient": (classifier(subsample=0.3, sampling_method="gradient_based"), X, CLASSES, {}),
     "drawn thresholds": (regressor(splitter="random", derived_features=False), FRAME, Y + SHOP % 5, {}),
     "best first": (regressor(max_depth=None, max_leaf_nodes=9, min_samples_leaf=5), X, Y, {}),
     "deep and pruned": (regressor(max_depth=14, gamma=3.0, reg_alpha=1.0, n_estimators=2), X, Y, {}),

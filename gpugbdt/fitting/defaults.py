@@ -19,6 +19,9 @@ from gpugbdt.runs.target_tails import Tails, measure_tails
 
 SMALL_ROWS = 1000
 """Below this, nothing is sampled."""
+UNIFORM_SHARE = 0.8
+MIN_GRADIENT_SHARE, GRADIENT_SAMPLE_ROWS = 0.2, 200_000
+"""A draw by gradient takes this share, or this many rows if that is more."""
 MIN_SAMPLED_FEATURES = 4
 """With fewer, a node that samples would be left one feature, and no choice."""
 
@@ -80,6 +83,7 @@ def by_rule(
     given = given | {"multi_strategy": given["multi_strategy"] or chosen_strategy(given, loss)}
     # A tree that did not see an outlier, or the column that sets it apart, spreads it over its neighbours.
     samples = rows >= SMALL_ROWS and not tails.has_outlier and loss.allows_sampling
+    is_by_gradient = given["sampling_method"] == "gradient_based"
     shrinkage, leaf_rows = _leaf_regularisers(tails, loss, rows)
     rounds, rate = _schedule(given, _length(given, outcomes, loss, rows), rows, loss, earlier_rate)
     defaults: dict[str, Any] = {
@@ -89,7 +93,7 @@ def by_rule(
         "min_child_weight": leaf_rows * hessian * cover_share(given, loss),
         "max_delta_step": loss.max_step,
         "category_smoothing": (10 if rows < SMALL_ROWS else 100) * hessian,
-        "subsample": 0.8 if samples else 1.0,
+        "subsample": gradient_share(rows) if is_by_gradient else UNIFORM_SHARE if samples else 1.0,
         "sampling_method": "uniform",
         "max_features": 0.6 if samples and n_features >= MIN_SAMPLED_FEATURES else 1.0,
         "splitter": "random" if is_faint(loss, rows) else "best",
@@ -98,6 +102,10 @@ def by_rule(
         "validation_fraction": _stopping_share(given, has_eval_set),
     }
     return given | {name: value for name, value in defaults.items() if given[name] is None}
+
+
+def gradient_share(rows: int) -> float:
+    return two_digits(min(UNIFORM_SHARE, max(MIN_GRADIENT_SHARE, GRADIENT_SAMPLE_ROWS / rows)))
 
 
 def _stopping_share(given: dict[str, Any], has_eval_set: bool) -> float | None:

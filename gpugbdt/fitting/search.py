@@ -10,7 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from gpugbdt.fitting.defaults import MAX_ROUNDS, MIN_SAMPLED_FEATURES, Profile, is_faint, two_digits
+from gpugbdt.fitting.defaults import (
+    MAX_ROUNDS,
+    MIN_SAMPLED_FEATURES,
+    Profile,
+    gradient_share,
+    is_faint,
+    two_digits,
+)
 from gpugbdt.fitting.trials import Trial, Trials
 from gpugbdt.inputs.examples import Examples
 from gpugbdt.losses.base import Link, Loss
@@ -24,6 +31,13 @@ TRIAL_RATE, TRIAL_LENGTH, PATIENT_LENGTH = 0.125, 40.0, 2.0
 """A trial ends at the second, or once it has gone the third without improving."""
 LARGE_ROWS, LARGE_TRIAL_RATE = 200_000, 0.3
 """A larger table gets one quick trial, which chooses its length alone."""
+
+ROW_DRAW = ("subsample", "sampling_method")
+"""These are chosen together, or not at all."""
+GRADIENT_SAMPLING_ROWS = 500_000
+"""A larger table also tries a small sample by gradient, which about halves the time of the final fit."""
+TOLERATED_LOSS, TOLERATED_GAIN = 0.003, 0.02
+"""That sample may cost the lesser of these shares: of the loss, and of the gain over a constant."""
 
 BUDGET = 2400
 """No trial starts that, being as long as the first, would take the rounds of all folds past this."""
@@ -71,7 +85,19 @@ def search(
                 if not _certainty(best.best_losses - trial.best_losses):
                     break
                 best = trial
+    is_open = all(given[name] is None for name in ROW_DRAW) and given["effort"] == "normal"
+    if is_open and first["subsample"] < 1 and profile.rows > GRADIENT_SAMPLING_ROWS:
+        return _by_gradient_if_harmless(trials, best, gradient_share(profile.rows))
     return best
+
+
+def _by_gradient_if_harmless(trials: Trials, usual: Trial, share: float) -> Trial:
+    """The usual trial still gives the length, since the noise of a small sample can end a trial early."""
+    parameters = usual.parameters | {"sampling_method": "gradient_based", "subsample": share}
+    trial = trials.run(parameters, "trial 2", patience_of(parameters, trials.loss), usual)
+    constant, before, after = map(math.fsum, (usual.losses[0], usual.best_losses, trial.best_losses))
+    is_harmless = after - before <= min(TOLERATED_LOSS * abs(before), TOLERATED_GAIN * (constant - before))
+    return usual._replace(parameters=parameters) if is_harmless else usual
 
 
 def patience_of(parameters: dict[str, Any], loss: Loss) -> int:

@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import check_sample_weight_equivalence_on_dense_data
 
 from gpugbdt import Dataset, GBDTClassifier, GBDTRanker, GBDTRegressor
+from gpugbdt.fitting.defaults import gradient_share
 from gpugbdt.runs import target_tails as tails
 from tests.models import assert_same_model
 from tests.workers.test_fits import assert_one_model
@@ -78,6 +79,16 @@ def test_adaboost_is_the_textbook_method_on_any_table():
     X, signal, _ = table(2000)
     used = chosen(C(loss="adaboost"), X, signal > 0)
     assert (used["subsample"], used["max_features"], used["reg_lambda"]) == (1.0, 1.0, 0.0)
+
+
+@pytest.mark.parametrize(("rows", "share"), [(50, 0.8), (250_000, 0.8), (600_000, 0.33), (10**8, 0.2)])
+def test_a_draw_by_gradient_takes_less_of_a_larger_table(rows, share):
+    assert gradient_share(rows) == share
+
+
+def test_rows_are_drawn_evenly_unless_the_user_or_a_trial_says_otherwise():
+    assert chosen(R(subsample=0.3), X, Y)["sampling_method"] == "uniform"
+    assert chosen(R(sampling_method="gradient_based"), X[:200], Y[:200])["subsample"] == 0.8
 
 
 def test_small_tables_and_few_columns_are_not_sampled():

@@ -335,3 +335,27 @@ def test_stopping_on_concordance_keeps_a_model_that_has_learned_the_hazards():
     model = GBDTSurvival(early_stopping_rounds=10, eval_metric="concordance")
     risks = model.fit(rows, np.column_stack([times, np.ones(3000)])).predict(rows)
     assert risks[is_frail].mean() - risks[~is_frail].mean() == pytest.approx(2.5, abs=0.6)
+
+
+@pytest.fixture
+def large_tables(monkeypatch):
+    """20,000 rows count as a large table."""
+    monkeypatch.setattr(search, "LARGE_ROWS", 1000)
+    monkeypatch.setattr(search, "GRADIENT_SAMPLING_ROWS", 1000)
+    monkeypatch.setattr(search, "gradient_share", lambda rows: 0.3)
+
+
+def test_a_large_table_is_sampled_by_gradient_where_that_costs_nothing(large_tables):
+    steps, y = np.round(X[:, :2]), np.round(X[:, 0]) + NOISE
+    model = R().fit(steps, y)
+    assert [model.parameters_[name] for name in search.ROW_DRAW] == [0.3, "gradient_based"]
+    assert_same_model(model, R(**model.parameters_).fit(steps, y))
+    model.set_params(warm_start=True, n_estimators=model.n_estimators_ + 1).fit(steps, y)
+    assert model.parameters_["sampling_method"] == "gradient_based"
+    for given in ({"subsample": 0.5}, {"sampling_method": "uniform"}):
+        assert R(**given).fit(steps, y).parameters_["sampling_method"] == "uniform"
+
+
+def test_a_large_table_without_noise_keeps_most_of_its_rows(large_tables):
+    model = R().fit(X, np.sin(X[:, 0] * X[:, 1]) + X[:, 2])
+    assert [model.parameters_[name] for name in search.ROW_DRAW] == [0.8, "uniform"]
