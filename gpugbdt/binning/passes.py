@@ -69,7 +69,9 @@ def choose_bins(
     if weights is not None:
         sampled = np.concatenate(reducer.gather(to_host(take_rows(weights, rows))))
         masses = as_masses(sampled, sampled.max(keepdims=True))
-    sparse_sample = SparseSample(pieces, masses) if table.is_sparse else None
+    max_bins, n_distinct = max_bin - survey.has_missing, np.array([len(own) for own in survey.values])
+    needs_sample = (level_counts == 0) & ~(survey.is_complete & (n_distinct <= max_bins))
+    sparse_sample = SparseSample(pieces, masses, needs_sample, backend.n_threads) if table.is_sparse else None
 
     def sample_of(feature: int) -> np.ndarray:
         if is_at_hand:
@@ -79,16 +81,16 @@ def choose_bins(
     def edges_of(feature: int) -> np.ndarray:
         if level_counts[feature]:
             return np.append(np.arange(level_counts[feature] - 1) + 0.5, np.inf)
-        max_bins = max_bin - int(survey.has_missing[feature])
-        surveyed = survey.values[feature]
-        if survey.is_complete[feature] and len(surveyed) <= max_bins:
-            return choose_edges(surveyed, _EQUAL_MASSES, max_bins)
-        sample, own_masses = sparse_sample.column(feature) if sparse_sample else (sample_of(feature), masses)
-        ordered, own_masses = _in_order(sample, own_masses)
-        edges = choose_edges(ordered, own_masses, max_bins)
+        surveyed, own_bins = survey.values[feature], int(max_bins[feature])
+        if not needs_sample[feature]:
+            return choose_edges(surveyed, _EQUAL_MASSES, own_bins)
+        ordered, own_masses = (
+            sparse_sample.columns[feature] if sparse_sample else _in_order(sample_of(feature), masses)
+        )
+        edges = choose_edges(ordered, own_masses, own_bins)
         if not is_sampled or not _hides_a_far_value(edges, ordered, end_values(surveyed)):
             return edges
-        return choose_edges(*_with_values(ordered, own_masses, end_values(surveyed)), max_bins)
+        return choose_edges(*_with_values(ordered, own_masses, end_values(surveyed)), own_bins)
 
     # A sparse column's sample is so short that handing it to a thread would cost more than its edges.
     edges = map_in_threads(edges_of, range(n_features), 1 if table.is_sparse else backend.n_threads)
