@@ -115,20 +115,17 @@ class FittedEstimator(Parameters):
         self, X: Any, rounds: int | None, raw: bool, offset: Any, link: Callable[..., Array] | None = None
     ) -> Array:
         """The raw scores or their link, as (rows, outputs). `link` stands in for `Loss.prediction`."""
-        if type(X) is np.ndarray and rounds is offset is link is None and self.kernels == "tuned":
+        if type(X) is np.ndarray and rounds is offset is None and self.kernels == "tuned":
             model = self._model.pruned
-            if X.shape == model.plain_row and X.dtype in FLOAT_TYPES:
+            if X.shape[1:] == model.plain_row and X.dtype in FLOAT_TYPES and 0 < len(X) < MIN_GPU_ROWS:
                 backend = _cpu_backend(self.n_jobs)
-                scores = model.scores_of_plain_row(X, backend)
-                return scores if raw else model.linked(scores, backend)
+                return _linked(model, model.scores_of_plain_rows(X, backend), raw, link, backend)
         model, table, backend = self._read(X)
         if rounds is not None:
             rounds = self._checked_rounds(rounds)
         with backend.activate():
             scores = model.raw_scores(table, within_reach(offset), backend, rounds)
-            if link:
-                return _beside(X, link(scores.T, backend.loss_primitives()).T)
-            return _beside(X, scores if raw else model.linked(scores, backend))
+            return _beside(X, _linked(model, scores, raw, link, backend))
 
     def _checked_rounds(self, rounds: Any) -> int:
         n_rounds = self.n_estimators_
@@ -163,6 +160,14 @@ class FittedEstimator(Parameters):
 def _cpu_backend(n_jobs: int | None) -> Backend:
     """The backend is kept, since counting the cores takes longer than predicting a row."""
     return selection.select_backend("cpu", "tuned", n_jobs)
+
+
+def _linked(
+    model: Model, scores: Array, raw: bool, link: Callable[..., Array] | None, backend: Backend
+) -> Array:
+    if link:
+        return link(scores.T, backend.loss_primitives()).T
+    return scores if raw else model.linked(scores, backend)
 
 
 def without_single_output(values: Array) -> Array:

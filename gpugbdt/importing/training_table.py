@@ -40,7 +40,8 @@ class TrainingTable(NamedTuple):
         """The distinct values of a column that was given to the library as codes."""
         matrix = self.source.matrix
         if matrix is None:
-            values = self.source.host_frame[:, feature].drop_nulls().to_numpy()
+            frame = self.source.host_frame
+            values = frame.get_column(frame.columns[feature]).drop_nulls().to_numpy()
         else:
             values = dense_column(matrix, feature) if is_sparse(matrix) else matrix[:, feature]
         values = np.asarray(values, np.float64)

@@ -15,6 +15,7 @@ from gpugbdt.losses.base import Link, Loss
 from gpugbdt.model.intervals import Margins
 from gpugbdt.structures.forest import Forest
 from gpugbdt.structures.table import Table
+from gpugbdt.tables.array_table import ArrayTable
 from gpugbdt.tables.offset_column import offsets_in
 from gpugbdt.tables.reader import TableReader
 from gpugbdt.tables.schema import Schema
@@ -55,15 +56,17 @@ class Model:
         return self._pruned or self
 
     @cached_property
-    def plain_row(self) -> tuple[int, int] | None:
-        """The shape of one row of floats, if the trees take it as it is: with no codes or offset to find."""
-        is_plain = self.reader.is_plain and not (self.derived or self.needs_offset)
-        return (1, self.schema.n_features) if is_plain else None
+    def plain_row(self) -> tuple[int] | None:
+        """The shape of a row, if the trees take an array of floats as it is: with no codes to find."""
+        return (self.schema.n_features,) if self.reader.is_plain and not self.derived else None
 
-    def scores_of_plain_row(self, row: np.ndarray, backend: Backend) -> np.ndarray:
-        """`raw_scores` on the host, without the table and the blocks that would double the time."""
-        scores = self._base_row.copy()
-        backend.add_trees(self.forest, self._every_tree, row, scores)
+    def scores_of_plain_rows(self, rows: np.ndarray, backend: Backend) -> np.ndarray:
+        """`raw_scores` on the host, without the table and the blocks that would double a row's time."""
+        if self.needs_offset:
+            scores = self.starting_scores(ArrayTable(rows), None, backend)
+        else:
+            scores = self._base_row.repeat(len(rows), 0)
+        backend.add_trees(self.forest, self._every_tree, rows, scores)
         return scores
 
     @cached_property
@@ -125,12 +128,12 @@ class Model:
     def starting_scores(self, table: Table, offset: Any, backend: Backend) -> Array:
         """Raw scores of shape (rows, outputs) before any tree. A given offset replaces the table's own."""
         n_rows = table.shape[0]
-        if self.needs_offset and offset is None:
-            offset = self._offsets_in(table, backend)
         if offset is not None:
-            offset = self.loss.offsets_by_output(
-                backend.asarray(as_offsets(offset, n_rows, self.loss.n_outputs))
-            )
+            offset = backend.asarray(as_offsets(offset, n_rows, self.loss.n_outputs))
+        elif self.needs_offset:
+            offset = self._offsets_in(table, backend)[:, None]
+        if offset is not None:
+            offset = self.loss.offsets_by_output(offset)
         return starting_scores(self.base_scores, n_rows, offset, backend)
 
     def _offsets_in(self, table: Table, backend: Backend) -> Array:

@@ -9,7 +9,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from gpugbdt.arrays import Array
+from gpugbdt.arrays import Array, library_of
+from gpugbdt.lazy import cached_property
 from gpugbdt.structures.table import float_type
 from gpugbdt.tables.cells import DATETIME, DURATION, INSTANT
 from gpugbdt.tables.columns import Column, Factorized, JointReader, Numbers, column_of_cells
@@ -28,8 +29,32 @@ MAX_LISTED_ROWS = 1000
 _IMPORTING_PROCESS = os.getpid()
 
 
+class _PolarsFrame:
+    """Stands in for narwhals' frame, which takes longer to open than a few rows take to predict."""
+
+    implementation = nw.Implementation.POLARS
+
+    def __init__(self, native: Any) -> None:
+        self.native, self.shape, self.columns = native, native.shape, native.columns
+
+    def to_native(self) -> Any:
+        return self.native
+
+    @cached_property
+    def _whole(self) -> Any:
+        return nw.from_native(self.native, eager_only=True)
+
+    def __getattr__(self, name: str) -> Any:
+        """narwhals does the rest. Copying and pickling ask for private names before `native` is set."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._whole, name)
+
+
 def open_frame(X: Any) -> Any:
     """A narwhals frame, or None if X is no frame."""
+    if type(X).__name__ == "DataFrame" and library_of(X) == "polars":
+        return _PolarsFrame(X)
     try:
         frame = nw.from_native(X, pass_through=True)
     except nw.exceptions.DuplicateError as error:
@@ -39,8 +64,24 @@ def open_frame(X: Any) -> Any:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
-def cells_by_row(frame: Any) -> list[Any]:
-    return frame.to_native().to_numpy(object).tolist() if frame.implementation.is_pandas() else frame.rows()
+def cells_by_row(frame: Any, has_times: bool) -> list[Any] | None:
+    """The cells as objects, or None if that could lose nanoseconds or a time zone."""
+    native, library = frame.to_native(), frame.implementation
+    if library.is_pandas():
+        # Each of NumPy's times becomes one of pandas', which is exact. Other libraries' columns need not be.
+        is_exact = not has_times or not any(hasattr(dtype, "pyarrow_dtype") for dtype in native.dtypes)
+        return native.to_numpy(object).tolist() if is_exact else None
+    if not has_times:
+        return native.rows() if library.is_polars() else frame.rows()
+    if not library.is_polars():
+        return None
+    columns = []
+    for column in native.get_columns():
+        name = type(dtype := column.dtype).__name__
+        if getattr(dtype, "time_zone", None):
+            return None
+        columns.append(column.to_numpy() if name in ("Date", "Datetime", "Duration") else column.to_list())
+    return list(zip(*columns, strict=True))
 
 
 def _dtypes(frame: Any) -> list[Any]:

@@ -46,6 +46,8 @@ def _with_fewest_columns(table: ColumnTable, feature: int) -> tuple[ColumnTable,
 
 def _column(block: Array | SparseBlock, feature: int) -> Array:
     """A copy, since a view would keep its whole block in memory."""
+    if type(block) is np.ndarray:
+        return block[:, feature].astype(np.float64)
     if not isinstance(block, SparseBlock):
         xp = array_namespace(block)
         return xp.astype(block[:, feature], xp.float64)

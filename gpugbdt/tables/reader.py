@@ -3,13 +3,13 @@
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gpugbdt.arrays import library_of
 from gpugbdt.lazy import cached_property
-from gpugbdt.structures.table import Table
+from gpugbdt.structures.table import Table, TableCopy
 from gpugbdt.tables.array_table import FEW_ROWS, VERY_FEW_ROWS, ArrayTable
 from gpugbdt.tables.batches import Batches, BatchTable
 from gpugbdt.tables.cells import NUMBER, as_number
@@ -62,8 +62,10 @@ class TableReader:
                 "where it is 0 here. Pass a dense table, with NaN in those cells"
             )
         if is_sparse(X) and self._takes_numbers(X.shape):
-            self._check_matrix_levels(matrix := as_csr(X))
-            return SparseTable(matrix, self._coders, {})
+            stored = SparseTable(as_csr(X), self._coders, {})
+            return (
+                self._checked_sparse(stored) if X.shape[0] >= MIN_UNKNOWN_ROWS and self._watched else stored
+            )
         if type(X) is dict or (type(X) is list and 0 < len(X) <= MAX_QUICK_RECORDS and type(X[0]) is dict):
             block = self._read_cells([X] if type(X) is dict else X, self.schema.keys)
             if block is not None:
@@ -102,14 +104,14 @@ class TableReader:
 
     def _read_columns(self, source: Source, positions: Sequence[int]) -> Table:
         frame, shape = source.host_frame, (source.shape[0], self.schema.n_features)
-        # Python's own dates and times would lose nanoseconds.
-        is_few = frame is not None and 0 < shape[0] <= FEW_ROWS and self.schema.kinds is None
+        is_few = frame is not None and 0 < shape[0] <= FEW_ROWS
         joint = None
         if frame is not None and not (is_few and (self._coders or shape[0] <= VERY_FEW_ROWS)):
             joint = read_jointly(frame, self._plain_features, positions)
         if joint and len(joint.features) == self.schema.n_features:
             return ColumnTable({}, joint, shape)
-        if is_few and (block := self._read_cells(cells_by_row(frame), positions)) is not None:
+        cells = cells_by_row(frame, self.schema.kinds is not None) if is_few else None
+        if cells and (block := self._read_cells(cells, positions)) is not None:
             return ArrayTable(block)
         readers, notes = {}, []
         for feature in sorted(set(range(self.schema.n_features)).difference(joint.features if joint else ())):
@@ -147,6 +149,16 @@ class TableReader:
                 return table
         self._check_matrix_levels(array)
         return table
+
+    def _checked_sparse(self, table: SparseTable) -> Table:
+        """As `_checked_array`, for a CSR matrix. Its gaps are all among the stored values."""
+        matrix, checked = table.matrix, cast(Table, table)
+        if type(matrix.data) is np.ndarray and len(matrix.data) + len(matrix.indptr) <= MAX_EAGER_CELLS:
+            checked = TableCopy(table, lambda block: block)
+            if sum(np.count_nonzero(np.isnan(block.values)) for block in checked.blocks()) < MIN_UNKNOWN_ROWS:
+                return checked
+        self._check_matrix_levels(matrix)
+        return checked
 
     def _check_matrix_levels(self, matrix: Any) -> None:
         """Warn of unknown levels in an array or a CSR matrix."""

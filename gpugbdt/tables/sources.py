@@ -141,9 +141,12 @@ def open_source(X: Any, keeps_integers: bool = True) -> Source:
 
 
 def _open(X: Any, keeps_integers: bool) -> Source:
-    if library_of(X) in ("dask", "dask_cudf"):
+    library = library_of(X)
+    if library in HOST_LIBRARIES and type(X).__name__ == "DataFrame":
+        return _open_frame(open_frame(X))
+    if library in ("dask", "dask_cudf"):
         raise TypeError("X is a Dask collection. Compute it first, or fit and predict with gpugbdt.dask")
-    if library_of(X) in advice.PACKAGES:
+    if library in advice.PACKAGES:
         raise TypeError(f"X is a {advice.on_data(X)}")
     if is_sparse(X):
         _check_shape(X.shape)
@@ -157,15 +160,8 @@ def _open(X: Any, keeps_integers: bool) -> Source:
         return _open_records(X)
     if is_array_api_obj(X):
         return _open_array(X)
-    frame = open_frame(X)
-    if frame is not None:
-        headers = frame.columns
-        return Source(
-            frame.shape,
-            headers,
-            lambda position: read_column(frame.get_column(headers[position])),
-            host_frame=None if frame.implementation.is_cudf() else frame,
-        )
+    if (frame := open_frame(X)) is not None:
+        return _open_frame(frame)
     try:
         array = exact_array(X) if keeps_integers else np.asarray(X)
     except ValueError as error:
@@ -175,6 +171,16 @@ def _open(X: Any, keeps_integers: bool) -> Source:
         raise ValueError(f"X must be a table, not {type(X).__name__}{hint}")
     # NumPy would turn the numbers that stand beside text into text.
     return _open_array(np.asarray(X, dtype=object) if array.dtype.kind in "US" else array)
+
+
+def _open_frame(frame: Any) -> Source:
+    headers = frame.columns
+    return Source(
+        frame.shape,
+        headers,
+        lambda position: read_column(frame.get_column(headers[position])),
+        host_frame=None if frame.implementation.is_cudf() else frame,
+    )
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:

@@ -9,6 +9,7 @@ from array_api_compat import array_namespace
 
 from gpugbdt.arrays import Array, any_true, to_host
 from gpugbdt.structures.table import SparseBlock, block_rows, float_type
+from gpugbdt.tables.array_table import FEW_ROWS
 from gpugbdt.tables.coding import Coder
 from gpugbdt.tables.origins import distances
 
@@ -63,13 +64,12 @@ class SparseTable:
     def blocks(self) -> Iterator[SparseBlock]:
         matrix = self.matrix
         values, starts, is_plain = matrix.data, matrix.indptr, not (self.coders or self.origins)
-        if type(values) is np.ndarray and is_plain and 0 < len(values) == starts[-1] <= BLOCK_STORED:
-            features, values = (
-                matrix.indices.astype(np.int32, copy=False),
-                values.astype(float_type(values), copy=False),
-            )
-            yield SparseBlock(starts.astype(np.int64), features, values, matrix.shape)
-            return
+        if type(values) is np.ndarray and not self.origins and 0 < len(values) == starts[-1] <= BLOCK_STORED:
+            floats = values.astype(float_type(values), copy=not is_plain)
+            if is_plain or self._write_codes(floats):
+                features = matrix.indices.astype(np.int32, copy=False)
+                yield SparseBlock(starts.astype(np.int64), features, floats, matrix.shape)
+                return
         xp = array_namespace(matrix.data)
         whole = SparseBlock(matrix.indptr, matrix.indices, matrix.data, self.shape)
         for span in self._spans():
@@ -81,6 +81,20 @@ class SparseTable:
                 raw.shape,
             )
             yield block if is_plain else self._encode(block)
+
+    def _write_codes(self, floats: np.ndarray) -> bool:
+        """Encode a copy of the stored values where they lie. That fails if an absent cell needs storing."""
+        matrix = self.matrix
+        for feature, coder in self.coders.items():
+            (places,) = (matrix.indices == feature).nonzero()
+            if len(places) < matrix.shape[0] and coder.codes.get(0) != 0:
+                return False
+            cells = matrix.data[places]
+            is_few = len(cells) <= FEW_ROWS
+            floats[places] = (
+                [coder.codes.get(cell, np.nan) for cell in cells.tolist()] if is_few else coder.encode(cells)
+            )
+        return True
 
     def _spans(self) -> Iterator[slice]:
         starts, n_rows, first = to_host(self.matrix.indptr), self.shape[0], 0

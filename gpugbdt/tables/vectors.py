@@ -71,6 +71,14 @@ def require(is_valid: Array, values: Array, name: str, requirement: str) -> None
 
 def as_reals(array: Array, name: str, allows_gaps: bool = False) -> Array:
     """With `allows_gaps`, what is absent becomes NaN."""
+    # One number, such as a row's offset, is checked much sooner in Python.
+    if (
+        type(array) is np.ndarray
+        and array.size == 1
+        and array.dtype == float
+        and abs(array.item()) <= MAX_TARGET
+    ):
+        return array
     xp = array_namespace(array)
     kind = array.dtype.kind if isinstance(array.dtype, np.dtype) else "f"
     if kind == "c":

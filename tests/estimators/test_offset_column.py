@@ -107,6 +107,15 @@ def test_it_keeps_its_place_and_gets_no_credit(model):
     assert_allclose(values.sum(axis=1) + OFFSET, model.predict(X, raw=True), atol=1e-12)
 
 
+def test_one_row_of_an_array_is_checked_like_many():
+    rows = np.random.default_rng(0).normal(size=(50, 3))
+    model = GBDTRegressor(n_estimators=2, offset_column=1).fit(rows, rows.sum(axis=1))
+    assert model.predict(rows[:1]) == model.predict(rows)[0] == model.predict(rows, offset=rows[:, 1])[0]
+    for wrong in (np.nan, np.inf):
+        with pytest.raises(ValueError, match="offset in column 'x1' must be finite"):
+            model.predict(np.array([[0, wrong, 0]]))
+
+
 def test_a_given_offset_replaces_it(model, expected):
     assert_allclose(model.predict(X.assign(start=np.nan), offset=0), expected / np.exp(OFFSET))
 

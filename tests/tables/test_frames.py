@@ -326,3 +326,21 @@ def test_cudf_reads_as_pandas_does(gpu):
     cudf = pytest.importorskip("cudf")
     frame = CONTAINERS["pandas"][["text", "category", "small", "real", "datetime", "duration"]]
     assert_array_equal(own_cells(cudf.from_pandas(frame)), own_cells(frame))
+
+
+@pytest.mark.parametrize("library", [pl.DataFrame, lambda columns: pl.DataFrame(columns).to_pandas()])
+@pytest.mark.parametrize("zone", [None, "Europe/Oslo"])
+def test_a_few_rows_of_times_read_as_they_do_among_many(library, zone):
+    steps = pl.Series([None, *range(39)])
+    X = library(
+        {
+            "fine": (steps * 7 + 1_700_000_000 * 10**9).cast(pl.Datetime("ns", zone)),
+            "day": (steps * 400).cast(pl.Date),
+            "span": (steps * 1001).cast(pl.Duration("ns")),
+            # Databases write the end of time as the largest integer, which Python's times cannot hold.
+            "end": pl.Series([2**63 - 1, 3 * 10**17, *range(38)]).cast(pl.Datetime("us")),
+        }
+    )
+    schema = schema_of(X)
+    alone = [cells(schema, X[row : row + 1]) for row in range(5)]
+    assert_array_equal(np.concatenate(alone), cells(schema, X)[:5])

@@ -30,10 +30,11 @@ def drawn_table(seed, n_rows=300):
 def test_edges_and_bins_equal_those_of_the_dense_form(seed, backend, monkeypatch):
     monkeypatch.setattr(binning, "MIN_SAMPLE_ROWS", 100)
     monkeypatch.setattr(sparse_tables, "BLOCK_STORED", 200)
-    monkeypatch.setattr(sparse_binning, "SEARCHED_VALUES", 70)
+    for name in ("SEARCHED_VALUES", "HOST_SEARCHED_VALUES", "SORTED_VALUES"):
+        monkeypatch.setattr(sparse_binning, name, 70 if seed % 4 else 30)
     X, max_bin = drawn_table(seed), [2, 7, 16, 400][seed // 2]
     weights = np.random.default_rng(seed).exponential(size=len(X)) if seed % 2 else None
-    device, schema = select_backend(backend["device"], backend["kernels"], 1), schema_of(X)
+    device, schema = select_backend(backend["device"], backend["kernels"], 3), schema_of(X)
     found = []
     with device.activate():
         for table in (TableReader(schema).read(X), TableReader(schema).read(sparse.csr_array(X))):
@@ -73,6 +74,17 @@ def test_an_absent_cell_is_missing_where_zero_is_no_level():
     assert_array_equal(
         cells(schema, sparse.csr_array([[0, 2], [7, 0], [4, 0]])), [[np.nan, 2], [1, 0], [0, 0]]
     )
+
+
+@pytest.mark.parametrize("n_rows", [1, 10, 200])
+@pytest.mark.parametrize("lowest", [0, 1])
+def test_codes_are_written_to_a_copy_of_the_stored_values(n_rows, lowest):
+    random = np.random.default_rng(n_rows)
+    schema = schema_of(3.0 * random.integers(lowest, 5, (200, 3)), [0, 2])
+    X = 3.0 * random.integers([0, 0, 1], 7, (n_rows, 3))
+    stored = sparse.csr_array(X)
+    assert_array_equal(cells(schema, stored), cells(schema, X))
+    assert_array_equal(stored.toarray(), X)
 
 
 def test_unsorted_and_repeated_entries_are_summed_in_a_copy():
