@@ -33,7 +33,7 @@ def answer():
 def package(tmp_path):
     folder = tmp_path / "gpugbdt"
     folder.mkdir()
-    shutil.copy(compiling.__file__, folder)
+    shutil.copytree(compiling.__path__[0], folder / "compiling", ignore=shutil.ignore_patterns("__pycache__"))
     for name, source in MODULES.items():
         (folder / f"{name}.py").write_text(source)
     return folder

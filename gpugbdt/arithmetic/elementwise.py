@@ -6,9 +6,9 @@ from typing import Any
 
 from array_api_compat import array_namespace
 from numba import types
-from numba.extending import overload
 
 from gpugbdt.arrays import Array
+from gpugbdt.compiling.pipeline import define_callee
 
 
 def maximum(first: Array, second: Array) -> Array:
@@ -28,10 +28,7 @@ def where(condition: Array, first: Array, second: Array) -> Array:
 
 
 def _on_scalars(function: Callable[..., Array], scalar_form: Callable[..., Any]) -> None:
-    scalars = types.Number, types.Boolean
-    overload(function, strict=False)(
-        lambda *kinds: scalar_form if all(isinstance(kind, scalars) for kind in kinds) else None
-    )
+    define_callee(function, scalar_form, is_inlined=True, takes=(types.Number, types.Boolean))
 
 
 _on_scalars(maximum, lambda first, second: first if first > second else second)

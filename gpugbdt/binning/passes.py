@@ -14,9 +14,9 @@ from array_api_compat import array_namespace
 from gpugbdt.arithmetic.hashing import HASH_RANGE, row_hash
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.interface import Backend, Survey, end_values
-from gpugbdt.binning.edges import choose_edges, dwarfing_gaps
+from gpugbdt.binning.edges import choose_edges, is_dwarfing
 from gpugbdt.binning.sparse import SparseSample, assign_sparse_bins, survey_sparse
-from gpugbdt.compiling import compiled
+from gpugbdt.compiling import kernel
 from gpugbdt.structures.bins import BinnedTable, Bins
 from gpugbdt.structures.table import SparseBlock, Table, float_type, numbered_blocks, take_rows
 from gpugbdt.tables.array_table import ArrayTable
@@ -145,7 +145,9 @@ def _hides_a_far_value(edges: np.ndarray, ordered: np.ndarray, ends: np.ndarray)
     middle = edges[len(edges) // 2 - 1]
     with np.errstate(over="ignore", invalid="ignore"):
         distances = np.abs(known - middle)
-        is_far = dwarfing_gaps(known) | (np.diff(known) > np.minimum(distances[:-1], distances[1:]))
+        is_far = np.diff(known) > np.minimum(distances[:-1], distances[1:])
+    listed: Any = known.tolist()  # Python's floats are quicker to work with one at a time.
+    is_far |= np.array([is_dwarfing(listed, gap) for gap in range(len(is_far))], bool)
     # The gap across the middle holds the rest of the column, so what lies beyond it need not be far.
     is_far |= np.logical_or.accumulate((is_far & (known[1:] <= middle))[::-1])[::-1]
     is_far |= np.logical_or.accumulate(is_far & (known[:-1] > middle))
@@ -163,18 +165,18 @@ def sample_rows(n_rows: int, size: int) -> np.ndarray:
     """About `size` rows with the smallest hashes, ascending. They depend on the number of rows alone."""
     if n_rows <= size:
         return np.arange(n_rows)
-    return _rows_hashed_below(n_rows, HASH_RANGE * size // n_rows, 2 * size)
+    rows = np.empty(2 * size, np.int64)
+    return rows[: _list_rows_hashed_below(n_rows, HASH_RANGE * size // n_rows, rows)]
 
 
-@compiled
-def _rows_hashed_below(n_rows: int, limit: int, capacity: int) -> np.ndarray:
-    rows = np.empty(capacity, np.int64)
+@kernel
+def _list_rows_hashed_below(n_rows: int, limit: int, rows: np.ndarray) -> int:
     found = 0
     for row in range(n_rows):
-        if row_hash(SAMPLE_KEY, row) < limit and found < capacity:
+        if row_hash(SAMPLE_KEY, row) < limit and found < len(rows):
             rows[found] = row
             found += 1
-    return rows[:found]
+    return found
 
 
 def apply_bins(table: Table, bins: Bins, backend: Backend) -> BinnedTable:

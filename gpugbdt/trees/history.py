@@ -10,7 +10,8 @@ import numpy as np
 from gpugbdt.arrays import Array, to_host
 from gpugbdt.backends.vector_interface import VectorWorkspace
 from gpugbdt.backends.workspace import Workspace
-from gpugbdt.compiling import compiled
+from gpugbdt.compiling import compiled, kernel
+from gpugbdt.structures.bins import Bins
 from gpugbdt.structures.forest import Forest
 
 BUFFER_BYTES = 2**23
@@ -60,10 +61,7 @@ class History:
             )
             for buffer in self.buffers
         )
-        words_of_feature = np.where(bins.categorical, -(-bins.value_bins // 32), 0)
-        source, *arrays = _collect_trees(
-            integers, reals, categories, bins.edges, bins.first_edge, words_of_feature
-        )
+        source, *arrays = _collect_trees(integers, reals, categories, bins)
         forest = Forest(self.work.n_trees, *arrays)
         if self.outputs:
             value = _collect_vectors(vectors[0], source, forest.tree_starts, forest.left, forest.cover)
@@ -92,24 +90,28 @@ def _collect_vectors(
     return value
 
 
-@compiled
 def _collect_trees(
-    integers: np.ndarray,
-    reals: np.ndarray,
-    categories: np.ndarray,
-    edges: np.ndarray,
-    first_edge: np.ndarray,
-    words_of_feature: np.ndarray,
+    integers: np.ndarray, reals: np.ndarray, categories: np.ndarray, bins: Bins
 ) -> tuple[np.ndarray, ...]:
-    """Each node's place in the node table, and then the arrays of a `Forest`, in order.
-
-    Numbering nodes afresh drops pruned ones and hides the batches.
-    """
+    """Each node's place in the node table, and then the arrays of a `Forest`, in order."""
     n_trees, capacity = integers.shape[:2]
-    tree_starts = np.zeros(n_trees + 1, np.int64)
-    source = np.empty(n_trees * capacity, np.int32)
+    words_of_feature = np.where(bins.categorical, -(-bins.value_bins // 32), 0)
+    source, tree_starts = np.empty(n_trees * capacity, np.int32), np.zeros(n_trees + 1, np.int64)
+    words = np.empty(_number_nodes(integers, words_of_feature, source, tree_starts), np.uint32)
+    kinds = np.int32, np.int32, np.float64, np.bool_, np.float64, np.float64, np.int64, np.float64
+    by_node = (np.empty(tree_starts[-1], kind) for kind in kinds)
+    arrays = tree_starts, *by_node, np.full(tree_starts[-1] + 1, len(words), np.int64), words
+    _write_nodes(integers, reals, categories, bins.edges, bins.first_edge, words_of_feature, source, arrays)
+    return source, *arrays
+
+
+@kernel
+def _number_nodes(
+    integers: np.ndarray, words_of_feature: np.ndarray, source: np.ndarray, tree_starts: np.ndarray
+) -> int:
+    """Number nodes afresh, which drops pruned ones and hides the batches. Count the words of categories."""
     size = n_words = 0
-    for tree in range(n_trees):
+    for tree in range(len(integers)):
         node = size
         source[size] = 0
         size += 1
@@ -121,14 +123,26 @@ def _collect_trees(
                 n_words += words_of_feature[record[FEATURE]]
             node += 1
         tree_starts[tree + 1] = size
+    return n_words
 
-    left, feature = np.empty(size, np.int32), np.empty(size, np.int32)
-    threshold, gain, cover, value = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
-    missing_left, count = np.empty(size, np.bool_), np.empty(size, np.int64)
-    category_starts, words = np.empty(size + 1, np.int64), np.empty(n_words, np.uint32)
-    category_starts[size] = n_words
+
+@kernel
+def _write_nodes(
+    integers: np.ndarray,
+    reals: np.ndarray,
+    categories: np.ndarray,
+    edges: np.ndarray,
+    first_edge: np.ndarray,
+    words_of_feature: np.ndarray,
+    source: np.ndarray,
+    arrays: tuple[np.ndarray, ...],
+) -> None:
+    tree_starts, left, feature, threshold, missing_left, gain, cover, count, value, word_starts, words = (
+        arrays
+    )
+    n_words = len(words)
     # From the last node back, so that children are summed before their parent.
-    for tree in range(n_trees - 1, -1, -1):
+    for tree in range(len(integers) - 1, -1, -1):
         root, child = tree_starts[tree], tree_starts[tree + 1]
         for node in range(child - 1, root - 1, -1):
             record, real = integers[tree, source[node]], reals[tree, source[node]]
@@ -149,18 +163,4 @@ def _collect_trees(
                     words[n_words + word] = categories[tree, source[node], word]
                 if node_words == 0:
                     threshold[node] = edges[first_edge[record[FEATURE]] + record[BIN]]
-            category_starts[node] = n_words
-    return (
-        source,
-        tree_starts,
-        left,
-        feature,
-        threshold,
-        missing_left,
-        gain,
-        cover,
-        count,
-        value,
-        category_starts,
-        words,
-    )
+            word_starts[node] = n_words

@@ -79,9 +79,11 @@ class CpuLosses(ReferenceLosses):
 
     def exact_sum(self, values: np.ndarray, n_rows: int, reducer: Reducer) -> np.ndarray:
         series = frozen(values.reshape(math.prod(values.shape[:-1]), values.shape[-1]))
-        reducer.max(largest := sums.find_largest(series))
-        units = sums.units_for(largest, wide_bits(n_rows))
-        reducer.sum(totals := sums.sum_units(series, units))
+        largest, units, totals = np.empty(len(series)), np.empty(len(series)), np.empty(len(series), np.int64)
+        sums.find_largest(series, largest)
+        reducer.max(largest)
+        sums.sum_units(series, largest, wide_bits(n_rows), units, totals)
+        reducer.sum(totals)
         return (totals * units).reshape(values.shape[:-1])
 
     def running_sums(self, values: np.ndarray) -> np.ndarray:

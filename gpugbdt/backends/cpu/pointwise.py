@@ -17,7 +17,7 @@ from gpugbdt.arithmetic.loss_formulas import (
     tweedie_derivatives,
 )
 from gpugbdt.backends.loss_interface import Family, Function, Pointwise
-from gpugbdt.compiling import compiled
+from gpugbdt.compiling import compiled, kernel
 
 EXP, LOG, SIGMOID = map(int, Function)
 POISSON, GAMMA, TWEEDIE, EXPONENTIAL, PINBALL, HUBER = map(int, Pointwise)
@@ -49,7 +49,7 @@ def softmax(first: int, end: int, scores: np.ndarray, results: np.ndarray) -> No
                 tile[row, output] *= 1.0 / total
 
 
-@compiled
+@kernel
 def apply(first: int, end: int, function: int, values: np.ndarray, results: np.ndarray) -> None:
     """Each function has a loop of its own, so that it vectorises."""
     values, results = values[first:end], results[first:end]
@@ -64,7 +64,7 @@ def apply(first: int, end: int, function: int, values: np.ndarray, results: np.n
             results[place] = sigmoid(values[place])
 
 
-@compiled
+@kernel
 def write_derivatives(
     first: int,
     end: int,
@@ -106,7 +106,7 @@ def write_derivatives(
             hessian[row] *= weight[row]
 
 
-@compiled
+@kernel
 def write_spread_derivatives(
     first: int,
     end: int,
@@ -135,7 +135,7 @@ def write_spread_derivatives(
             derivative[row] *= weight[row]
 
 
-@compiled
+@kernel
 def sampled_leaves(
     first: int,
     end: int,

@@ -6,7 +6,8 @@
 import numpy as np
 
 from gpugbdt.arithmetic.loss_formulas import clip
-from gpugbdt.compiling import compiled, formula
+from gpugbdt.backends.cpu.intrinsics import int64
+from gpugbdt.compiling import compiled, formula, kernel
 
 MAX_KEY = 2**63 - 1
 
@@ -22,7 +23,7 @@ def values_of(keys: np.ndarray) -> np.ndarray:
     return np.copysign(np.abs(keys).view(np.float64), keys)
 
 
-@compiled
+@kernel
 def count_digits(
     first: int,
     end: int,
@@ -64,7 +65,7 @@ def count_digits(
             table[np.uint32(group_of[row]), np.uint64(digit)] += masses[row] if len(masses) else 1
 
 
-@compiled
+@kernel
 def choose_digits(
     counts: np.ndarray,
     levels: np.ndarray,
@@ -88,8 +89,8 @@ def choose_digits(
                 for digit in range(radix):
                     total += own[digit]
                 share = levels[output] * total
-                rank = min(max(int(np.ceil(share)), 1), total)
-                ties[output, group] = min(int(np.floor(share) + 1.0), total) > rank
+                rank = min(max(int64(np.ceil(share)), 1), total)
+                ties[output, group] = min(int64(np.floor(share) + 1.0), total) > rank
             if rank == 0:
                 found[output, group] = 0
                 continue

@@ -46,7 +46,7 @@ def _rounded(units: float) -> int:
 
 @subroutine
 def _unit_for(largest: float, bits: int) -> float:
-    bounded = max(largest, 2.0 ** (MIN_EXPONENT - 1)) if largest < 2.0**1022 else 2.0**1022
+    bounded = max(largest, math.ldexp(0.5, MIN_EXPONENT)) if largest < 2.0**1022 else 2.0**1022
     return math.ldexp(1.0, math.frexp(bounded)[1] - bits)
 
 
@@ -138,7 +138,7 @@ def plant_roots(trees: Trees, rules: Rules, wide_bits: int, always_wide: bool, n
             real.lower, real.upper = -rules.max_step, rules.max_step
 
         typical = min(tree.narrow_magnitude, tree.narrow_hessian)
-        tree.wide = always_wide or typical < tree.rows * (2**NARROW_BITS // MAX_NARROW_RATIO)
+        tree.wide = always_wide or typical < tree.rows * ((1 << NARROW_BITS) // MAX_NARROW_RATIO)
         tree.key = hashing.tree_key(rules.seed, tree.round, output)
         bits = wide_bits if tree.wide else NARROW_BITS
         scale.gradient_unit = _unit_for(scale.max_gradient, bits)

@@ -5,50 +5,42 @@ import math
 import numpy as np
 
 from gpugbdt.arithmetic.fixed_point import MIN_EXPONENT
-from gpugbdt.backends.cpu.intrinsics import bits_float, float_bits
-from gpugbdt.compiling import compiled
+from gpugbdt.backends.cpu.intrinsics import bits_float, float_bits, int64
+from gpugbdt.compiling import compiled, kernel
 
 MAGNITUDE_BITS = 2**63 - 1
 
 
-@compiled
-def find_largest(series: np.ndarray) -> np.ndarray:
+@kernel
+def find_largest(series: np.ndarray, largest: np.ndarray) -> None:
     """The size of each series' largest value. Sizes order as their bits do, with NaN on top."""
-    largest = np.empty(len(series))
     for number in range(len(series)):
         values, highest = series[number], 0
         for place in range(len(values)):
             highest = max(highest, float_bits(values[place]) & MAGNITUDE_BITS)
         largest[number] = bits_float(highest)
-    return largest
 
 
-@compiled
-def units_for(largest: np.ndarray, bits: int) -> np.ndarray:
-    """`fixed_point.unit_for`."""
-    units = np.empty(len(largest))
-    for number in range(len(units)):
+@kernel
+def sum_units(
+    series: np.ndarray, largest: np.ndarray, bits: int, units: np.ndarray, totals: np.ndarray
+) -> None:
+    """Write each series' `fixed_point.unit_for`, and its total in those units."""
+    for number in range(len(series)):
         above = min(max((float_bits(largest[number]) >> 52) - 1022, MIN_EXPONENT), 1023)
         units[number] = math.ldexp(1.0, above - bits)
-    return units
-
-
-@compiled
-def sum_units(series: np.ndarray, units: np.ndarray) -> np.ndarray:
-    totals = np.zeros(len(series), np.int64)
-    for number in range(len(series)):
         values, scale, total = series[number], 1.0 / units[number], 0
         for place in range(len(values)):
-            total += int(np.rint(values[place] * scale))
+            total += int64(np.rint(values[place] * scale))
         totals[number] = total
-    return totals
 
 
 @compiled
 def running_sums(values: np.ndarray, base: float) -> np.ndarray:
     """With the three `RUNNING_WORDS` written out."""
     sums, largest, worth = np.empty(len(values) + 1), 1e-200, 1.0 / base
-    largest = max(largest, find_largest(values.reshape(1, len(values)))[0])
+    find_largest(values.reshape(1, len(values)), sums)
+    largest = max(largest, sums[0])
     sums[0], high, middle, low = 0.0, 0, 0, 0
     for place in range(len(values)):
         rest = values[place] / largest * base

@@ -1,0 +1,75 @@
+"""How this package hands functions to Numba."""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+from gpugbdt.compiling.caching import keep_machine_code, source_digest
+from gpugbdt.compiling.pipeline import Compiler, define_callee, is_watched
+
+__all__ = ["JIT_IS_DISABLED", "compiled", "formula", "inlined", "is_watched", "kernel", "subroutine"]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_njit: Any = numba.njit
+"""The type stub of `njit` lacks the options that leave out unused wrappers and reference counts."""
+
+JIT_IS_DISABLED = bool(cast(Any, numba.config).DISABLE_JIT)
+"""With NUMBA_DISABLE_JIT=1, compiled functions run as Python, which the CPU's tuned kernels cannot."""
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Compiler}
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes so many objects that searching them for cycles would take a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _cached(function: Function, **options: bool) -> Function:
+    if JIT_IS_DISABLED:
+        return function
+    path = Path(function.__code__.co_filename)
+    # Numba names its cache files after the function, and watches only the function's own file.
+    function.__qualname__ += f"_{source_digest(path)}"
+    dispatcher = _njit(**_OPTIONS, **options)(function)
+    dispatcher.compile = _collector_paused()(dispatcher.compile)
+    keep_machine_code(dispatcher, path)
+    return cast(Function, dispatcher)
+
+
+def compiled(function: Function) -> Function:
+    """Compile on the first call, release the GIL, and keep the machine code where a folder is writable."""
+    return _cached(function)
+
+
+def kernel(function: Function) -> Function:
+    """As `compiled`, for code that allocates nothing. It compiles sooner, and counts no references."""
+    return _cached(function, _nrt=False)
+
+
+def subroutine(function: Function) -> Function:
+    """A function that compiled code calls, with every argument by position. It allocates nothing."""
+    define_callee(function, function, is_inlined=False)
+    return function
+
+
+def inlined(function: Function) -> Function:
+    """A subroutine of a hot loop, where a call would cost more than its body."""
+    define_callee(function, function, is_inlined=True)
+    return function
+
+
+def formula(function: Function) -> Function:
+    """A function that Python runs on whole arrays and compiled code runs on single numbers."""
+    return inlined(function)
