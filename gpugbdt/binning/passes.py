@@ -6,6 +6,7 @@ and otherwise from the sample. A rare marker such as 99999 may miss the sample, 
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -88,9 +89,9 @@ def choose_bins(
             sparse_sample.columns[feature] if sparse_sample else _in_order(sample_of(feature), masses)
         )
         edges = choose_edges(ordered, own_masses, own_bins)
-        if not is_sampled or not _hides_a_far_value(edges, ordered, end_values(surveyed)):
+        if not is_sampled or not _hides_a_far_value(edges, ordered, ends := end_values(surveyed)):
             return edges
-        return choose_edges(*_with_values(ordered, own_masses, end_values(surveyed)), own_bins)
+        return choose_edges(*_with_values(ordered, own_masses, ends), own_bins)
 
     # A sparse column's sample is so short that handing it to a thread would cost more than its edges.
     edges = map_in_threads(edges_of, range(n_features), 1 if table.is_sparse else backend.n_threads)
@@ -141,17 +142,18 @@ def _hides_a_far_value(edges: np.ndarray, ordered: np.ndarray, ends: np.ndarray)
     """
     if len(edges) <= 2:
         return True
-    known = np.unique(np.concatenate([ends, ordered[:1], ordered[-1:]]))
-    middle = edges[len(edges) // 2 - 1]
-    with np.errstate(over="ignore", invalid="ignore"):
-        distances = np.abs(known - middle)
-        is_far = np.diff(known) > np.minimum(distances[:-1], distances[1:])
-    listed: Any = known.tolist()  # Python's floats are quicker to work with one at a time.
-    is_far |= np.array([is_dwarfing(listed, gap) for gap in range(len(is_far))], bool)
-    # The gap across the middle holds the rest of the column, so what lies beyond it need not be far.
-    is_far |= np.logical_or.accumulate((is_far & (known[1:] <= middle))[::-1])[::-1]
-    is_far |= np.logical_or.accumulate(is_far & (known[:-1] > middle))
-    return bool(np.any(is_far & (np.diff(np.searchsorted(edges, known)) == 0)))
+    # So few values are quicker to work with as Python's floats, which counts in a table of many columns.
+    known: Any = sorted({*ends.tolist(), *ordered[:1].tolist(), *ordered[-1:].tolist()})
+    bins, middle = edges.searchsorted(known).tolist(), edges.item(len(edges) // 2 - 1)
+    uncut = [gap for gap, (below, above) in enumerate(pairwise(bins)) if below == above]
+    for gap, (below, above) in enumerate(pairwise(known) if uncut else ()):
+        # The gap across the middle holds the rest of the column, so what lies beyond it need not be far.
+        is_uncut_beyond = uncut[0] < gap if above <= middle else below > middle and uncut[-1] > gap
+        if (is_uncut_beyond or bins[gap] == bins[gap + 1]) and (
+            above - below > min(abs(below - middle), abs(above - middle)) or is_dwarfing(known, gap)
+        ):
+            return True
+    return False
 
 
 def _with_values(ordered: np.ndarray, masses: np.ndarray, added: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
