@@ -11,7 +11,16 @@ import numba
 from gpugbdt.compiling.caching import keep_machine_code, source_digest
 from gpugbdt.compiling.pipeline import Compiler, define_callee, is_watched
 
-__all__ = ["JIT_IS_DISABLED", "compiled", "formula", "inlined", "is_watched", "kernel", "subroutine"]
+__all__ = [
+    "JIT_IS_DISABLED",
+    "compile_to_address",
+    "compiled",
+    "formula",
+    "inlined",
+    "is_watched",
+    "kernel",
+    "subroutine",
+]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,6 +31,9 @@ JIT_IS_DISABLED = bool(cast(Any, numba.config).DISABLE_JIT)
 """With NUMBA_DISABLE_JIT=1, compiled functions run as Python, which the CPU's tuned kernels cannot."""
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Compiler}
+
+_kept: list[object] = []
+"""The owners of code that is known only by its address."""
 
 
 @contextmanager
@@ -56,6 +68,19 @@ def compiled(function: Function) -> Function:
 def kernel(function: Function) -> Function:
     """As `compiled`, for code that allocates nothing. It compiles sooner, and counts no references."""
     return _cached(function, _nrt=False)
+
+
+def compile_to_address(function: Callable[..., None], constants: tuple[int, ...], *examples: object) -> int:
+    """Compile a closure over `constants` now, for kernels to call by its address. It may not raise.
+
+    A kernel can then use whichever closures a fit needs, without being compiled again for each choice.
+    """
+    function.__qualname__ += "".join(f"_{constant}" for constant in constants)
+    dispatcher: Any = _cached(function, _nrt=False, no_cpython_wrapper=True)
+    dispatcher.compile(tuple(map(numba.typeof, examples)))
+    (result,) = dispatcher.overloads.values()
+    _kept.append(result)
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
 
 def subroutine(function: Function) -> Function:

@@ -4,7 +4,8 @@ A cell of a histogram is int64: hessian and gradient, then perhaps count and pad
 narrow values have the same channels as int32, so that one 64-bit addition serves the first two.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from gpugbdt.backends.cpu.quantize_gradients import entry_row, narrow_values, wi
 from gpugbdt.backends.cpu.row_bands import RowBands
 from gpugbdt.backends.cpu.vectors import as_vector, load, store
 from gpugbdt.backends.cpu.views import Record, Sample
-from gpugbdt.compiling import inlined, subroutine
-from gpugbdt.structures.bins import SPARSE, UINT8, UINT16
+from gpugbdt.compiling import compile_to_address, inlined, subroutine
+from gpugbdt.structures.bins import SPARSE, UINT8
 
 HESSIAN, GRADIENT, COUNT = 0, 1, 2
 
@@ -53,64 +54,71 @@ class RowRun(NamedTuple):
     sums: np.ndarray
 
 
-BY_BYTE, BY_FEATURE, BY_CELL = range(3)
-"""A row is summed by each of its bytes, by the features that its tree has drawn, or by its listed cells."""
+BY_BYTE, BY_CELL, BY_UINT8_FEATURE, BY_UINT16_FEATURE = WAYS = range(4)
+"""A row is summed by each of its bytes, by its listed cells, or by the features that its tree has drawn."""
 
 
 @inlined
-def way_to_sum(band: Record, drawn: np.ndarray) -> int:
-    if band.storage == SPARSE:
-        return BY_CELL
-    return BY_BYTE if band.storage == UINT8 and 2 * len(drawn) > band.n_features else BY_FEATURE
+def way_to_sum(storage: int, n_features: int, n_drawn: int) -> int:
+    if storage != UINT8:
+        return BY_CELL if storage == SPARSE else BY_UINT16_FEATURE
+    return BY_BYTE if 2 * n_drawn > n_features else BY_UINT8_FEATURE
 
 
-@subroutine
-def sum_pairs_by_byte(band: Record, run: RowRun) -> None:
-    """The usual case of `sum_band`. Constants settle its branches, and it has the registers to itself."""
-    if run.rounding.is_wide:
-        _sum_entries(BY_BYTE, True, 2, band, run)
-    else:
-        _sum_entries(BY_BYTE, False, 2, band, run)
+_summers: dict[tuple[int, bool, int], int] = {}
 
 
-@subroutine
-def sum_band(band: Record, channels: int, run: RowRun) -> None:
-    """Add at most `MAX_RUN` entries to one thread's sums."""
-    _sum_entries(way_to_sum(band, run.drawn), run.rounding.is_wide, channels, band, run)
+def find_summers(
+    rows: RowBands, drawn: np.ndarray, draws_features: bool, always_wide: bool, channels: int
+) -> np.ndarray:
+    """`Context.summers`. Each case has code of its own, and only those that the fit may meet are compiled."""
+    addresses = np.zeros((2, len(WAYS)), np.int64)
+    integers, reals = np.empty(0, np.int64), np.empty(0)
+    example = RowRun(integers, Rounding(True, reals, reals, 0.0, 0.0, (0.0, 0.0)), rows, drawn, integers)
+    for storage in set(rows.bands["storage"].tolist()):
+        for way in {way_to_sum(storage, 1, 1), way_to_sum(storage, 1, 1 - draws_features)}:
+            for is_wide in {True, always_wide}:
+                case = way, is_wide, channels
+                if case not in _summers:
+                    _summers[case] = compile_to_address(_summer(*case), case, rows.bands[0], example)
+                addresses[int(is_wide), way] = _summers[case]
+    return addresses
 
 
-@inlined
-def _sum_entries(way: int, is_wide: bool, channels: int, band: Record, run: RowRun) -> None:
-    entries, rounding, rows, drawn, sums = run
-    # Held in registers, since any addition might change the record for all that LLVM knows.
-    start, row_bytes = band.start, band.row_bytes
-    place = way, start, row_bytes, band.n_features, int64(band.storage == UINT16)
-    for index in range(min(PREFETCH_ROWS, len(entries)) if way != BY_CELL else 0):
-        prefetch(rows.dense, start + _row_at(entries, index) * row_bytes)
-    for index in range(len(entries)):
-        row, ahead = entry_row(entries[index]), _row_at(entries, index + PREFETCH_ROWS)
-        if way == BY_CELL:
-            prefetch(rows.row_starts, start + ahead)
-            nearer = _row_at(entries, index + PREFETCH_ROWS // 2)
-            prefetch(rows.sparse_cells, rows.row_starts[np.uint64(start + nearer)])
-        else:
+def _summer(way: int, is_wide: bool, channels: int) -> Callable[[Record, RowRun], None]:
+    """Numba drops the branches that these constants settle."""
+
+    def sum_band(band: Record, run: RowRun) -> None:
+        """Add at most `MAX_RUN` entries to one thread's sums."""
+        entries, rounding, rows, drawn, sums = run
+        # Held in registers, since any addition might change the record for all that LLVM knows.
+        start, row_bytes, n_features = band.start, band.row_bytes, band.n_features
+        if way != BY_CELL:
+            for index in range(min(PREFETCH_ROWS, len(entries))):
+                prefetch(rows.dense, start + _row_at(entries, index) * row_bytes)
+        for index in range(len(entries)):
+            row, ahead = _row_at(entries, index), _row_at(entries, index + PREFETCH_ROWS)
+            if is_wide:
+                gradient, hessian = _wide_addends(rounding, row, ahead)
+                addends: Any = (hessian, gradient) if channels == 2 else (hessian, gradient, 1, 0)
+            else:
+                gradient, hessian = narrow_values(entries[index])
+                both = (gradient << 32) + hessian
+                addends = (both,) if channels == 2 else (both, 1)
+            if way == BY_CELL:
+                prefetch(rows.row_starts, start + ahead)
+                nearer = _row_at(entries, index + PREFETCH_ROWS // 2)
+                prefetch(rows.sparse_cells, rows.row_starts[np.uint64(start + nearer)])
+                _add_cells(sums, rows, start + row, addends)
+                continue
             prefetch(rows.dense, start + ahead * row_bytes)
-        if is_wide:
-            prefetch(rounding.gradients, ahead)
-            prefetch(rounding.hessians, ahead)
-            reals = rounding.gradients[row], rounding.hessians[row]
-            if rounding.chance_rates[1]:
-                reals = as_drawn(reals[0], reals[1], rounding.chance_rates)
-            gradient, hessian = wide_values(reals[0], reals[1], rounding.per_gradient, rounding.per_hessian)
-        else:
-            gradient, hessian = narrow_values(entries[index])
-        if not is_wide and channels == 2:
-            _add_row(sums, rows, drawn, place, int64(row), ((gradient << 32) + hessian,))
-        elif not is_wide or channels == 2:
-            pair = (hessian, gradient) if is_wide else ((gradient << 32) + hessian, int64(1))
-            _add_row(sums, rows, drawn, place, int64(row), pair)
-        else:
-            _add_row(sums, rows, drawn, place, int64(row), (hessian, gradient, 1, 0))
+            address = int64(rows.dense.ctypes.data) + start + row * row_bytes
+            if way == BY_BYTE:
+                _add_bytes(sums, address, n_features, addends)
+            else:
+                _add_features(sums, address, drawn, way == BY_UINT16_FEATURE, addends)
+
+    return sum_band
 
 
 @inlined
@@ -119,35 +127,41 @@ def _row_at(entries: np.ndarray, index: int) -> int:
 
 
 @inlined
-def _add_row(
-    sums: np.ndarray,
-    rows: RowBands,
-    drawn: np.ndarray,
-    place: tuple[int, int, int, int, int],
-    row: int,
-    addends: tuple[int, ...],
+def _wide_addends(rounding: Rounding, row: int, ahead: int) -> tuple[int, int]:
+    prefetch(rounding.gradients, ahead)
+    prefetch(rounding.hessians, ahead)
+    reals = rounding.gradients[np.uint64(row)], rounding.hessians[np.uint64(row)]
+    if rounding.chance_rates[1]:
+        reals = as_drawn(reals[0], reals[1], rounding.chance_rates)
+    return wide_values(reals[0], reals[1], rounding.per_gradient, rounding.per_hessian)
+
+
+@inlined
+def _add_bytes(sums: np.ndarray, address: int, n_features: int, addends: tuple[int, ...]) -> None:
+    # Rows are padded with zeros, so the last few additions may go to lanes without a feature.
+    for first in range(0, BAND_GROUPS * LANES, UNROLLED):
+        if first >= n_features:
+            break
+        for feature in range(first, first + UNROLLED):
+            row_bin = read_address(address + feature, np.uint8)
+            cell = feature // LANES * GROUP_CELLS + row_bin * LANES + feature % LANES
+            add_lanes(sums, cell * len(addends), addends)
+
+
+@inlined
+def _add_cells(sums: np.ndarray, rows: RowBands, row: int, addends: tuple[int, ...]) -> None:
+    for stored in range(rows.row_starts[np.uint64(row)], rows.row_starts[np.uint64(row + 1)]):
+        add_lanes(sums, rows.sparse_cells[np.uint64(stored)] * len(addends), addends)
+
+
+@inlined
+def _add_features(
+    sums: np.ndarray, address: int, drawn: np.ndarray, has_two_bytes: bool, addends: tuple[int, ...]
 ) -> None:
-    way, start, row_bytes, n_features, has_two_bytes = place
-    if way == BY_BYTE:
-        # Rows are padded with zeros, so the last few additions may go to lanes without a feature.
-        for first in range(0, BAND_GROUPS * LANES, UNROLLED):
-            if first >= n_features:
-                break
-            for feature in range(first, first + UNROLLED):
-                row_bin = rows.dense[np.uint64(start + row * row_bytes + feature)]
-                cell = feature // LANES * GROUP_CELLS + row_bin * LANES + feature % LANES
-                add_lanes(sums, cell * len(addends), addends)
-    elif way == BY_CELL:
-        for stored in range(
-            rows.row_starts[np.uint64(start + row)], rows.row_starts[np.uint64(start + row + 1)]
-        ):
-            add_lanes(sums, rows.sparse_cells[np.uint64(stored)] * len(addends), addends)
-    else:
-        address = int64(rows.dense.ctypes.data) + start + row * row_bytes
-        for index in range(len(drawn)):
-            cell, listed = address + drawn[index].byte, drawn[index]
-            stored_bin = read_address(cell, np.uint16) if has_two_bytes else read_address(cell, np.uint8)
-            add_lanes(sums, (listed.sums_cell + stored_bin * listed.width) * len(addends), addends)
+    for index in range(len(drawn)):
+        cell, listed = address + drawn[index].byte, drawn[index]
+        stored_bin = read_address(cell, np.uint16) if has_two_bytes else read_address(cell, np.uint8)
+        add_lanes(sums, (listed.sums_cell + stored_bin * listed.width) * len(addends), addends)
 
 
 @subroutine

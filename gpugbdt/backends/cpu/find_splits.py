@@ -7,32 +7,33 @@ import numpy as np
 from gpugbdt.arithmetic.formulas import CATEGORY_BUCKETS
 from gpugbdt.backends.cpu.build_histograms import (
     BY_BYTE,
-    BY_FEATURE,
+    BY_CELL,
     RowRun,
     fill_zero_bins,
     flush_group,
     rounding_of,
     subtract,
-    sum_band,
-    sum_pairs_by_byte,
     way_to_sum,
 )
 from gpugbdt.backends.cpu.cell_layout import LANES
 from gpugbdt.backends.cpu.choose_built import NO_SLOT
 from gpugbdt.backends.cpu.drawn_features import DrawnFeatures
 from gpugbdt.backends.cpu.helper_threads import leads, this_call
-from gpugbdt.backends.cpu.intrinsics import atomic_swap, int64, local_array
+from gpugbdt.backends.cpu.intrinsics import atomic_swap, call_address, int64, local_array
 from gpugbdt.backends.cpu.launching import is_mine
 from gpugbdt.backends.cpu.row_bands import RowBands
 from gpugbdt.backends.cpu.score_categories import Buckets, fill_buckets, note_levels
 from gpugbdt.backends.cpu.score_splits import (
-    Limits,
+    Constraints,
+    SearchScratch,
     can_split,
     draw_features,
+    least_hessian,
     may_meet,
     scan_group,
     start_search,
 )
+from gpugbdt.backends.cpu.screen_cuts import WIDE_SHIFT, Screen, screen_of
 from gpugbdt.backends.cpu.views import Sample, Trees
 from gpugbdt.backends.workspace import Rules
 from gpugbdt.compiling import inlined, kernel
@@ -60,9 +61,14 @@ class Scratch(NamedTuple):
     """The same memory as int32."""
     group_cells: np.ndarray
     """The histogram of one group, for a node without a slot."""
-    similarities: np.ndarray
     candidates: np.ndarray
-    bucket_sums: np.ndarray
+    search: SearchScratch
+
+
+class BucketScratch(NamedTuple):
+    """Each array has the thread as its first axis. A table without categories has None, and compiles less."""
+
+    sums: np.ndarray
     levels: np.ndarray
 
 
@@ -70,12 +76,16 @@ class Context(NamedTuple):
     """The arguments of `find_splits` that stay the same throughout a fit."""
 
     rules: Rules
-    limits: Limits
+    constraints: Constraints | None
+    narrow_shift: int
     sample: Sample
     rows: RowBands
     tree_features: DrawnFeatures
+    summers: np.ndarray
+    """(2, ways): the address of the code that sums a band, for narrow values and for wide ones."""
     pool: Pool
     scratch: Scratch
+    buckets: BucketScratch | None
 
 
 @kernel
@@ -94,12 +104,13 @@ def find_splits(
     """
     if leads(turns, this_call()):
         return
-    rules, _, sample, rows, tree_features, pool, scratch = context
+    rules, constraints, narrow_shift, sample, rows, tree_features, summers, pool, scratch, buckets = context
     channels, sums, narrow_sums = pool.channels, scratch.sums[thread], scratch.narrow_sums[thread]
     for output in range(len(trees.heads)):
         tree, scale, nodes = trees.heads[output], trees.scales[output], trees.nodes[output]
         rounding, slots = rounding_of(tree, scale, sample, output), pool.cells[output]
-        starts = tree_features.starts[output]
+        starts, shift = tree_features.starts[output], WIDE_SHIFT if rounding.is_wide else narrow_shift
+        screen = screen_of(scale, shift, least_hessian(scale, rules), rules.reg_lambda)
         for number in range(tree.first_new, tree.size):
             node, sibling = nodes[number], nodes[_sibling_of(number)]
             derives = not sibling.built and can_split(sibling, scale, rules)
@@ -114,15 +125,13 @@ def find_splits(
                 drawn = tree_features.listed[output, starts[band.first_group] : starts[band.end_group]]
                 if len(drawn) == 0:
                     continue
-                way = way_to_sum(band, drawn)
+                way = way_to_sum(band.storage, band.n_features, len(drawn))
                 if builds:
                     entries = listed[run * len(listed) // n_runs : (run + 1) * len(listed) // n_runs]
-                    if way == BY_BYTE and channels == 2:
-                        sum_pairs_by_byte(band, RowRun(entries, rounding, rows, drawn, sums))
-                    else:
-                        sum_band(band, channels, RowRun(entries, rounding, rows, drawn, sums))
+                    summer = summers[int64(rounding.is_wide), way]
+                    call_address(summer, (band, RowRun(entries, rounding, rows, drawn, sums)))
                 for index in range(band.first_group, band.end_group):
-                    if starts[index] == starts[index + 1] and way == BY_FEATURE:
+                    if starts[index] == starts[index + 1] and way != BY_BYTE and way != BY_CELL:
                         continue
                     group, first = rows.groups[index], rows.groups[index].cell * channels
                     cells = scratch.group_cells[thread] if node.slot == NO_SLOT else slots[node.slot, first:]
@@ -133,7 +142,18 @@ def find_splits(
                         atomic_swap(pool.progress[output, node.slot], index, (n_added + 1) % n_runs)
                     if scores and n_added + 1 == n_runs:
                         _score_siblings(
-                            thread, trees, categories, context, output, number, index, cells, derives
+                            thread,
+                            trees,
+                            categories,
+                            context,
+                            constraints,
+                            buckets,
+                            screen,
+                            output,
+                            number,
+                            index,
+                            cells,
+                            derives,
                         )
 
 
@@ -158,6 +178,9 @@ def _score_siblings(
     trees: Trees,
     categories: np.ndarray,
     context: Context,
+    constraints: Constraints | None,
+    bucket_scratch: BucketScratch | None,
+    screen: Screen,
     output: int,
     built: int,
     group: int,
@@ -165,10 +188,12 @@ def _score_siblings(
     derives: bool,
 ) -> None:
     """Search a group of a node that has been summed, and then of the sibling that it `derives`."""
-    rules, limits, _, rows, _, pool, scratch = context
+    rules, rows, pool, scratch = context.rules, context.rows, context.pool, context.scratch
     scale, nodes, channels = trees.scales[output], trees.nodes[output], pool.channels
     layout, features, candidates = rows.groups[group], rows.features[group], scratch.candidates[thread]
-    counts = limits.n_features, rules.tree_features, rules.node_features
+    counts = context.tree_features.listed.shape[1], rules.tree_features, rules.node_features
+    similarities, estimates, merged, cuts = scratch.search
+    own_scratch = SearchScratch(similarities[thread], estimates[thread], merged[thread], cuts[thread])
     drawn = local_array(LANES, np.int64)
     ends = local_array(LANES, np.int64)
     if rows.bands[features[0].band].storage == SPARSE:
@@ -182,17 +207,17 @@ def _score_siblings(
             cells = inherited
         elif not can_split(node, scale, rules):
             continue
-        search = start_search(
-            node, real, scale, rules, limits.is_bounded, channels, scratch.similarities[thread]
-        )
+        search = start_search(node, real, scale, rules, constraints, channels, own_scratch, screen)
         draw_features(features, trees.heads[output].key, node.key, counts, drawn)
-        if _list_candidates(features, drawn, False, nodes, number, limits, candidates):
-            scan_group(search, candidates, layout.bins, cells, node, real)
-        if _list_candidates(features, drawn, True, nodes, number, limits, candidates):
-            sums, levels = scratch.bucket_sums[thread], scratch.levels[thread]
+        if _list_candidates(features, drawn, False, nodes, number, constraints, candidates):
+            scan_group(search, constraints, candidates, layout.bins, cells, node, real)
+        if bucket_scratch is not None and _list_candidates(
+            features, drawn, True, nodes, number, constraints, candidates
+        ):
+            sums, levels = bucket_scratch.sums[thread], bucket_scratch.levels[thread]
             buckets = Buckets(sums, levels, ends, rules.category_smoothing, scale.level_cost)
             fill_buckets(search, candidates, features, cells, buckets)
-            scan_group(search, candidates, int64(CATEGORY_BUCKETS), sums, node, real)
+            scan_group(search, constraints, candidates, int64(CATEGORY_BUCKETS), sums, node, real)
             note_levels(node, candidates, features, buckets, categories[output, number])
 
 
@@ -203,7 +228,7 @@ def _list_candidates(
     categorical: bool,
     nodes: np.ndarray,
     number: int,
-    limits: Limits,
+    constraints: Constraints | None,
     candidates: np.ndarray,
 ) -> bool:
     """The group's numeric or categorical features that the node may split on. Tells whether there are any."""
@@ -211,12 +236,12 @@ def _list_candidates(
     for lane in range(LANES):
         feature, candidate = features[lane], candidates[lane]
         candidate.number, candidate.missing_bin, candidate.direction, candidate.cost = -1, -1, 0.0, 0.0
-        if (
-            drawn[lane] >= 0
-            and feature.categorical == categorical
-            and may_meet(drawn[lane], nodes, number, limits)
-        ):
-            candidate.number, candidate.direction = feature.number, limits.monotone[feature.number]
-            candidate.missing_bin = feature.value_bins if feature.bins > feature.value_bins else -1
-            has_candidates = True
+        if drawn[lane] < 0 or feature.categorical != categorical:
+            continue
+        if constraints is not None:
+            if not may_meet(drawn[lane], nodes, number, constraints):
+                continue
+            candidate.direction = constraints.monotone[feature.number]
+        candidate.number, has_candidates = feature.number, True
+        candidate.missing_bin = feature.value_bins if feature.bins > feature.value_bins else -1
     return has_candidates

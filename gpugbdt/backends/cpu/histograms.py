@@ -3,13 +3,15 @@
 import numpy as np
 
 from gpugbdt.arithmetic.fixed_point import MAX_RUN
+from gpugbdt.backends.cpu.build_histograms import find_summers
 from gpugbdt.backends.cpu.cell_layout import GROUP_CELLS, LANES, LISTED_CELL_COST, LISTED_ROW_COST
 from gpugbdt.backends.cpu.choose_built import SlotOwners, choose_built
 from gpugbdt.backends.cpu.drawn_features import all_features, list_drawn
-from gpugbdt.backends.cpu.find_splits import Context, Pool, Scratch, find_splits
+from gpugbdt.backends.cpu.find_splits import BucketScratch, Context, Pool, Scratch, find_splits
 from gpugbdt.backends.cpu.launching import launch
-from gpugbdt.backends.cpu.row_bands import row_bands
-from gpugbdt.backends.cpu.score_splits import CANDIDATE, Limits
+from gpugbdt.backends.cpu.row_bands import RowBands, row_bands
+from gpugbdt.backends.cpu.score_splits import CANDIDATE, Constraints, SearchScratch
+from gpugbdt.backends.cpu.screen_cuts import narrow_shift
 from gpugbdt.backends.cpu.views import Sample, Trees, aligned_zeros, frozen
 from gpugbdt.backends.histogram_pool import count_slots
 from gpugbdt.backends.workspace import Workspace
@@ -33,8 +35,7 @@ class Histograms:
         self.work, self.n_threads = work, n_threads
         rows = row_bands(work.table, work.reducer, n_threads)
         n_features, groups, bands = work.table.shape[1], rows.groups, rows.bands
-        sets = np.empty((n_features, 0)) if work.interaction_sets is None else work.interaction_sets
-        limits = Limits(bool(work.is_bounded), n_features, frozen(sets, np.int64), monotone)
+        self.draws_features = work.rules.tree_features < n_features
 
         self.n_cells, channels = int(groups["size"].sum()), 4 if work.counts_rows else 2
         sparse_cost = LISTED_CELL_COST * len(rows.sparse_cells) // max(work.n_rows, 1)
@@ -54,12 +55,14 @@ class Histograms:
         self.cells = aligned_zeros(*shape, self.n_cells * channels)
         pool = Pool(self.cells, channels, run_rows, np.zeros((*shape, len(groups)), np.int64))
         tree_features = all_features(rows.features, work.n_trees)
+        summers = find_summers(rows, tree_features.listed[0], self.draws_features, work.always_wide, channels)
         self.context = Context(
-            work.rules, limits, sample, rows, tree_features, pool, _scratch(groups, channels, n_threads)
+            *(work.rules, _constraints(work, monotone), narrow_shift(work.total_rows), sample, rows),
+            *(tree_features, summers, pool, *_scratch(rows, channels, n_threads)),
         )
 
     def start_trees(self, trees: Trees) -> None:
-        if self.work.rules.tree_features < self.context.limits.n_features:
+        if self.draws_features:
             list_drawn(trees, self.work.rules, self.context.rows.features, self.context.tree_features)
         # Each root takes the first slot.
         self.slots.owners.fill(0)
@@ -78,15 +81,30 @@ class Histograms:
             )
 
 
-def _scratch(groups: np.ndarray, channels: int, n_threads: int) -> Scratch:
-    sums = aligned_zeros(n_threads, int(np.max(groups["sums_cell"] + groups["size"])) * channels)
-    group_cells = max(int(groups["size"].max()), GROUP_CELLS)
-    return Scratch(
+def _constraints(work: Workspace, monotone: np.ndarray) -> Constraints | None:
+    if not work.is_bounded and work.interaction_sets is None:
+        return None
+    sets = np.empty((len(monotone), 0)) if work.interaction_sets is None else work.interaction_sets
+    return Constraints(bool(work.is_bounded), frozen(sets, np.int64), monotone)
+
+
+def _scratch(rows: RowBands, channels: int, n_threads: int) -> tuple[Scratch, BucketScratch | None]:
+    sums = aligned_zeros(n_threads, int(np.max(rows.groups["sums_cell"] + rows.groups["size"])) * channels)
+    group_cells = max(int(rows.groups["size"].max()), GROUP_CELLS)
+    search = SearchScratch(
+        similarities=aligned_zeros(n_threads, group_cells).view(np.float64),
+        estimates=aligned_zeros(n_threads, group_cells // 2).view(np.float32),
+        merged=aligned_zeros(n_threads, 2 * group_cells),
+        cuts=aligned_zeros(n_threads, group_cells // LANES),
+    )
+    scratch = Scratch(
         sums,
         narrow_sums=sums.view(np.int32),
         group_cells=aligned_zeros(n_threads, group_cells * channels),
-        similarities=aligned_zeros(n_threads, group_cells).view(np.float64),
         candidates=aligned_zeros(n_threads, LANES * CANDIDATE.itemsize // 8).view(CANDIDATE),
-        bucket_sums=aligned_zeros(n_threads, GROUP_CELLS * channels),
-        levels=aligned_zeros(n_threads, group_cells + LANES),
+        search=search,
     )
+    if not rows.features["categorical"].any():
+        return scratch, None
+    levels = aligned_zeros(n_threads, group_cells + LANES)
+    return scratch, BucketScratch(aligned_zeros(n_threads, GROUP_CELLS * channels), levels)

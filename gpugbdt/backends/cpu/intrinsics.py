@@ -112,6 +112,20 @@ def read_address(typing: Any, address: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def call_address(typing: Any, address: Any, arguments: Any) -> Any:
+    """Run code from `compile_to_address` on a tuple of arguments, which must be like its examples."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kinds, convention = arguments.types, context.call_conv
+        function = builder.inttoptr(values[0], convention.get_function_type(types.none, kinds).as_pointer())
+        convention.call_function(
+            builder, function, types.none, kinds, cgutils.unpack_tuple(builder, values[1])
+        )
+
+    return types.void(types.int64, arguments), generate
+
+
+@intrinsic
 def float_bits(typing: Any, value: Any) -> Any:
     """A float64 read as an int64. These order positive floats, and loops that maximise them vectorise."""
     return types.int64(types.float64), lambda _, builder, __, arguments: builder.bitcast(arguments[0], INT64)

@@ -73,7 +73,7 @@ def _sort_levels(
     search: Search, smoothing: float, feature: Record, cells: np.ndarray, levels: np.ndarray
 ) -> int:
     """Write the levels that the node has, each with its bucket, and return how many they are."""
-    stride, statistics, n_present = feature.width * search.channels, search.scratch, 0
+    stride, statistics, n_present = feature.width * search.channels, search.scratch.similarities, 0
     # Listing them first spares a branch that could not be guessed.
     for level in range(feature.value_bins):
         levels[np.uint64(n_present)] = level

@@ -13,17 +13,24 @@ from gpugbdt.arithmetic.hashing import drawn_cut, is_feature_drawn
 from gpugbdt.backends.cpu.build_histograms import COUNT, FOURS, GRADIENT, HESSIAN, PAIRS
 from gpugbdt.backends.cpu.cell_layout import LANES
 from gpugbdt.backends.cpu.intrinsics import atomic_swap, float_bits, local_array
+from gpugbdt.backends.cpu.screen_cuts import (
+    MIN_SCREENED_BINS,
+    Screen,
+    estimate_cuts,
+    least_estimate,
+    least_similarity,
+    merge_to_contenders,
+)
 from gpugbdt.backends.cpu.vectors import as_vector, count_true, lanes_of, load, store
 from gpugbdt.backends.cpu.views import Record
 from gpugbdt.backends.workspace import Rules
 from gpugbdt.compiling import inlined, subroutine
 
 
-class Limits(NamedTuple):
-    """What restricts splits, beyond the `Rules`."""
+class Constraints(NamedTuple):
+    """What restricts splits, beyond the `Rules`. A fit without any has None, and compiles less."""
 
     is_bounded: bool
-    n_features: int
     interaction_sets: np.ndarray
     """As in the workspace, but of shape (features, 0) if there are no constraints."""
     monotone: np.ndarray
@@ -37,12 +44,22 @@ CANDIDATE = np.dtype(
 bin is -1 if it has none."""
 
 
+class SearchScratch(NamedTuple):
+    """Each array has the thread as its first axis, and room for the cells of any group."""
+
+    similarities: np.ndarray
+    estimates: np.ndarray
+    merged: np.ndarray
+    cuts: np.ndarray
+
+
 class Search(NamedTuple):
     """What is the same for every candidate of a node."""
 
     channels: int
-    scratch: np.ndarray
-    """float64, with room for a group's cells."""
+    scratch: SearchScratch
+    """The thread's own."""
+    screen: Screen
     gradient: int
     hessian: int
     rows: int
@@ -72,18 +89,26 @@ def can_split(node: Record, scale: Record, rules: Rules) -> bool:
 
 
 @inlined
+def least_hessian(scale: Record, rules: Rules) -> float:
+    return max(rules.min_child_weight, scale.hessian_unit)
+
+
+@inlined
 def start_search(
     node: Record,
     real: Record,
     scale: Record,
     rules: Rules,
-    is_bounded: bool,
+    constraints: Constraints | None,
     channels: int,
-    scratch: np.ndarray,
+    scratch: SearchScratch,
+    screen: Screen,
 ) -> Search:
     gradient, hessian = node.gradient * scale.gradient_unit, max(node.hessian, 1) * scale.hessian_unit
     similarity = formulas.similarity(gradient, hessian, rules.reg_lambda)
-    if is_bounded:
+    is_bounded = False
+    if constraints is not None and constraints.is_bounded:
+        is_bounded = True
         step = formulas.bounded_step(
             gradient, hessian, rules.reg_lambda, rules.reg_alpha, real.lower, real.upper
         )
@@ -91,12 +116,13 @@ def start_search(
     return Search(
         channels,
         scratch,
+        screen,
         node.gradient,
         node.hessian,
         node.count,
         scale.gradient_unit,
         scale.hessian_unit,
-        max(rules.min_child_weight, scale.hessian_unit),
+        least_hessian(scale, rules),
         rules.min_samples_leaf,
         rules.reg_lambda,
         rules.reg_alpha,
@@ -126,9 +152,9 @@ def draw_features(
 
 
 @inlined
-def may_meet(feature: int, nodes: np.ndarray, number: int, limits: Limits) -> bool:
+def may_meet(feature: int, nodes: np.ndarray, number: int, constraints: Constraints) -> bool:
     """Whether some interaction set holds the feature and the node's path."""
-    sets = limits.interaction_sets
+    sets = constraints.interaction_sets
     for word in range(sets.shape[1]):
         shared, ancestor = sets[feature, word], nodes[number].parent
         while ancestor >= 0:
@@ -141,11 +167,17 @@ def may_meet(feature: int, nodes: np.ndarray, number: int, limits: Limits) -> bo
 
 @subroutine
 def scan_group(
-    search: Search, candidates: np.ndarray, n_bins: int, cells: np.ndarray, node: Record, real: Record
+    search: Search,
+    constraints: Constraints | None,
+    candidates: np.ndarray,
+    n_bins: int,
+    cells: np.ndarray,
+    node: Record,
+    real: Record,
 ) -> None:
     """Offer the node the best cut of a group with missing values going right, and then left."""
-    channels, scratch = search.channels, search.scratch
-    missing, bests = local_array(FOURS, np.int64), local_array(LANES, np.float64)
+    channels, screen, (similarities, estimates, merged, cuts) = search.channels, search.screen, search.scratch
+    missing, bases = local_array(FOURS, np.int64), local_array(LANES, np.float64)
     n_sides = 1
     for lane in range(LANES):
         first, missing_bin = lane * channels, candidates[lane].missing_bin
@@ -158,27 +190,45 @@ def scan_group(
     store(first_cuts, 0, as_vector(0, LANES, np.int64))
     if search.draws_cuts:
         # The bins up to a lane's drawn cut become one, so the only cut left to score is the drawn one.
-        merged = local_array(FOURS, np.int64)
         _merge_to_drawn_cuts(candidates, node.key, n_bins, channels, cells, first_cuts, merged)
         cells, n_bins = merged, 1
+    is_plain = channels == 2 and not search.is_bounded and count_true(_follow_heavier(missing, 2)) == 0
+    is_screened = is_plain and screen.is_usable and n_bins >= MIN_SCREENED_BINS
 
     for side in range(n_sides):
-        store(bests, 0, _score_cuts(search, candidates, n_bins, cells, missing, side))
-        best, number, gain = -1, -1, formulas.GAIN_NOISE * abs(search.similarity)
+        # A cut's gain is its children's similarity less its lane's base.
         for lane in range(LANES):
-            candidate, own = candidates[lane], _gain(search, bests[lane], candidates[lane].cost)
-            is_better = own > gain or (own == gain and candidate.number < number)
-            if is_better and candidate.number >= 0 and (side == 0 or missing[lane * channels + HESSIAN] > 0):
-                best, number, gain = lane, candidate.number, own
+            is_tried = candidates[lane].number >= 0 and (side == 0 or missing[lane * channels + HESSIAN] > 0)
+            bases[lane] = search.similarity + candidates[lane].cost if is_tried else np.inf
+        noise = formulas.GAIN_NOISE * abs(search.similarity)
+        needed = hoped = max(real.gain, noise)
+        if is_screened:
+            highest = estimate_cuts(screen, node, load(missing, 0, PAIRS) * side, n_bins, cells, estimates)
+            if count_true(highest >= least_estimate(screen, load(bases, 0, LANES) + needed)) == 0:
+                continue
+            store(similarities, 0, least_similarity(screen, highest) - load(bases, 0, LANES))
+            for lane in range(LANES):
+                hoped = max(hoped, similarities[lane])
+
+        # The hope fails only if the highest estimate was of a cut that is not quite allowed.
+        scored, n_cuts, best, number, gain = merged if is_screened else cells, n_bins, -1, -1, noise
+        for wanted in (hoped, needed):
+            if is_screened:
+                least = least_estimate(screen, load(bases, 0, LANES) + wanted)
+                n_cuts = merge_to_contenders(estimates, least, n_bins, cells, cuts, merged)
+            children = _score_cuts(search, constraints, candidates, n_cuts, scored, missing, side)
+            best, number, gain = _best_lane(_gain(children, load(bases, 0, LANES)), candidates, noise)
+            if gain >= wanted or wanted == needed:
+                break
         if best < 0 or gain < real.gain:
             continue
 
         cut, hessian, gradient = -1, 0, 0
-        while cut < 0 or _gain(search, scratch[np.uint64(cut * LANES + best)], candidates[best].cost) != gain:
+        while cut < 0 or _gain(similarities[np.uint64(cut * LANES + best)], bases[best]) != gain:
             cut += 1
-            hessian += cells[np.uint64((cut * LANES + best) * channels + HESSIAN)]
-            gradient += cells[np.uint64((cut * LANES + best) * channels + GRADIENT)]
-        cut, own_missing = cut + first_cuts[best], missing[best * channels :]
+            hessian += scored[np.uint64((cut * LANES + best) * channels + HESSIAN)]
+            gradient += scored[np.uint64((cut * LANES + best) * channels + GRADIENT)]
+        cut, own_missing = cuts[cut] if is_screened else cut + first_cuts[best], missing[best * channels :]
         missing_left = side if own_missing[HESSIAN] > 0 else 2 * hessian >= search.hessian
         lock(node)
         if gain > real.gain or (gain == real.gain and (number, cut) < (node.feature, node.bin)):
@@ -230,38 +280,47 @@ def unlock(node: Record) -> None:
 
 
 @inlined
-def _gain(search: Search, children: float, cost: float) -> float:
+def _gain(children: Any, base: Any) -> Any:
     """A split's gain. It never falls as the children's similarity rises, so the best children gain most."""
-    return formulas.round_gain(children - (search.similarity + cost))
+    return formulas.round_gain(children - base)
+
+
+@inlined
+def _best_lane(lane_gains: Any, candidates: np.ndarray, gain: float) -> tuple[int, int, float]:
+    """The lane that gains most, or -1 if none beats `gain`, with its feature and its gain."""
+    best, number, gains = -1, -1, local_array(LANES, np.float64)
+    store(gains, 0, lane_gains)
+    for lane in range(LANES):
+        if gains[lane] > gain or (gains[lane] == gain and candidates[lane].number < number):
+            best, number, gain = lane, candidates[lane].number, gains[lane]
+    return best, number, gain
+
+
+@inlined
+def _follow_heavier(missing: np.ndarray, channels: int) -> Any:
+    """The lanes whose missing values have no weight of their own, and so follow the heavier child."""
+    hessians, gradients, counts = _channels(missing, 0, channels)
+    return (hessians == 0) & ((gradients | counts) != 0)
 
 
 @inlined
 def _score_cuts(
-    search: Search, candidates: np.ndarray, n_bins: int, cells: np.ndarray, missing: np.ndarray, side: int
+    search: Search,
+    constraints: Constraints | None,
+    candidates: np.ndarray,
+    n_bins: int,
+    cells: np.ndarray,
+    missing: np.ndarray,
+    side: int,
 ) -> Any:
     """Write the children's similarity at each cut, or -inf if it is not allowed, and return each lane's best.
 
     A cut at or past a lane's missing bin leaves no hessian on its right, so it is never allowed.
     """
-    channels, scratch = search.channels, search.scratch
+    channels, follows = search.channels, _follow_heavier(missing, search.channels)
     gap_hessians, gap_gradients, gap_counts = _channels(missing, 0, channels)
     hessians, gradients, counts = gap_hessians * side, gap_gradients * side, gap_counts * side
-    # Without a weight of their own, missing values follow the heavier child.
-    follows = (gap_hessians == 0) & ((gap_gradients | gap_counts) != 0)
-    is_plain = channels == 2 and not search.is_bounded and count_true(follows) == 0
-    best = as_vector(-np.inf, LANES, np.float64)
-    for cut in range(n_bins if is_plain else 0):
-        added = _channels(cells, cut * 2 * LANES, 2)
-        hessians, gradients = hessians + added[HESSIAN], gradients + added[GRADIENT]
-        sides, is_allowed = _sides(search, gradients, hessians)
-        children = formulas.pair_similarity(sides[0], sides[1], sides[2], sides[3], search.reg_lambda)
-        best = _note(scratch, cut, is_allowed, children, best)
-        if count_true(sides[3] >= search.least_hessian) == 0:
-            break
-    if is_plain:
-        return best
-
-    directions = local_array(LANES, np.float64)
+    best, directions = as_vector(-np.inf, LANES, np.float64), local_array(LANES, np.float64)
     for lane in range(LANES):
         directions[lane] = candidates[lane].direction
     for cut in range(n_bins):
@@ -276,14 +335,16 @@ def _score_cuts(
         if channels > 2:
             left_rows = where(has_followed, counts + gap_counts, counts)
             is_allowed = is_allowed & (minimum(left_rows, search.rows - left_rows) >= search.least_count)
-        if search.is_bounded:
+        if constraints is not None and search.is_bounded:
             left_step, left = _bounded(search, sides[0], sides[1])
             right_step, right = _bounded(search, sides[2], sides[3])
             is_allowed = is_allowed & (load(directions, 0, LANES) * (right_step - left_step) >= 0.0)
             children = left + right
         else:
             children = formulas.pair_similarity(sides[0], sides[1], sides[2], sides[3], search.reg_lambda)
-        best = _note(scratch, cut, is_allowed, children, best)
+        children = where(is_allowed, children, -np.inf)
+        store(search.scratch.similarities, cut * LANES, children)
+        best = maximum(children, best)
     return best
 
 
@@ -310,10 +371,3 @@ def _bounded(search: Search, gradient: Any, hessian: Any) -> tuple[Any, Any]:
     reg_lambda, reg_alpha = search.reg_lambda, search.reg_alpha
     step = formulas.bounded_step(gradient, hessian, reg_lambda, reg_alpha, search.lower, search.upper)
     return step, formulas.step_similarity(step, gradient, hessian, reg_lambda, reg_alpha)
-
-
-@inlined
-def _note(scratch: np.ndarray, cut: int, is_allowed: Any, children: Any, best: Any) -> Any:
-    children = where(is_allowed, children, -np.inf)
-    store(scratch, cut * LANES, children)
-    return maximum(children, best)

@@ -3,7 +3,7 @@
 Operators and the `elementwise` functions work lane by lane, with the bits of their scalar forms, so the
 formulas take vectors too. LLVM fits any length to the processor's registers. Nothing checks its bounds.
 
-Unlike for scalars, `>>` always keeps the sign, `%` is for integers from 0 up, and NaN fails even `!=`.
+Unlike for scalars, `%` is for integers from 0 up, and NaN fails even `!=`.
 """
 
 import operator
@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from gpugbdt.arithmetic.elementwise import maximum, minimum, where
+from gpugbdt.arithmetic.elementwise import maximum, minimum, sqrt, where
 from gpugbdt.backends.cpu.intrinsics import INT32, address_of, intrinsic
 
 
@@ -51,10 +51,7 @@ def _real_from_halves(builder: Any, value: Any, kind: Any) -> Any:
 
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
-    """Spread a scalar over the lanes, or make a vector's integers wider or narrower, or its int64 real.
-
-    A vector of float64 can also be rounded to float32.
-    """
+    """Spread a scalar over the lanes, or give a vector's numbers another width, or make integers real."""
     kind = context.get_value_type(target)
     if not isinstance(source, Vector):
         scalar = context.cast(builder, value, source, target.dtype)
@@ -62,10 +59,12 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: Vector
     if value.type == kind:
         return value
     if isinstance(source.dtype, types.Float):
-        return builder.fptrunc(value, kind)
+        return (builder.fpext if source.dtype < target.dtype else builder.fptrunc)(value, kind)
     if isinstance(target.dtype, types.Float):
         is_slow = _has_feature(context, "sse2") and not _has_feature(context, "avx512dq")
-        return _real_from_halves(builder, value, kind) if is_slow else builder.sitofp(value, kind)
+        if is_slow and (source.dtype, target.dtype) == (types.int64, types.float64):
+            return _real_from_halves(builder, value, kind)
+        return builder.sitofp(value, kind)
     if kind.element.width < value.type.element.width:
         return builder.trunc(value, kind)
     return (builder.sext if getattr(source.dtype, "signed", False) else builder.zext)(value, kind)
@@ -136,14 +135,17 @@ for _name, _forms in {
     "mul": ("mul", "fmul"),
     "truediv": ("", "fdiv"),
     "mod": ("urem", ""),
-    "rshift": ("ashr", ""),
     "and_": ("and_", ""),
     "or_": ("or_", ""),
     "xor": ("xor", ""),
 }.items():
     _define(getattr(operator, _name), _instruction(*_forms))
+_define(
+    operator.rshift, lambda builder, dtype, *pair: (builder.ashr if dtype.signed else builder.lshr)(*pair)
+)
 _define(operator.neg, _instruction("", "fneg"), n_operands=1)
 _define(abs, lambda builder, _, value: _call(builder, "fabs", value), n_operands=1)
+_define(sqrt, lambda builder, _, value: _call(builder, "sqrt", value), n_operands=1)
 for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}.items():
     _define(getattr(operator, _name), _comparison(_symbol), compares=True)
 _define(maximum, _extreme(">"))
@@ -212,7 +214,7 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def as_vector(typing: Any, value: Any, length: Any, dtype: Any) -> Any:
-    """A scalar in every lane, or a vector's integers as another type."""
+    """A scalar in every lane, or a vector's numbers as another type."""
     vector = Vector(dtype.dtype, length.literal_value)
     return vector(value, length, dtype), lambda context, builder, _, arguments: _convert(
         context, builder, arguments[0], value, vector
@@ -226,6 +228,16 @@ def lanes_of(typing: Any, vector: Any, first: Any, step: Any) -> Any:
     return Vector(vector.dtype, len(lanes))(vector, first, step), lambda _, builder, __, arguments: _shuffle(
         builder, arguments[0], lanes
     )
+
+
+def picker(*lanes: int) -> Any:
+    """A function that gives `vector[lanes]`."""
+
+    def pick(typing: Any, vector: Any) -> Any:
+        signature = Vector(vector.dtype, len(lanes))(vector)
+        return signature, lambda _, builder, __, arguments: _shuffle(builder, arguments[0], lanes)
+
+    return intrinsic(pick)
 
 
 @intrinsic
