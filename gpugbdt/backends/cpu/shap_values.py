@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from gpugbdt.arithmetic.elementwise import where
+from gpugbdt.backends.cpu.intrinsics import local_array
+from gpugbdt.backends.cpu.vectors import as_vector, load, store
 from gpugbdt.backends.cpu.views import aligned_zeros
 from gpugbdt.backends.shap_tours import (
     ACTIONS,
@@ -28,8 +31,6 @@ STATE_TILES = 3 * POINTS + 1
 and slopes have a tile for each point, and the leans have one. State 0 holds the running reach and mean.
 """
 
-Four = tuple[float, float, float, float]
-
 
 def shap_values(forest: Forest, block: np.ndarray, interactions: bool, n_threads: int) -> np.ndarray:
     tours = tours_of(forest)
@@ -52,14 +53,12 @@ def shap_values(forest: Forest, block: np.ndarray, interactions: bool, n_threads
 
 
 @inlined
-def _trusts_and_rates(places: Four, share: float) -> tuple[Four, Four]:
-    t0, t1, t2, t3 = places
-    if share == 1.0:
-        return places, (1.0, 1.0, 1.0, 1.0)
-    i0, i1 = 1 / (t0 + (1 - t0) * share), 1 / (t1 + (1 - t1) * share)
-    i2, i3 = 1 / (t2 + (1 - t2) * share), 1 / (t3 + (1 - t3) * share)
-    rates = share * i0 * i0, share * i1 * i1, share * i2 * i2, share * i3 * i3
-    return (t0 * i0, t1 * i1, t2 * i2, t3 * i3), rates
+def _write_trusts_and_rates(places: np.ndarray, share: float, trusts: np.ndarray, rates: np.ndarray) -> None:
+    t, shares = load(places, 0, POINTS), as_vector(share, POINTS, np.float64)
+    # In a deep tree, the processor could not guess a branch for a feature's first split.
+    inverse = where(shares == 1.0, shares, 1 / (t + (1 - t) * shares))
+    store(trusts, 0, t * inverse)
+    store(rates, 0, shares * inverse * inverse)
 
 
 @kernel
@@ -81,22 +80,28 @@ def _tour(
     tile, n_rows = (1, 1) if lanes is None else (TILE, min(columns.shape[1], TILE))
     reaches, means, slopes, leans = 0, POINTS * tile, 2 * POINTS * tile, 3 * POINTS * tile
     interactions = credits.shape[2] > 1
+    trusts, rates = local_array(POINTS, np.float64), local_array(POINTS, np.float64)
     for tour in range(len(spans)):
         output, rule = spans[tour, 2], points[spans[tour, 3]]
-        places = rule[0, 0], rule[0, 1], rule[0, 2], rule[0, 3]
+        places = rule[0]
         for point in range(POINTS):
             for row in range(n_rows):
                 states[0, reaches + point * tile + row] = rule[1, point]
         for step in range(spans[tour, 0], spans[tour, 1]):
-            split, action = splits[steps[step] // ACTIONS], steps[step] % ACTIONS
-            height, feature, share = split["height"], split["feature"], split["left_share"]
+            code = steps[np.uint64(step)]
+            split, action = splits[np.uint64(code // ACTIONS)], code % ACTIONS
+            height, feature, share = (
+                np.uint32(split["height"]),
+                np.uint32(split["feature"]),
+                split["left_share"],
+            )
             if action in (LEFT_LEAF, RIGHT_LEAF):
                 value = split["left_value"] if action == LEFT_LEAF else split["right_value"]
                 for row in range(n_rows):
                     for point in range(POINTS):
                         states[0, means + point * tile + row] = value
                 continue
-            trusts, rates = _trusts_and_rates(places, split["earlier_share"])
+            _write_trusts_and_rates(places, split["earlier_share"], trusts, rates)
 
             if action in (ENTER, TWIG):
                 threshold, first_word = split["threshold"], split["first_word"]
