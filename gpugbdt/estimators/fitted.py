@@ -106,7 +106,7 @@ class FittedEstimator(Parameters):
         device = "cpu" if n_rows < MIN_GPU_ROWS or self.device == "cpu" else self.device_
         if device == "cpu":
             if n_rows > 1 and type(table) is ArrayTable:
-                table = ArrayTable(table.array, table.coders, is_read_on_host=True)
+                table = ArrayTable(table.array, table.coders, _cpu_backend(self.n_jobs).n_threads)
             if self.kernels == "tuned":
                 return table, _cpu_backend(self.n_jobs)
         return table, selection.select_backend(device, self.kernels, self.n_jobs, X)

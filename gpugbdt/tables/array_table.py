@@ -10,6 +10,7 @@ from gpugbdt.arrays import Array
 from gpugbdt.structures import table
 from gpugbdt.structures.table import float_type, row_spans
 from gpugbdt.tables.coding import Coder
+from gpugbdt.threads import map_in_threads
 
 CACHED_CELLS = 2**20
 """Blocks that must be converted to floats have this many cells, so they stay in the processor's cache."""
@@ -31,8 +32,8 @@ class ArrayTable:
     array: Array
     coders: Mapping[int, Coder] | None = None
     """For the columns whose values are still to be turned into codes."""
-    is_read_on_host: bool = False
-    """Lets blocks that must be converted be small. For a GPU, fewer and larger ones are better."""
+    host_threads: int = 0
+    """If it is read on the host, so many threads convert small blocks. For a GPU, larger ones are better."""
     is_sparse = False
 
     @property
@@ -41,7 +42,7 @@ class ArrayTable:
 
     def blocks(self) -> Iterator[Array]:
         array, coders, dtype = self.array, self.coders or {}, float_type(self.array)
-        is_cached = self.is_read_on_host and array.dtype != dtype
+        is_cached = self.host_threads > 0 and array.dtype != dtype
         if isinstance(array, np.ndarray) and 0 < array.size <= (
             CACHED_CELLS if is_cached else table.BLOCK_CELLS
         ):
@@ -50,11 +51,24 @@ class ArrayTable:
             return
         xp, step = array_namespace(array), None
         if is_cached:
-            step = max(1, CACHED_CELLS // array.shape[1])
+            step = max(1, CACHED_CELLS // array.shape[1]) * self.host_threads
         elif array.dtype == dtype and not coders and is_cupy_array(array):
             step = GPU_BLOCK_ROWS
         for rows in row_spans(self.shape, step):
-            yield _with_codes(xp.astype(array[rows, :], dtype, copy=bool(coders)), array[rows, :], coders)
+            values = array[rows, :]
+            if self.host_threads > 1 and is_cached and type(values) is np.ndarray:
+                block = _converted(values, dtype, self.host_threads)
+            else:
+                block = xp.astype(values, dtype, copy=bool(coders))
+            yield _with_codes(block, values, coders)
+
+
+def _converted(values: np.ndarray, dtype: type, n_threads: int) -> np.ndarray:
+    """`astype` on several threads, since it can take as long as the trees."""
+    block: np.ndarray = np.empty_like(values, dtype)
+    spans = row_spans((len(values), 1), -(-len(values) // n_threads))
+    map_in_threads(lambda rows: np.copyto(block[rows], values[rows], "unsafe"), spans, n_threads)
+    return block
 
 
 def _with_codes(block: Array, values: Array, coders: Mapping[int, Coder]) -> Array:
