@@ -199,14 +199,14 @@ class Loss:
     def prediction(self, scores: Array, primitives: LossPrimitives) -> Array:
         """The link applied to scores of shape (outputs, rows)."""
         link = self.link
+        if link is Link.LOGIT or link is Link.HALF_LOGIT:
+            return primitives.apply(Function.SIGMOID, scores if link is Link.LOGIT else 2.0 * scores)
         if link is Link.IDENTITY:
             return scores
         if link is Link.FIRST:
             return scores[:1, :]
         if link is Link.LOG:
             return primitives.apply(Function.EXP, scores)
-        if link is Link.LOGIT or link is Link.HALF_LOGIT:
-            return primitives.apply(Function.SIGMOID, scores if link is Link.LOGIT else 2.0 * scores)
         if link is Link.SORT:
             return array_namespace(scores).sort(scores, axis=0)
         return primitives.softmax(scores)

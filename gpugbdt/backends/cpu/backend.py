@@ -29,7 +29,7 @@ class CpuBackend(Backend):
     xp = array_api_compat.numpy
 
     def __init__(self, n_threads: int) -> None:
-        self.n_threads = n_threads
+        self.n_threads, self._losses = n_threads, CpuLosses(n_threads)
 
     def asarray(self, array: Array) -> np.ndarray:
         return array if type(array) is np.ndarray else to_host(array)
@@ -47,7 +47,7 @@ class CpuBackend(Backend):
         return CpuVectors(work, self.n_threads)
 
     def loss_primitives(self) -> LossPrimitives:
-        return CpuLosses(self.n_threads)
+        return self._losses
 
     def add_trees(self, forest: Forest, trees: range, block: Array | SparseBlock, scores: Array) -> None:
         add = add_vectors if forest.has_vector_leaves else walk_trees

@@ -45,11 +45,11 @@ UNCHECKED_LEVELS = 8
 TILE_KEYS, PIECE_ROWS = 2**15, 256
 """A thread takes a piece of the rows at a time, and walks it in tiles that stay in the cache."""
 
-MIN_SWEPT_STEPS = 2**12
-"""Rows times trees. Fewer do not repay the arrays that a sweep needs."""
+MIN_SWEPT_STEPS = 2**14
+"""Rows times the trees that a walk would take. Fewer do not repay the arrays that a sweep needs."""
 
-MIN_PLANNED_ROWS = 2**12
-"""Fewer rows do not repay a sweep that is planned for only some of the trees, and is not kept."""
+MIN_PLANNED_ROWS, PLANNED_ROWS_PER_LEAF = 2**11, 32
+"""Fewer rows do not repay the plan of a sweep for only some of the trees, which is not kept."""
 
 MAX_SWEPT_WORDS = 2**20
 """Of categorical splits. Planning a sweep takes a byte for each of their bits."""
@@ -106,7 +106,7 @@ def _cheaper_sweep(forest: Forest, trees: range, n_rows: int) -> Sweep | None:
     if len(forest.category_words) > MAX_SWEPT_WORDS or not (is_whole or n_rows >= MIN_PLANNED_ROWS):
         return None
     n_leaves = (np.diff(forest.tree_starts[trees.start : trees.stop + 1]) + 1) // 2
-    if n_leaves.max() > MAX_LEAVES:
+    if n_leaves.max() > (MAX_LEAVES if is_whole else min(MAX_LEAVES, n_rows // PLANNED_ROWS_PER_LEAF)):
         return None
     if is_whole and forest not in _sweeps:
         _sweeps[forest] = plan_sweep(forest, trees)
@@ -135,7 +135,7 @@ def walk_trees(
         stored = frozen(block.row_starts, np.int64), frozen(block.features, np.int32)
     else:
         cells, stored = dense_fields(block), None
-    is_many = n_rows >= WORD_ROWS and n_rows * len(trees) >= MIN_SWEPT_STEPS
+    is_many = n_rows >= WORD_ROWS and n_rows * max(len(trees), LANES) >= MIN_SWEPT_STEPS
     if is_many and (sweep := _cheaper_sweep(forest, trees, n_rows)):
         sweep_trees(sweep, Dense(*cells), stored, n_rows, n_threads, scores, leaves)
         return

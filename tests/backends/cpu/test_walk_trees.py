@@ -92,6 +92,7 @@ def always_sweeps(monkeypatch):
     monkeypatch.setattr("gpugbdt.backends.cpu.walk_trees.sweep_cost", lambda *_: 0)
     monkeypatch.setattr("gpugbdt.backends.cpu.walk_trees.MIN_SWEPT_STEPS", 1)
     monkeypatch.setattr("gpugbdt.backends.cpu.walk_trees.MIN_PLANNED_ROWS", 1)
+    monkeypatch.setattr("gpugbdt.backends.cpu.walk_trees.PLANNED_ROWS_PER_LEAF", 0.01)
     monkeypatch.setattr("gpugbdt.backends.cpu.walk_trees._walk", None)
 
 
@@ -148,7 +149,7 @@ def test_a_sweep_parts_the_nearest_values_as_a_walk_does(dtype, are_safe):
 
 def test_trees_of_too_many_leaves_are_walked():
     forest = draw_forest(4, 3, 13, n_trees=1, stop=0)
-    assert_matches_the_reference(forest, range(1), draw_rows(4, 5000, 3))
+    assert_matches_the_reference(forest, range(1), draw_rows(4, 20_000, 3))
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
