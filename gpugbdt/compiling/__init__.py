@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba import _dispatcher  # type: ignore[attr-defined]
 
 from gpugbdt.compiling.caching import keep_machine_code, source_digest
 from gpugbdt.compiling.pipeline import Compiler, define_callee, is_watched
 
 __all__ = [
     "JIT_IS_DISABLED",
+    "FixedTypes",
     "compile_to_address",
     "compiled",
     "formula",
@@ -32,6 +34,7 @@ JIT_IS_DISABLED = bool(cast(Any, numba.config).DISABLE_JIT)
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Compiler}
 
+_entry_points: dict[tuple[Any, bytes], Any] = {}
 _kept: list[object] = []
 """The owners of code that is known only by its address."""
 
@@ -81,6 +84,25 @@ def compile_to_address(function: Callable[..., None], constants: tuple[int, ...]
     (result,) = dispatcher.overloads.values()
     _kept.append(result)
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+
+class FixedTypes:
+    """Calls a kernel whose arguments keep the types of the first call, and does not check that they do.
+
+    Numba takes microseconds to find the type of a named tuple, which is much beside a step of a small fit.
+    """
+
+    def __init__(self, kernel: Any) -> None:
+        self.kernel, self.__name__ = kernel, kernel.__name__
+        self.code: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self.code is None:
+            key = self.kernel, _dispatcher.compute_fingerprint(arguments)
+            if key not in _entry_points:
+                _entry_points[key] = self.kernel.compile(tuple(map(numba.typeof, arguments)))
+            self.code = _entry_points[key]
+        return self.code(*arguments)
 
 
 def subroutine(function: Function) -> Function:

@@ -77,8 +77,9 @@ def _assign_bins(
                         bins[row] = bins[row] * FANOUT + count_true(
                             load(own, bins[row] * FANOUT, FANOUT) < values[row]
                         )
+                missing_bin = feature.value_bins
                 for row in range(size):
-                    bins[row] = bins[row] if values[row] == values[row] else feature.value_bins
+                    bins[row] = bins[row] if values[row] == values[row] else missing_bin
                 if feature.storage == UINT8:
                     column = columns[feature.place, first:]
                     for row in range(size):

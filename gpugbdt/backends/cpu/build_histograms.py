@@ -186,6 +186,12 @@ def flush_group(
         store(cells, index, chunk if is_first else chunk + load(cells, index, PAIRS))
 
 
+@inlined
+def clear_group(size: int, sums: np.ndarray) -> None:
+    for index in range(size):
+        sums[index] = 0
+
+
 @subroutine
 def fill_zero_bins(
     node: Record, channels: int, group: Record, features: np.ndarray, cells: np.ndarray

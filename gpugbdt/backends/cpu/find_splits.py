@@ -9,6 +9,7 @@ from gpugbdt.backends.cpu.build_histograms import (
     BY_BYTE,
     BY_CELL,
     RowRun,
+    clear_group,
     fill_zero_bins,
     flush_group,
     rounding_of,
@@ -135,8 +136,12 @@ def find_splits(
                         continue
                     group, first = rows.groups[index], rows.groups[index].cell * channels
                     cells = scratch.group_cells[thread] if node.slot == NO_SLOT else slots[node.slot, first:]
+                    # Wide sums are already cells, so those that nothing keeps are scored where they lie.
+                    is_in_place = rounding.is_wide and node.slot == NO_SLOT
                     n_added = _lock(pool.progress[output, node.slot], index) if n_runs > 1 else 0
-                    if builds:
+                    if is_in_place:
+                        cells = sums[group.sums_cell * channels :]
+                    elif builds:
                         flush_group(sums, narrow_sums, rounding.is_wide, channels, group, n_added == 0, cells)
                     if n_runs > 1:
                         atomic_swap(pool.progress[output, node.slot], index, (n_added + 1) % n_runs)
@@ -155,6 +160,8 @@ def find_splits(
                             cells,
                             derives,
                         )
+                    if is_in_place:
+                        clear_group(group.size * channels, cells)
 
 
 @inlined

@@ -15,6 +15,7 @@ from gpugbdt.backends.cpu.screen_cuts import narrow_shift
 from gpugbdt.backends.cpu.views import Sample, Trees, aligned_zeros, frozen
 from gpugbdt.backends.histogram_pool import count_slots
 from gpugbdt.backends.workspace import Workspace
+from gpugbdt.compiling import FixedTypes
 from gpugbdt.structures.bins import SPARSE
 
 POOL_BYTES = 2**28
@@ -33,6 +34,7 @@ KEPT_CELL_COST = 4
 class Histograms:
     def __init__(self, work: Workspace, sample: Sample, monotone: np.ndarray, n_threads: int) -> None:
         self.work, self.n_threads = work, n_threads
+        self._choose_built, self._find_splits = FixedTypes(choose_built), FixedTypes(find_splits)
         rows = row_bands(work.table, work.reducer, n_threads)
         n_features, groups, bands = work.table.shape[1], rows.groups, rows.bands
         self.draws_features = work.rules.tree_features < n_features
@@ -69,12 +71,12 @@ class Histograms:
         self.n_built, self.built_rows = self.work.n_trees, self.work.scores.size
 
     def choose_built(self, trees: Trees) -> None:
-        self.n_built, self.built_rows = choose_built(trees, self.work.rules, self.slots)
+        self.n_built, self.built_rows = self._choose_built(trees, self.work.rules, self.slots)
 
     def sweep(self, trees: Trees, builds: bool, scores: bool) -> None:
         if self.n_built:
             launch(
-                find_splits,
+                self._find_splits,
                 self.n_threads,
                 builds * self.built_rows * self.row_cost + self.n_built * self.n_cells * CYCLES_PER_CELL,
                 *(builds, scores, trees, self.work.categories, self.context),

@@ -126,6 +126,12 @@ def call_address(typing: Any, address: Any, arguments: Any) -> Any:
 
 
 @intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set. There must be one."""
+    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
+
+
+@intrinsic
 def float_bits(typing: Any, value: Any) -> Any:
     """A float64 read as an int64. These order positive floats, and loops that maximise them vectorise."""
     return types.int64(types.float64), lambda _, builder, __, arguments: builder.bitcast(arguments[0], INT64)

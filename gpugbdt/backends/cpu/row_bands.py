@@ -7,7 +7,9 @@ import numpy as np
 
 from gpugbdt.backends.cpu.cell_layout import LANES, arrange, choose_storage
 from gpugbdt.backends.cpu.helper_threads import leads, this_call
+from gpugbdt.backends.cpu.intrinsics import trailing_zeros
 from gpugbdt.backends.cpu.launching import is_mine, launch
+from gpugbdt.backends.cpu.vectors import load, to_bits
 from gpugbdt.backends.cpu.views import Sparse, aligned_zeros, sparse_view
 from gpugbdt.compiling import inlined, kernel
 from gpugbdt.structures.bins import SPARSE, UINT8, UINT16, BinnedTable
@@ -15,6 +17,7 @@ from gpugbdt.workers.reducer import Reducer
 
 PIECE_ROWS = 4096
 TILE_ROWS = 256
+WORD_ROWS = 64
 
 
 class RowBands(NamedTuple):
@@ -126,7 +129,14 @@ def _list_cells(
             for place in places:
                 feature = rows.features[place // LANES, place % LANES]
                 column = columns[feature.place, first:last]
-                for row in range(len(column)):
+                whole = len(column) - len(column) % WORD_ROWS
+                for word in range(0, whole, WORD_ROWS):
+                    listed = to_bits(load(column, word, WORD_ROWS) != feature.zero_bin)
+                    while listed:
+                        row = word + trailing_zeros(listed)
+                        _list_cell(rows, place, first + row, column[row])
+                        listed &= listed - 1
+                for row in range(whole, len(column)):
                     if column[row] != feature.zero_bin:
                         _list_cell(rows, place, first + row, column[row])
         else:

@@ -27,9 +27,10 @@ def survey(
     set_bits = (2 * max_distinct + 1).bit_length()
     sets, ends = np.full((n_features, 2**set_bits), EMPTY), np.full((n_features, 2, END_VALUES), np.nan)
     sizes, has_missing = np.zeros(n_features, np.int64), np.zeros(n_features, bool)
+    latest = np.full((n_features, 2), np.nan)
     width = min(MAX_TILE_FEATURES, -(-n_features // n_threads))
     for block in blocks:
-        found = (sets, set_bits, sizes, max_distinct, finds_ends, ends, has_missing)
+        found = (sets, set_bits, sizes, latest, max_distinct, ends if finds_ends else None, has_missing)
         launch(_survey, n_threads, 2 * block.size, dense_view(block), len(block), width, *found)
     return Survey.of_sets(sets.view(np.float64), ends, sizes <= max_distinct, has_missing)
 
@@ -44,12 +45,15 @@ def _survey(
     sets: np.ndarray,
     set_bits: int,
     sizes: np.ndarray,
+    latest: np.ndarray,
     max_distinct: int,
-    finds_ends: bool,
-    ends: np.ndarray,
+    ends: np.ndarray | None,
     has_missing: np.ndarray,
 ) -> None:
-    """`sets` holds an open-addressed hash set for each feature, which is at most half full."""
+    """`sets` holds an open-addressed hash set for each feature, which is at most half full.
+
+    `latest` holds its two newest values, which settle a column of flags without hashing.
+    """
     if leads(turns, this_call()):
         return
     mask, tile = (1 << set_bits) - 1, local_array(TILE_ROWS, np.float64)
@@ -59,10 +63,12 @@ def _survey(
         for first_row in range(0, n_rows, TILE_ROWS):
             for feature in range(first_feature, min(first_feature + width, len(sets))):
                 known, size, is_missing = sets[feature], sizes[feature], has_missing[feature]
-                if size > max_distinct and is_missing and not finds_ends:
+                if size > max_distinct and is_missing and ends is None:
                     continue
                 values = tile[: min(TILE_ROWS, n_rows - first_row)]
                 read_tile(block, first_row, feature, values)
+                if size <= 2 and _count_others(values, latest[feature, 0], latest[feature, 1]) == 0:
+                    continue
                 for row in range(len(values)):
                     is_missing |= values[row] != values[row]
                 for row in range(len(values) if size <= max_distinct else 0):
@@ -73,13 +79,14 @@ def _survey(
                         while known[place] != bits:
                             if known[place] == EMPTY:
                                 known[place] = bits
+                                latest[feature, size & 1] = value
                                 size += 1
-                                if finds_ends:
+                                if ends is not None:
                                     _offer(ends[feature, 0], value)
                                     _offer(ends[feature, 1], -value)
                             else:
                                 place = (place + 1) & mask
-                if size > max_distinct and finds_ends:
+                if ends is not None and size > max_distinct:
                     _keep_lowest(ends[feature, 0], values, 1.0)
                     _keep_lowest(ends[feature, 1], values, -1.0)
                 if size != sizes[feature] or is_missing != has_missing[feature]:
@@ -87,6 +94,14 @@ def _survey(
 
 
 @inlined
+def _count_others(values: np.ndarray, first: float, second: float) -> int:
+    n_others = 0
+    for row in range(len(values)):
+        n_others += (values[row] != first) & (values[row] != second)
+    return n_others
+
+
+@subroutine
 def _keep_lowest(lowest: np.ndarray, values: np.ndarray, sign: float) -> None:
     """Offer a tile's values, times `sign`, to `lowest`. The first loop vectorises, and settles most tiles."""
     first, last, n_contenders = lowest[0], lowest[END_VALUES - 1], 0
@@ -115,7 +130,7 @@ def _contends(value: float, first: float, last: float) -> bool:
     return (not value >= last) & (value != first) & (value == value)
 
 
-@subroutine
+@inlined
 def _offer(lowest: np.ndarray, value: float) -> None:
     """Insert a new value, if it is low enough, into `lowest`, which ascends and has NaN in empty places."""
     for place in range(END_VALUES):

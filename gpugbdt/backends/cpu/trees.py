@@ -13,6 +13,7 @@ from gpugbdt.backends.cpu.views import Sample, Trees, frozen, sparse_view, struc
 from gpugbdt.backends.histogram_pool import built_histograms
 from gpugbdt.backends.interface import FusedLoss, TreePrimitives
 from gpugbdt.backends.workspace import NODE_FIELDS, TREE_FIELDS, Workspace
+from gpugbdt.compiling import FixedTypes
 from gpugbdt.structures.bins import FEATURE_FIELDS, BinnedTable
 
 
@@ -22,6 +23,7 @@ class CpuTrees(TreePrimitives):
     def __init__(self, work: Workspace, n_threads: int) -> None:
         super().__init__(work)
         self.n_threads, self.n_scores = n_threads, work.scores.size
+        self._expand, self._partition = FixedTypes(expand_nodes.expand_nodes), FixedTypes(partition_rows)
         self.targets = frozen(work.targets)
         self.weights = frozen(work.weights)
         zero_weights = self.weights[:0] if (self.weights > 0).all() else self.weights
@@ -117,14 +119,12 @@ class CpuTrees(TreePrimitives):
         expand_nodes.rank_splits(self.trees, self.work.rules.max_splits, self.rankings)
 
     def expand_nodes(self, width: int) -> None:
-        self.moved_rows = expand_nodes.expand_nodes(
-            self.trees, self.work.rules, self.monotone, self.rankings, width
-        )
+        self.moved_rows = self._expand(self.trees, self.work.rules, self.monotone, self.rankings, width)
 
     def partition_rows(self, width: int) -> None:
         work, trees, sparse = self.work, self.trees, self.sparse
         launch(
-            partition_rows,
+            self._partition,
             self.n_threads,
             (20 if sparse else 4) * self.moved_rows,
             *(trees, work.categories, work.rules.max_depth, self.sample.lists),

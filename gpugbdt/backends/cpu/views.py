@@ -112,8 +112,11 @@ def read_cell(block: Dense, row: int, feature: int) -> float:
 @inlined
 def read_tile(block: Dense, first_row: int, feature: int, values: np.ndarray) -> None:
     """Fill `values` down one column, for a loop that reads every column of these rows, then of the next."""
-    for row in range(len(values)):
-        values[row] = read_cell(block, first_row + row, feature)
+    address = block.address + first_row * block.row_stride + feature * block.feature_stride
+    for row in range(len(values) if block.item_size == 4 else 0):
+        values[row] = read_address(address + row * block.row_stride, np.float32)
+    for row in range(len(values) if block.item_size == 8 else 0):
+        values[row] = read_address(address + row * block.row_stride, np.float64)
     # The processor does not foresee a walk across its cache lines.
     for row in range(len(values), 2 * len(values) if feature * block.item_size % 64 == 0 else 0):
-        prefetch(block.address, (first_row + row) * block.row_stride + feature * block.feature_stride)
+        prefetch(address, row * block.row_stride)
