@@ -13,19 +13,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpugbdt.backends.cpu.cell_layout import LANES
 from gpugbdt.backends.cpu.helper_threads import leads, this_call
 from gpugbdt.backends.cpu.intrinsics import atomic_add, int64, local_array
 from gpugbdt.backends.cpu.launching import is_mine
 from gpugbdt.backends.cpu.quantize_gradients import entry_row
-from gpugbdt.backends.cpu.vectors import can_compress, compress, count_true, load, store
+from gpugbdt.backends.cpu.vectors import can_permute, count_true, load, permute, store, to_bits
 from gpugbdt.backends.cpu.views import Record, Sparse, Trees
 from gpugbdt.compiling import inlined, kernel, subroutine
 from gpugbdt.structures.bins import UINT8, UINT16
 
 CHUNK = 2048
-PILE = CHUNK + LANES
 PIECE_ROWS = 8 * CHUNK
+
+STEP = 4
+"""So many entries are sorted at once."""
+STEP_WORDS = 2 * STEP
+
+
+def _sorting_order(sides: int) -> list[int]:
+    """Of a step's 32-bit words: the entries whose bit is set, then the others reversed."""
+    entries = sorted(range(STEP), key=lambda entry: entry if sides >> entry & 1 else 2 * STEP - entry)
+    return [2 * entry + word for entry in entries for word in range(2)]
+
+
+ORDERS = np.array([_sorting_order(sides) for sides in range(2**STEP)], np.int32)
 
 
 class Columns(NamedTuple):
@@ -110,21 +121,28 @@ def _look_up(entries: np.ndarray, column: np.ndarray, is_left: np.ndarray, sides
 def _hand_down(
     entries: np.ndarray, sides: np.ndarray, left: Record, right: Record, target: np.ndarray
 ) -> None:
-    left_pile, right_pile = local_array(PILE, np.int64), local_array(PILE, np.int64)
-    n_left, whole = 0, len(entries) - len(entries) % LANES if can_compress() else 0
-    for index in range(0, whole, LANES):
-        some, their_sides = load(entries, index, LANES), load(sides, index, LANES)
-        store(left_pile, n_left, compress(some, their_sides != 0))
-        store(right_pile, index - n_left, compress(some, their_sides == 0))
-        n_left += count_true(their_sides != 0)
+    left_pile, right_pile = local_array(CHUNK, np.int64), local_array(CHUNK, np.int64)
+    n_left, whole = 0, len(entries) - len(entries) % STEP if can_permute() else 0
+    # Writing to both piles costs less than guessing a branch. The right one grows down from its end.
+    for index in range(0, whole, STEP):
+        are_left = load(sides, index, STEP) != 0
+        in_order = permute(
+            load(entries, index, STEP), load(ORDERS, to_bits(are_left) * STEP_WORDS, STEP_WORDS)
+        )
+        store(left_pile, n_left, in_order)
+        store(right_pile, CHUNK - STEP - index + n_left, in_order)
+        n_left += count_true(are_left)
     for index in range(whole, len(entries)):
-        # Writing to both piles costs less than guessing a branch.
-        left_pile[np.uint64(n_left)] = right_pile[np.uint64(index - n_left)] = entries[np.uint64(index)]
+        entry = entries[np.uint64(index)]
+        left_pile[np.uint64(n_left)] = right_pile[np.uint64(CHUNK - 1 - index + n_left)] = entry
         n_left += sides[np.uint64(index)]
     n_right = len(entries) - n_left
     room = target[atomic_add(left, "local_count", n_left) :]
     for index in range(n_left):
         room[index] = left_pile[index]
-    room = target[len(target) - atomic_add(right, "local_count", n_right) - n_right :]
+    room, pile = (
+        target[len(target) - atomic_add(right, "local_count", n_right) - n_right :],
+        right_pile[CHUNK - n_right :],
+    )
     for index in range(n_right):
-        room[index] = right_pile[np.uint64(n_right - 1 - index)]
+        room[index] = pile[index]

@@ -242,8 +242,12 @@ def picker(*lanes: int) -> Any:
 
 @intrinsic
 def to_bits(typing: Any, mask: Any) -> Any:
-    """A mask of 64 lanes as an int64."""
-    return types.int64(mask), lambda _, builder, __, arguments: builder.bitcast(arguments[0], ir.IntType(64))
+    """A mask of up to 64 lanes as an int64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(arguments[0], ir.IntType(mask.length)), ir.IntType(64))
+
+    return types.int64(mask), generate
 
 
 @intrinsic
@@ -287,21 +291,28 @@ def from_bits(typing: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def can_compress(typing: Any) -> Any:
-    """Whether `compress` is one instruction. Otherwise a scalar loop is faster."""
+def can_permute(typing: Any) -> Any:
+    """Whether the processor has `permute`."""
     return types.boolean(), lambda context, *_: context.get_constant(
-        types.boolean, _has_feature(context, "avx512f")
+        types.boolean, _has_feature(context, "avx2")
     )
 
 
 @intrinsic
-def compress(typing: Any, vector: Any, mask: Any) -> Any:
-    """The lanes where `mask` holds, moved to the front. The others are unset."""
+def permute(typing: Any, vector: Any, order: Any) -> Any:
+    """A vector of eight 32-bit words, with those in another order. Call it only where `can_permute`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _call(builder, "experimental.vector.compress", *arguments, arguments[0].type(ir.Undefined))
+        value, words = arguments[0], arguments[1].type
+        if not _has_feature(context, "avx2"):
+            return value
+        kind = ir.FunctionType(words, [words, words])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permd")
+        return builder.bitcast(
+            builder.call(function, [builder.bitcast(value, words), arguments[1]]), value.type
+        )
 
-    return vector(vector, mask), generate
+    return vector(vector, order), generate
 
 
 @intrinsic

@@ -7,7 +7,7 @@ from numba import njit
 from gpugbdt.arithmetic import formulas, hashing
 from gpugbdt.arithmetic.elementwise import where
 from gpugbdt.backends.cpu import vectors
-from gpugbdt.backends.cpu.vectors import as_vector, compress, count_true, lanes_of, load, store
+from gpugbdt.backends.cpu.vectors import as_vector, count_true, lanes_of, load, store
 
 
 @njit
@@ -19,9 +19,9 @@ def apply_formulas(integers, reals, drawn, similarities):
 
 
 @njit
-def rearrange(values, kept, odd):
+def rearrange(values, halves, odd):
     vector = load(values, 0, 16)
-    store(kept, 0, compress(vector, vector >= 128))
+    store(halves, 0, vector >> 1)
     store(odd, 0, as_vector(lanes_of(where(vector < 9, 255, vector - 9), 1, 2), 8, np.int64))
     return count_true(vector >= 128)
 
@@ -42,8 +42,9 @@ def test_formulas_take_vectors(seed):
 @pytest.mark.parametrize("seed", range(20))
 def test_bytes_are_unsigned_and_keep_their_order(seed):
     values = np.random.default_rng(seed).integers(256, size=16, dtype=np.uint8)
-    kept, odd = np.empty(16, np.uint8), np.empty(8, np.int64)
-    np.testing.assert_array_equal(kept[: rearrange(values, kept, odd)], values[values >= 128])
+    halves, odd = np.empty(16, np.uint8), np.empty(8, np.int64)
+    assert rearrange(values, halves, odd) == np.sum(values >= 128)
+    np.testing.assert_array_equal(halves, values >> 1)
     np.testing.assert_array_equal(odd, np.where(values < 9, 255, values - 9)[1::2])
 
 
