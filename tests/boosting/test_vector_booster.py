@@ -38,6 +38,7 @@ CASES = {
     "best first": (GBDTClassifier(max_leaf_nodes=5, gamma=0.01, reg_alpha=0.1), CLASSES % 3),
     "targets": (GBDTRegressor(max_features=2), TARGETS),
     "poisson": (GBDTRegressor(loss="poisson"), np.abs(TARGETS)),
+    "by gradient": (GBDTClassifier(subsample=0.5, sampling_method="gradient_based"), CLASSES),
     "huber": (GBDTRegressor(loss="huber", subsample=0.6), TARGETS),
     "quantiles": (GBDTRegressor(loss="quantile", quantile=[0.2, 0.8]), TARGETS[:, 0]),
     "own loss": (GBDTRegressor(loss=own_loss), TARGETS),
