@@ -53,7 +53,7 @@ def checks(
     def classes_and_shap() -> Outcome:
         model = GBDTClassifier(**short, subsample=0.7, categorical_features=[0]).fit(X, labels)
         explained = model.shap_values(upload(X[:70])), model.shap_interactions(upload(X[:5]))
-        return Outcome(model, (model.apply(X.astype(np.float64)),), explained)
+        return Outcome(model, (model.apply(X.astype(np.float64)), model.apply(X[:3])), explained)
 
     def vector_leaves() -> Outcome:
         model = GBDTClassifier(**short, multi_strategy="multi_output_tree").fit(narrow[few], labels[few])
