@@ -46,9 +46,8 @@ def checks(
         )
 
     def categories() -> Outcome:
-        return Outcome(
-            GBDTRegressor(**short, categorical_features=[0], min_samples_leaf=9).fit(narrow[few], y[few])
-        )
+        model = GBDTRegressor(**short, categorical_features=[0], min_samples_leaf=9, reg_alpha=0.1)
+        return Outcome(model.fit(narrow[few], y[few]))
 
     def classes_and_shap() -> Outcome:
         model = GBDTClassifier(**short, subsample=0.7, categorical_features=[0]).fit(X, labels)
@@ -73,6 +72,10 @@ def checks(
         model = GBDTRegressor(**short, splitter="random", categorical_features=[0], max_bin=300)
         return Outcome(model.fit(narrow, y))
 
+    def rare_flags() -> Outcome:
+        model = GBDTRegressor(**short, min_samples_leaf=9, colsample_bytree=0.5)
+        return Outcome(model.fit(np.c_[narrow, X > 2.5, X < -2.5], y))
+
     def sampling_by_gradient() -> Outcome:
         model = GBDTClassifier(**short, subsample=0.3, sampling_method="gradient_based")
         # Few rows have wide histograms, and many have narrow ones.
@@ -88,7 +91,9 @@ def checks(
         return Outcome(GBDTRegressor(**short, loss="quantile", quantile=[0.2, 0.8]).fit(narrow, y))
 
     def huber() -> Outcome:
-        return Outcome(GBDTRegressor(**short, loss="huber", subsample=0.5).fit(narrow, y))
+        return Outcome(
+            GBDTRegressor(**short, loss="huber", subsample=0.5, colsample_bytree=0.5).fit(narrow, y)
+        )
 
     def ranking() -> Outcome:
         return Outcome(GBDTRanker(**short).fit(narrow, labels, qid=np.arange(n_rows) // 40))
@@ -115,6 +120,5 @@ def checks(
 
     tables = (regression, categories, classes_and_shap, named_columns, best_first, drawn_thresholds)
     losses = (sparse_poisson, quantiles, huber, ranking, vector_leaves, normal, cox, aft)
-    return {
-        check.__name__.replace("_", " "): check for check in (*tables, *losses, sampling_by_gradient, blend)
-    }
+    others = (rare_flags, sampling_by_gradient, blend)
+    return {check.__name__.replace("_", " "): check for check in (*tables, *losses, *others)}

@@ -47,7 +47,7 @@ def main(arguments: Sequence[str], version: str) -> int:
 
 def _compare(devices: list[str]) -> bool:
     """Print a line for each check and device. The first run includes compiling, or loading from the cache."""
-    print(f"\n{'check':20}{'device':9}{'first s':>9}{'again s':>9}")
+    print(f"\n{'check':22}{'device':9}{'first s':>9}{'again s':>9}")
     expected: dict[str, Outcome] = {}
     is_right = True
     for device in devices:
@@ -56,7 +56,7 @@ def _compare(devices: list[str]) -> bool:
             on_cpu = expected.setdefault(name, first)
             is_same = _agree(on_cpu, first) and _agree(on_cpu, second)
             verdict = "DIFFERENT" if not is_same else "" if device == "cpu" else "identical"
-            print(f"{name:20}{device:9}{seconds:9.2f}{seconds_again:9.3f}  {verdict}".rstrip(), flush=True)
+            print(f"{name:22}{device:9}{seconds:9.2f}{seconds_again:9.3f}  {verdict}".rstrip(), flush=True)
             is_right &= is_same
     return is_right
 

@@ -20,6 +20,7 @@ from numba.extending import lower_builtin
 from gpugbdt.compiling.lowering import KernelLowering, type_extreme
 
 _UNUSED_PASSES = {
+    untyped_passes.IRProcessing,
     untyped_passes.WithLifting,
     untyped_passes.InlineClosureLikes,
     untyped_passes.MakeFunctionToJitFunction,
@@ -31,11 +32,21 @@ _UNUSED_PASSES = {
     typed_passes.IRLegalization,
     typed_passes.AnnotateTypes,
 }
-"""These serve closures, array expressions and reference counts, none of which a kernel has."""
+"""These serve closures, array expressions and reference counts, which no kernel has, or repeat others."""
 
 
 class _KernelLibrary(codegen.JITCodeLibrary):
     """The code of a kernel that Python calls."""
+
+    has_long_wrapper = False
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            # Unpacking Python's named tuples takes long to optimise, which saves under a microsecond a call.
+            if self.has_long_wrapper and function.name.startswith("_ZN7cpython"):
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -70,6 +81,9 @@ class Compiler(compiler.Compiler):
             library = _CalleeLibrary if state.flags.no_compile else _KernelLibrary
             state.library = library(state.targetctx.codegen(), library.__name__)
             state.library.enable_object_caching()
+            state.library.has_long_wrapper = any(
+                isinstance(kind, types.BaseNamedTuple) for kind in state.args
+            )
             state.typingctx = state.targetctx.typing_context = copy.copy(state.typingctx)
             state.typingctx.resolve_function_type = _type_call
 
