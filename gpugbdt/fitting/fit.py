@@ -10,7 +10,6 @@ from gpugbdt.boosting.progress import ProgressBar
 from gpugbdt.fitting.blend import Blending
 from gpugbdt.fitting.defaults import by_rule, profile_of
 from gpugbdt.fitting.measuring import measure, open_trials
-from gpugbdt.fitting.search import ROW_DRAW
 from gpugbdt.fitting.splits import hold_out
 from gpugbdt.inputs.dataset import Input
 from gpugbdt.inputs.examples import Examples, read
@@ -82,8 +81,9 @@ def set_up(
     given, loss = task.given, examples.goal.loss
     if earlier:
         kept = LEFT_TO_DATA | (dict.fromkeys(CHOSEN_BY_FOLDS) if earlier.cv_score is not None else {})
-        if earlier.cv_score is not None and all(given[name] is None for name in ROW_DRAW):
-            kept |= dict.fromkeys(ROW_DRAW)
+        if earlier.cv_score is not None and given["subsample"] is None:
+            # Folds chose only the method. The share follows from the size of the table, which may be another.
+            kept |= {"sampling_method": None}
         given = given | {name: earlier.parameters[name] for name, left in kept.items() if given[name] == left}
     profile = profile_of(given, examples)
     rounds, rate = (

@@ -359,3 +359,10 @@ def test_a_large_table_is_sampled_by_gradient_where_that_costs_nothing(large_tab
 def test_a_large_table_without_noise_keeps_most_of_its_rows(large_tables):
     model = R().fit(X, np.sin(X[:, 0] * X[:, 1]) + X[:, 2])
     assert [model.parameters_[name] for name in search.ROW_DRAW] == [0.8, "uniform"]
+
+
+@pytest.mark.parametrize(("earlier_rows", "rows", "share"), [(1500, 300, 1.0), (300, 1500, 0.8)])
+def test_a_warm_start_draws_the_share_that_suits_its_own_table(earlier_rows, rows, share):
+    model = R().fit(X[:earlier_rows], NOISE[:earlier_rows])
+    model.set_params(warm_start=True, n_estimators=model.n_estimators_ + 1).fit(X[:rows], NOISE[:rows])
+    assert model.parameters_["subsample"] == share
