@@ -321,6 +321,7 @@ def _score_cuts(
     gap_hessians, gap_gradients, gap_counts = _channels(missing, 0, channels)
     hessians, gradients, counts = gap_hessians * side, gap_gradients * side, gap_counts * side
     best, directions = as_vector(-np.inf, LANES, np.float64), local_array(LANES, np.float64)
+    any_follow = count_true(follows) > 0
     for lane in range(LANES):
         directions[lane] = candidates[lane].direction
     for cut in range(n_bins):
@@ -328,12 +329,13 @@ def _score_cuts(
         hessians = hessians + added[HESSIAN]
         gradients = gradients + added[GRADIENT]
         counts = counts + added[COUNT]
-        has_followed = follows & (hessians >= search.hessian - hessians)
-        sides, is_allowed = _sides(
-            search, where(has_followed, gradients + gap_gradients, gradients), hessians
-        )
-        if channels > 2:
+        left_gradients, left_rows = gradients, counts
+        if any_follow:
+            has_followed = follows & (hessians >= search.hessian - hessians)
+            left_gradients = where(has_followed, gradients + gap_gradients, gradients)
             left_rows = where(has_followed, counts + gap_counts, counts)
+        sides, is_allowed = _sides(search, left_gradients, hessians)
+        if channels > 2:
             is_allowed = is_allowed & (minimum(left_rows, search.rows - left_rows) >= search.least_count)
         if constraints is not None and search.is_bounded:
             left_step, left = _bounded(search, sides[0], sides[1])
