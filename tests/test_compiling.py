@@ -156,8 +156,10 @@ print(model.predict_proba(X).tolist())
 """
 
 
-def test_the_model_is_the_same_with_numba_switched_off(capsys):
-    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+@pytest.mark.parametrize("switches", ["DISABLE_JIT", "BOUNDSCHECK DEBUGINFO"])
+def test_the_model_is_the_same_under_numbas_switches(capsys, tmp_path, switches):
+    environment = os.environ | {f"NUMBA_{name}": "1" for name in switches.split()}
+    environment["NUMBA_CACHE_DIR"] = str(tmp_path)
     printed = subprocess.check_output([sys.executable, "-W", "error", "-c", FIT], env=environment, text=True)
     exec(FIT)
     assert printed == capsys.readouterr().out

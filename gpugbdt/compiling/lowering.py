@@ -31,7 +31,7 @@ class _Lower(lowering.Lower):
 
         def get_function(function: Any, signature: Any, **options: bool) -> Any:
             short = _short_form(getattr(function, "typing_key", function), signature.args)
-            if short is None or context.enable_boundscheck:
+            if short is None or (context.enable_boundscheck and short in (_get_item, _set_item)):
                 return general(function, signature, **options)
             return lambda builder, values, loc=None: short(context, builder, signature, *values)
 
@@ -54,7 +54,8 @@ class _Lower(lowering.Lower):
                 # Blocks are lowered in the order of their labels.
                 if homes[name] >= label or homes[name] not in dominators.get(label, ()):
                     del homes[name]
-        self._singly_assigned_vars = set(homes)
+        # A debugger needs every variable in memory.
+        self._singly_assigned_vars = set() if self._disable_sroa_like_opt else set(homes)
         self._blk_local_varmap: dict[str, Any] = {}
 
     def pre_lower(self) -> None:

@@ -34,13 +34,13 @@ TILE_ROWS = WORDS * WORD_ROWS
 """A mask fills a cache line."""
 
 MAX_LEAVES = 2**16 // WORDS - 1
-"""Of a tree, so that a uint16 says where each `reached[k]` starts."""
+"""The most leaves that a swept tree may have, so that a uint16 says where each `reached[k]` starts."""
 
 ADDED_ROWS = 4
 """So many rows' leaves are looked up one by one, and then added to their scores together."""
 
 LINE_BYTES, MAX_PREFETCHED_ROW = 64, 4096
-"""In bytes. Two words of such rows fit the second cache."""
+"""A cache line, and the longest row that is fetched ahead, in bytes. 128 such rows fit the second cache."""
 
 COLUMN = np.dtype(
     [(name, np.int64) for name in ("feature", "first", "end", "is_fine", "first_side", "n_codes")], align=True
@@ -69,15 +69,15 @@ class Sweep(NamedTuple):
     column_of_feature: np.ndarray
     """An unused feature has the spare column after the last. The last entry stands for further features."""
     thresholds: np.ndarray
-    """Of each mask."""
+    """The threshold of each mask."""
     rounded: np.ndarray
     """The thresholds, rounded down to float32."""
     splits: np.ndarray
     trees: np.ndarray
     nodes: np.ndarray
-    """Of each tree's leaves from the left, numbered across the forest."""
+    """Each tree's leaves from the left, by their numbers in the forest."""
     values: np.ndarray
-    """Of those leaves. Empty if they hold vectors."""
+    """The values of those leaves. Empty if they hold vectors."""
     sides: np.ndarray | None
     """For every eight splits of a category, a byte for each code, whose bits are set for going right."""
 
