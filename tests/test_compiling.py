@@ -160,7 +160,9 @@ print(model.predict_proba(X).tolist())
 def test_the_model_is_the_same_under_numbas_switches(capsys, tmp_path, switches):
     environment = os.environ | {f"NUMBA_{name}": "1" for name in switches.split()}
     environment["NUMBA_CACHE_DIR"] = str(tmp_path)
-    printed = subprocess.check_output([sys.executable, "-W", "error", "-c", FIT], env=environment, text=True)
+    # Numba's debug information warns of every lambda.
+    environment["PYTHONWARNINGS"] = "error,ignore:Could not find source"
+    printed = subprocess.check_output([sys.executable, "-c", FIT], env=environment, text=True)
     exec(FIT)
     assert printed == capsys.readouterr().out
 
