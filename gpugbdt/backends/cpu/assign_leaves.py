@@ -153,7 +153,8 @@ def _sweep(steps: np.ndarray, columns: Columns, first: int) -> Any:
 def _tile_of(step: Record, columns: np.ndarray, first: int) -> Any:
     """The bins of a tile of rows, in the column that a step splits on."""
     cell = ((step.column - int64(columns.ctypes.data)) >> step.is_uint16) + first
-    for line in range(TILE_ROWS, 2 * TILE_ROWS, 64):
+    # A tile takes less time than a read from memory does, so this fetches the one after the next.
+    for line in range(2 * TILE_ROWS, 3 * TILE_ROWS, 64):
         prefetch(columns, cell + line)
     return load(columns, cell, TILE_ROWS)
 
