@@ -34,12 +34,12 @@ __device__ inline RowRun find_run(const Work& work, int number) {
           histogram_at(work, node.slot), runs == 1};
 }
 
-__device__ inline int64 wide_value(const Work& work, int pass, uint32 row) {
+__device__ inline int64 wide_value(const Work& work, int pass, uint32 row, bool is_by_gradient) {
   const TreeReals& reals = own_tree_reals(work);
   if (pass == COUNT) return 1;
   const double* values = pass == WIDE_GRADIENT ? work.gradients : work.hessians;
   double value = __ldg(values + own_rows(work) + row);
-  if (work.gradient_share) value *= drawn_weight(squared_chance(work, derivatives_of(work, row)));
+  if (is_by_gradient) value *= drawn_weight(squared_chance(work, derivatives_of(work, row)));
   if (pass == WIDE_GRADIENT) return wide_gradient(value, scale_of(reals.wide_gradient_unit));
   return wide_hessian(value, scale_of(reals.wide_hessian_unit));
 }
@@ -71,9 +71,9 @@ __device__ inline void visit_strip(uint4 strip, Add add) {
   }
 }
 
-template <bool IS_NARROW>
+template <bool IS_NARROW, bool IS_BY_GRADIENT = false>
 __device__ inline void sum_run(const Work& work, const Table& table, const RowRun& run, int group, int strips, int pass) {
-  constexpr int ROWS_IN_FLIGHT = IS_NARROW ? 3 : 2;  // As many as the registers hold.
+  constexpr int ROWS_IN_FLIGHT = IS_NARROW ? 3 : IS_BY_GRADIENT ? 1 : 2;  // As many as the registers hold.
   const uint8* bins = table.rows + group * GROUP + threadIdx.x % strips * STRIP;
   int stride = blockDim.x / strips;
   if (run.rows == 0) return;
@@ -97,7 +97,7 @@ __device__ inline void sum_run(const Work& work, const Table& table, const RowRu
 #pragma unroll
     for (int step = 0; step < ROWS_IN_FLIGHT; ++step) {
       if (first + step * stride >= run.rows) break;
-      int64 value = IS_NARROW ? 0 : wide_value(work, pass, carried[step]);
+      int64 value = IS_NARROW ? 0 : wide_value(work, pass, carried[step], IS_BY_GRADIENT);
       visit_strip(loaded[step], [&](uint32* cell) {
         if (IS_NARROW) add_narrow(cell, cell + GROUP, carried[step]);
         else add_to_shared(cell, cell + GROUP, value);
@@ -171,6 +171,7 @@ extern "C" __global__ void __launch_bounds__(1024, 1) build_histograms(Work work
   int strips = table.n_row_columns - group * GROUP > STRIP ? 2 : 1;
   auto sum = [&](int pass) {
     if (pass == NARROW_BOTH) sum_run<true>(work, table, run, group, strips, pass);
+    else if (work.gradient_share) sum_run<false, true>(work, table, run, group, strips, pass);
     else sum_run<false>(work, table, run, group, strips, pass);
   };
   run_passes(work, table.row_columns[group * GROUP].group_bins * BIN_WORDS, sum,
@@ -191,7 +192,7 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
       uint2 entry = __ldg(run.entries + index);
       uint32* cell = words + __ldg(table.uint16_columns + place * table.n_rows + entry.x);
       if (pass == NARROW_BOTH) add_narrow(cell, cell + bins, entry.y);
-      else add_to_shared(cell, cell + bins, wide_value(work, pass, entry.x));
+      else add_to_shared(cell, cell + bins, wide_value(work, pass, entry.x, work.gradient_share > 0));
     }
   };
   run_passes(work, 2 * bins, sum, [&](int pass) {
@@ -211,8 +212,8 @@ extern "C" __global__ void __launch_bounds__(256, 4) scatter_histograms(Work wor
   for (int index = blockIdx.z * blockDim.x + threadIdx.x; index < run.rows; index += gridDim.z * blockDim.x) {
     uint2 entry = run.entries[index];
     int64 row = entry.x;
-    int64 gradient = is_wide ? wide_value(work, WIDE_GRADIENT, row) : (int)entry.y >> 16;
-    int64 hessian = is_wide ? wide_value(work, WIDE_HESSIAN, row) : entry.y & 0xffff;
+    int64 gradient = is_wide ? wide_value(work, WIDE_GRADIENT, row, work.gradient_share > 0) : (int)entry.y >> 16;
+    int64 hessian = is_wide ? wide_value(work, WIDE_HESSIAN, row, work.gradient_share > 0) : entry.y & 0xffff;
     auto add = [&](int feature, int bin) {
       int64 cell = work.first_cells[feature] + cell_of(bin, lanes_for(table.features[feature].bins));
       add_to_global(run.histogram + 2 * cell, gradient);

@@ -10,19 +10,8 @@ import numba
 from numba import _dispatcher  # type: ignore[attr-defined]
 
 from gpugbdt.compiling.caching import keep_machine_code, source_digest
-from gpugbdt.compiling.pipeline import Compiler, define_callee, is_watched
-
-__all__ = [
-    "JIT_IS_DISABLED",
-    "FixedTypes",
-    "compile_to_address",
-    "compiled",
-    "formula",
-    "inlined",
-    "is_watched",
-    "kernel",
-    "subroutine",
-]
+from gpugbdt.compiling.pipeline import Compiler, define_callee
+from gpugbdt.compiling.pipeline import is_watched as is_watched
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
